@@ -1,0 +1,2 @@
+//! The inferry command.
+fn main() {}

@@ -1,0 +1,1 @@
+//! Imports models into Inferry's IR through rule tables.

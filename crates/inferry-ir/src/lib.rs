@@ -1,0 +1,1 @@
+//! Inferry's graph, symbolic dimensions and op signatures.

@@ -1,0 +1,1 @@
+//! CPU kernels for neural networks, with run-time SIMD dispatch and threads.

@@ -1,0 +1,1 @@
+//! Loads, prepares and runs a model with Inferry.

@@ -1,0 +1,1 @@
+//! The ops of Inferry's IR: signatures, shape rules and evaluation.

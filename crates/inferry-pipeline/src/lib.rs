@@ -1,0 +1,1 @@
+//! Text pipelines for Inferry, from raw text to answers.

@@ -1,0 +1,1 @@
+//! Inferry's graph optimiser and executor.

@@ -1,0 +1,1 @@
+//! Inferry's tensors: element types, shapes, pooled storage and ndarray views.

@@ -1,0 +1,2 @@
+//! Code generation and other chores of the Inferry workspace.
+fn main() {}
