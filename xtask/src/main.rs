@@ -1,2 +1,22 @@
-//! Code generation and other chores of the Inferry workspace.
-fn main() {}
+//! Code generation and other chores of the Inferry workspace: `cargo xtask <command>`.
+
+mod codegen;
+
+use std::path::Path;
+
+use anyhow::{Result, bail};
+
+const USAGE: &str = "usage: cargo xtask codegen [--check] [proto|signatures|rules|docs]...";
+
+fn main() -> Result<()> {
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    match arguments.split_first() {
+        Some((command, rest)) if command == "codegen" => codegen::run(rest),
+        _ => bail!(USAGE),
+    }
+}
+
+/// The root of the workspace.
+fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is inside the workspace")
+}

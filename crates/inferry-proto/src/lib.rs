@@ -1,1 +1,50 @@
 //! Protobuf types for Inferry's IR, its rule tables and the model formats it reads.
+//!
+//! `cargo xtask codegen` generates them from `proto/`, and each module has a feature of its name.
+//! This crate knows nothing of what the messages mean: other crates convert them at their boundary.
+//!
+//! ```
+//! use inferry_proto::{Message, onnx::TensorProto};
+//!
+//! let tensor = TensorProto { dims: vec![2], float_data: vec![0.5, 1.5], ..Default::default() };
+//! assert_eq!(TensorProto::decode(&*tensor.encode_to_vec())?, tensor);
+//! # Ok::<(), inferry_proto::DecodeError>(())
+//! ```
+
+pub use prost::bytes::Bytes;
+pub use prost::{DecodeError, Message};
+
+/// Inferry's models, graphs and nodes: the package `inferry.ir`.
+#[cfg(feature = "ir")]
+pub use packages::inferry::ir;
+/// ONNX's models and values: the package `onnx`.
+#[cfg(feature = "onnx")]
+pub use packages::onnx;
+/// ND4J's tensors, op signatures and rule tables: the package `org.nd4j.ir`.
+#[cfg(feature = "nd4j")]
+pub use packages::org::nd4j::ir as nd4j;
+
+/// Nested as the packages are, because generated code reaches other packages by relative paths.
+#[allow(missing_docs, clippy::large_enum_variant)]
+mod packages {
+    #[cfg(feature = "ir")]
+    pub(crate) mod inferry {
+        pub mod ir {
+            include!("generated/inferry.ir.rs");
+        }
+    }
+
+    #[cfg(feature = "onnx")]
+    pub mod onnx {
+        include!("generated/onnx.rs");
+    }
+
+    #[cfg(feature = "nd4j")]
+    pub(crate) mod org {
+        pub(crate) mod nd4j {
+            pub mod ir {
+                include!("generated/org.nd4j.ir.rs");
+            }
+        }
+    }
+}

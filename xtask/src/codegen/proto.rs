@@ -1,0 +1,50 @@
+//! Turns `proto/` into the Rust types of `inferry-proto`.
+
+use std::path::Path;
+
+use anyhow::{Result, anyhow};
+use prost_build::{Config, Module};
+use protox::Compiler;
+
+use super::{Generated, entries};
+use crate::root;
+
+const OUTPUT: &str = "crates/inferry-proto/src/generated";
+
+/// Large and rarely set: inline, they would make every attribute over a kilobyte.
+const BOXED: &[&str] = &[
+    ".onnx.AttributeProto.t",
+    ".onnx.AttributeProto.g",
+    ".onnx.AttributeProto.tp",
+    ".onnx.AttributeProto.sparse_tensor",
+];
+
+/// Parses every file of `proto/`.
+pub(super) fn compile() -> Result<Compiler> {
+    let sources = root().join("proto");
+    let mut compiler = Compiler::new([&sources])?;
+    compiler.include_source_info(true);
+    for package in entries(&sources)?.iter().filter(|path| path.is_dir()) {
+        // Only the debug form of protox's error has the file and line.
+        compiler.open_files(entries(package)?).map_err(|error| anyhow!("{error:?}"))?;
+    }
+    Ok(compiler)
+}
+
+pub(super) fn generate() -> Result<Vec<Generated>> {
+    let mut config = Config::new();
+    // As `Bytes`, weights are slices of the file rather than copies.
+    config.btree_map(["."]).bytes(["raw_data", "doc_string"]);
+    for field in BOXED {
+        config.boxed(field);
+    }
+    let files = compile()?.file_descriptor_set().file;
+    let requests =
+        files.into_iter().map(|file| (Module::from_protobuf_package_name(file.package()), file));
+    let modules =
+        config.generate(requests.collect())?.into_iter().map(|(module, code)| Generated {
+            path: Path::new(OUTPUT).join(module.to_file_name_or("_")),
+            content: code.into_bytes(),
+        });
+    Ok(modules.collect())
+}
