@@ -1,0 +1,277 @@
+//! One thread's part of a product, cut into blocks that fit the caches.
+
+use std::ops::Range;
+
+use fearless_simd::Level;
+
+use super::pack::{PANEL, pack_serial, packed_len};
+use super::tile::{Finish, Panels, Prefetch, Strip, TILE_PANELS, TILE_ROWS, Tiles};
+use super::{Epilogue, MatRef, PackedRef, untuned};
+use crate::scratch::with_scratch;
+
+/// Terms summed in registers before they are added to the output: 24 KiB of a panel, which fits
+/// a 32 KiB first-level cache. It fixes the order of summation, so no path may use another depth.
+const BLOCK_DEPTH: usize = 384;
+
+/// Columns in a block of B: 96 KiB, so that it and the next stay in the second-level cache.
+pub(super) const BLOCK_COLS: usize = TILE_PANELS * PANEL;
+
+/// Up to this many rows, fetching B takes about as long as the arithmetic. Blocks are then
+/// narrow, which shortens the wait for the first one.
+const FEW_ROWS: usize = 48;
+
+/// Up to this many rows, packing B would cost more than it saves.
+pub(crate) const UNPACKED_ROWS: usize = 2 * TILE_ROWS;
+
+/// Rows of B by which prefetches lead when each row is read once: enough to hide memory latency.
+const STREAM_LEAD: usize = 16;
+
+const LINE_BYTES: usize = PANEL * size_of::<f32>();
+
+/// A right-hand matrix in either form.
+#[derive(Clone, Copy)]
+pub(crate) enum Rhs<'a> {
+    Packed(PackedRef<'a>),
+    Plain(MatRef<'a, f32>),
+}
+
+impl Rhs<'_> {
+    pub(super) fn shape(&self) -> (usize, usize) {
+        match self {
+            Self::Packed(b) => (b.rows(), b.cols()),
+            Self::Plain(b) => (b.rows(), b.cols()),
+        }
+    }
+}
+
+/// The columns `cols` of `epilogue(a * b)`, with output `(i, j)` at `out + i * out_stride + j`.
+pub(crate) struct Region<'a> {
+    pub a: MatRef<'a, f32>,
+    pub b: Rhs<'a>,
+    /// Starts at a multiple of [`PANEL`].
+    pub cols: Range<usize>,
+    pub epilogue: Epilogue<'a>,
+    pub out: *mut f32,
+    pub out_stride: usize,
+}
+
+impl Region<'_> {
+    /// Computes the region on this thread.
+    ///
+    /// # Safety
+    /// Its outputs must be writable, distinct, and used by nobody else.
+    pub(crate) unsafe fn compute(&self, level: Level) {
+        let (k, n) = self.b.shape();
+        assert!(self.a.cols() == k && self.cols.end <= n && self.cols.start.is_multiple_of(PANEL));
+        self.epilogue.check(self.a.rows(), n);
+        if self.a.rows() == 0 || self.cols.is_empty() {
+            return;
+        }
+        // SAFETY: the caller's promise, and the sizes agree.
+        unsafe {
+            match Tiles::for_level(level) {
+                Some(tiles) if k > 0 => self.compute_in_tiles(level, tiles),
+                _ => untuned::compute(level, self),
+            }
+        }
+    }
+
+    /// # Safety
+    /// As for [`Self::compute`], and the sizes must agree.
+    unsafe fn compute_in_tiles(&self, level: Level, tiles: Tiles) {
+        let (m, k) = (self.a.rows(), self.a.cols());
+        let (width, packing_len) = match self.b {
+            Rhs::Packed(_) if (3..=FEW_ROWS).contains(&m) && k > BLOCK_DEPTH / 2 => {
+                (tiles.panels_for_many_rows() * PANEL, 0)
+            }
+            // Shallow blocks grow wider, which spreads the cost of starting a strip.
+            Rhs::Packed(_) => (BLOCK_COLS * (BLOCK_DEPTH / k).max(1), 0),
+            Rhs::Plain(_) => (BLOCK_COLS, packed_len(k.min(BLOCK_DEPTH), BLOCK_COLS)),
+        };
+        let multiply = |a: MatRef<'_, f32>, depth: Range<usize>, packing: &mut [f32], cols| {
+            let b = self.block_of_b(level, &depth, &cols, width, packing);
+            // SAFETY: the caller's promise; `a` and `b` are the blocks at `depth` and `cols`.
+            unsafe { self.multiply_block(tiles, a, b, &depth, &cols) };
+        };
+        let gathered_len = if self.a.col_stride() == 1 { 0 } else { m * k.min(BLOCK_DEPTH) };
+        with_scratch(packing_len + gathered_len, |scratch| {
+            let (packing, gathered) = scratch.split_at_mut(packing_len);
+            if gathered.is_empty() {
+                for cols in blocks(self.cols.clone(), width) {
+                    for depth in blocks(0..k, BLOCK_DEPTH) {
+                        multiply(self.a.slice(0..m, depth.clone()), depth, packing, cols.clone());
+                    }
+                }
+            } else {
+                for depth in blocks(0..k, BLOCK_DEPTH) {
+                    let a = gather_rows(self.a.slice(0..m, depth.clone()), gathered);
+                    for cols in blocks(self.cols.clone(), width) {
+                        multiply(a, depth.clone(), packing, cols);
+                    }
+                }
+            }
+        });
+    }
+
+    /// Finds a block of B in whole panels, packing it if need be. Also gives the distance in
+    /// bytes to what should be fetched meanwhile.
+    fn block_of_b(
+        &self,
+        level: Level,
+        depth: &Range<usize>,
+        cols: &Range<usize>,
+        width: usize,
+        packing: &mut [f32],
+    ) -> (Panels, usize) {
+        let m = self.a.rows();
+        let panels_of = |b: PackedRef<'_>, row, col| Panels {
+            start: b.tail(row, col).as_ptr(),
+            row_stride: PANEL,
+            panel_stride: b.rows() * PANEL,
+        };
+        match self.b {
+            Rhs::Packed(b) => {
+                let lines_to_next = if m <= TILE_ROWS {
+                    STREAM_LEAD
+                } else if depth.end < b.rows() {
+                    depth.len()
+                } else {
+                    width / PANEL * b.rows() - depth.start
+                };
+                (panels_of(b, depth.start, cols.start), lines_to_next * LINE_BYTES)
+            }
+            Rhs::Plain(b)
+                if m <= UNPACKED_ROWS
+                    && b.col_stride() == 1
+                    && cols.len().is_multiple_of(PANEL) =>
+            {
+                let start = b.tail(depth.start, cols.start).as_ptr();
+                let panels = Panels { start, row_stride: b.row_stride(), panel_stride: PANEL };
+                (panels, width * size_of::<f32>())
+            }
+            Rhs::Plain(b) => {
+                let packed = pack_serial(level, b.slice(depth.clone(), cols.clone()), packing);
+                (panels_of(packed, 0, 0), 0)
+            }
+        }
+    }
+
+    /// # Safety
+    /// As for [`Self::compute_in_tiles`]. `a` must have contiguous rows of `depth.len()` values,
+    /// and `b` as many rows in each of the whole panels that cover `cols`.
+    unsafe fn multiply_block(
+        &self,
+        tiles: Tiles,
+        a: MatRef<'_, f32>,
+        (b, next_block): (Panels, usize),
+        depth: &Range<usize>,
+        cols: &Range<usize>,
+    ) {
+        let (k, n) = self.b.shape();
+        let Epilogue { alpha, bias, residual, activation } = self.epilogue;
+        // Rows are shared out evenly, as a tile of one or two leftover rows would be slow.
+        let strips = a.rows().div_ceil(TILE_ROWS);
+        let (height, taller) = (a.rows() / strips, a.rows() % strips);
+        // Each strip fetches its share of the next block, which keeps memory evenly busy.
+        let (step, share) = if b.row_stride == PANEL {
+            (LINE_BYTES.div_ceil(strips), depth.len() * LINE_BYTES / strips)
+        } else {
+            (b.row_stride * size_of::<f32>(), 0)
+        };
+        let mut row = 0;
+        for index in 0..strips {
+            let rows = height + usize::from(index < taller);
+            let strip = Strip {
+                rows,
+                panels: cols.len() / PANEL,
+                a: &[std::array::from_fn(|r| {
+                    a.as_ptr().wrapping_add((row + r).wrapping_mul(a.row_stride()))
+                })],
+                depth: depth.len(),
+                b,
+                prefetch: Prefetch { offset: next_block + index * share, step },
+                out: self.out.wrapping_add(row * self.out_stride + cols.start),
+                out_stride: self.out_stride,
+                accumulate: depth.start > 0,
+                finish: (depth.end == k).then(|| Finish {
+                    alpha,
+                    bias: bias.map(|bias| bias[cols.start..].as_ptr()),
+                    residual: residual.map(|values| values[row * n + cols.start..].as_ptr()),
+                    residual_stride: n,
+                    activation,
+                }),
+            };
+            // SAFETY: the caller's promise; the strip's rows and columns are inside the region.
+            unsafe {
+                tiles.run(&strip);
+                if !cols.len().is_multiple_of(PANEL) {
+                    run_edge(tiles, &strip, cols.len() % PANEL);
+                }
+            }
+            row += rows;
+        }
+    }
+}
+
+/// Computes the `width` columns that follow a strip, through buffers a whole panel wide.
+///
+/// # Safety
+/// As for [`Tiles::run`], with one more panel of B and `width` more columns of everything else.
+unsafe fn run_edge(tiles: Tiles, strip: &Strip<'_>, width: usize) {
+    let col = strip.panels * PANEL;
+    let stage = |source: Option<*const f32>, rows: usize, stride: usize| {
+        let mut lines = [[0.0; PANEL]; TILE_ROWS];
+        if let Some(source) = source {
+            for (row, line) in lines[..rows].iter_mut().enumerate() {
+                // SAFETY: each source has `width` columns after `col` in each of its rows.
+                unsafe { source.add(row * stride + col).copy_to(line.as_mut_ptr(), width) };
+            }
+        }
+        lines
+    };
+    let mut out = stage(strip.accumulate.then_some(strip.out), strip.rows, strip.out_stride);
+    let bias = stage(strip.finish.and_then(|finish| finish.bias), 1, 0);
+    let residual_stride = strip.finish.map_or(0, |finish| finish.residual_stride);
+    let residual = stage(strip.finish.and_then(|f| f.residual), strip.rows, residual_stride);
+    let start = strip.b.start.wrapping_add(strip.panels * strip.b.panel_stride);
+    let edge = Strip {
+        panels: 1,
+        b: Panels { start, ..strip.b },
+        out: out.as_mut_ptr().cast(),
+        out_stride: PANEL,
+        finish: strip.finish.map(|finish| Finish {
+            bias: finish.bias.and(Some(bias.as_ptr().cast())),
+            residual: finish.residual.and(Some(residual.as_ptr().cast())),
+            residual_stride: PANEL,
+            ..finish
+        }),
+        ..*strip
+    };
+    // SAFETY: the buffers hold whole panels, and only `width` columns of each row go back.
+    unsafe {
+        tiles.run(&edge);
+        for (row, line) in out[..strip.rows].iter().enumerate() {
+            strip.out.add(row * strip.out_stride + col).copy_from(line.as_ptr(), width);
+        }
+    }
+}
+
+/// Copies `a` into the front of `buffer` with contiguous rows.
+fn gather_rows<'b>(a: MatRef<'_, f32>, buffer: &'b mut [f32]) -> MatRef<'b, f32> {
+    let (m, k) = (a.rows(), a.cols());
+    // A line's worth of columns at a time, so that the lines read serve the next rows too.
+    for cols in blocks(0..k, PANEL) {
+        for (row, target) in buffer.chunks_exact_mut(k).take(m).enumerate() {
+            let source = a.tail(row, cols.start);
+            for (col, value) in target[cols.clone()].iter_mut().enumerate() {
+                *value = source[col * a.col_stride()];
+            }
+        }
+    }
+    MatRef::row_major(buffer, m, k)
+}
+
+/// Cuts `range` into pieces of `len`; the last may be shorter.
+pub(crate) fn blocks(range: Range<usize>, len: usize) -> impl Iterator<Item = Range<usize>> {
+    range.clone().step_by(len).map(move |start| start..range.end.min(start + len))
+}

@@ -1,0 +1,166 @@
+//! Matrix products with a fused epilogue.
+//!
+//! [`pack`] constant weights once and call [`gemm_packed`]; [`gemm`] takes any two matrices. On a
+//! given instruction set, a row of the result has the same bits whichever of them computes it,
+//! whatever the other rows, the strides and the number of threads.
+
+mod block;
+mod grid;
+mod matrix;
+mod pack;
+mod tile;
+mod untuned;
+
+use std::marker::PhantomData;
+
+pub(crate) use block::{Region, Rhs, UNPACKED_ROWS, blocks};
+pub(crate) use grid::{part, task_count};
+pub use matrix::MatRef;
+pub(crate) use matrix::fits;
+pub(crate) use pack::{PANEL, pack_serial};
+pub use pack::{PackedRef, pack, packed_len};
+pub(crate) use tile::TILE_ROWS;
+pub use untuned::gemm_f64;
+
+use crate::ThreadPool;
+use crate::pool::SharedMut;
+use crate::unary::Activation;
+use grid::Grid;
+
+/// Most rows in a task on packed weights: a block of A is then 216 KiB, half a second-level cache.
+const PACKED_TASK_ROWS: usize = 144;
+
+/// Most rows in a task that has to pack B itself, and spreads that cost over them.
+const PLAIN_TASK_ROWS: usize = 576;
+
+/// Turns a product into `activation(alpha * product + bias + residual)` while it is in cache.
+#[derive(Clone, Copy, Debug)]
+pub struct Epilogue<'a> {
+    /// Scales the product. One by default.
+    pub alpha: f32,
+    /// One value for each column.
+    pub bias: Option<&'a [f32]>,
+    /// One value for each output, row-major.
+    pub residual: Option<&'a [f32]>,
+    /// Applied last.
+    pub activation: Option<Activation>,
+}
+
+impl Default for Epilogue<'_> {
+    fn default() -> Self {
+        Self { alpha: 1.0, bias: None, residual: None, activation: None }
+    }
+}
+
+impl Epilogue<'_> {
+    fn check(&self, m: usize, n: usize) {
+        assert!(self.bias.is_none_or(|bias| bias.len() == n), "the bias must hold {n} values");
+        let matches = |residual: &[f32]| Some(residual.len()) == m.checked_mul(n);
+        assert!(self.residual.is_none_or(matches), "the residual must hold {m} x {n} values");
+    }
+}
+
+/// One of the products of [`gemm_packed_many`]: its weights, its epilogue and its output.
+pub struct Product<'a> {
+    b: Rhs<'a>,
+    epilogue: Epilogue<'a>,
+    out: SharedMut<f32>,
+    out_len: usize,
+    borrow: PhantomData<&'a mut [f32]>,
+}
+
+impl<'a> Product<'a> {
+    /// A product with `b` that goes to the row-major `out`.
+    pub fn new(b: PackedRef<'a>, epilogue: &Epilogue<'a>, out: &'a mut [f32]) -> Self {
+        Self::with_rhs(Rhs::Packed(b), epilogue, out)
+    }
+
+    fn with_rhs(b: Rhs<'a>, epilogue: &Epilogue<'a>, out: &'a mut [f32]) -> Self {
+        let out_len = out.len();
+        Self { b, epilogue: *epilogue, out: SharedMut::new(out), out_len, borrow: PhantomData }
+    }
+
+    fn padded_cols(&self) -> usize {
+        self.b.shape().1.next_multiple_of(PANEL)
+    }
+}
+
+/// Writes `epilogue(a * b)` into the row-major `out`, whose old values are ignored.
+///
+/// # Panics
+/// If the sizes of `a`, `b`, the epilogue and `out` disagree.
+pub fn gemm_packed(
+    pool: &ThreadPool,
+    a: MatRef<'_, f32>,
+    b: PackedRef<'_>,
+    epilogue: &Epilogue<'_>,
+    out: &mut [f32],
+) {
+    gemm_packed_many(pool, a, &mut [Product::new(b, epilogue, out)]);
+}
+
+/// Like [`gemm_packed`] for several weights that share `a`, with one dispatch to the threads.
+///
+/// # Panics
+/// If the sizes of any product disagree.
+pub fn gemm_packed_many(pool: &ThreadPool, a: MatRef<'_, f32>, products: &mut [Product<'_>]) {
+    multiply(pool, a, products, PACKED_TASK_ROWS);
+}
+
+/// Like [`gemm_packed`] for a `b` that is not packed.
+///
+/// # Panics
+/// If the sizes of `a`, `b`, the epilogue and `out` disagree.
+pub fn gemm(
+    pool: &ThreadPool,
+    a: MatRef<'_, f32>,
+    b: MatRef<'_, f32>,
+    epilogue: &Epilogue<'_>,
+    out: &mut [f32],
+) {
+    // A single column would fill one lane in sixteen. Its transpose has the same memory layout.
+    let flip = b.cols() == 1 && a.cols() == b.rows() && epilogue.bias.is_none();
+    let (a, b) = if flip { (b.transposed(), a.transposed()) } else { (a, b) };
+    multiply(pool, a, &mut [Product::with_rhs(Rhs::Plain(b), epilogue, out)], PLAIN_TASK_ROWS);
+}
+
+/// Runs the products as one, with their columns side by side.
+fn multiply(pool: &ThreadPool, a: MatRef<'_, f32>, products: &mut [Product<'_>], max_rows: usize) {
+    let (m, k, products) = (a.rows(), a.cols(), &*products);
+    for product in products {
+        check_sizes((m, k), product.b.shape(), product.out_len);
+        product.epilogue.check(m, product.b.shape().1);
+    }
+    if products.iter().all(|product| product.out_len == 0) {
+        return;
+    }
+    let level = crate::simd::level();
+    let all_cols = products.iter().map(Product::padded_cols).sum();
+    let grid = Grid::new(pool.threads(), (m, k, all_cols), max_rows);
+    pool.run(grid.tasks(), |task| {
+        let (rows, cols) = grid.task(task);
+        let mut first_col = 0;
+        for product in products {
+            let n = product.b.shape().1;
+            let residual = product.epilogue.residual.map(|all| &all[rows.start * n..rows.end * n]);
+            let region = Region {
+                a: a.slice(rows.clone(), 0..k),
+                b: product.b,
+                cols: cols.start.saturating_sub(first_col)
+                    ..n.min(cols.end.saturating_sub(first_col)),
+                epilogue: Epilogue { residual, ..product.epilogue },
+                out: product.out.ptr().wrapping_add(rows.start * n),
+                out_stride: n,
+            };
+            // SAFETY: each output holds `m * n` values, is borrowed mutably through `products`,
+            // and the grid gives each of its values to one task.
+            unsafe { region.compute(level) };
+            first_col += product.padded_cols();
+        }
+    });
+}
+
+fn check_sizes((m, k): (usize, usize), (b_rows, n): (usize, usize), out_len: usize) {
+    assert_eq!(k, b_rows, "cannot multiply {m} x {k} by {b_rows} x {n}");
+    assert_eq!(Some(out_len), m.checked_mul(n), "the output must hold {m} x {n} values");
+}

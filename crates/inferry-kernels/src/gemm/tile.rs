@@ -1,0 +1,267 @@
+//! The innermost loops: a few rows of A times whole panels of B, summed in registers.
+//!
+//! A is never packed. Each row is read through its own pointer, so a convolution can point at
+//! pixels instead of copying them. Every tile shape sums an output in the same order.
+
+use fearless_simd::{Level, f32x16, prelude::*};
+
+use super::pack::PANEL;
+use crate::unary::Activation;
+
+/// Most rows in a tile: with AVX2, 12 sums, 2 vectors of B and 1 of A fill the 16 registers.
+pub(crate) const TILE_ROWS: usize = 6;
+
+/// Most panels in a tile. A strip whose panels are a multiple of this runs at full speed.
+pub(super) const TILE_PANELS: usize = 4;
+
+/// One row of tiles: `rows` x `panels * PANEL` outputs.
+#[derive(Clone, Copy)]
+pub(super) struct Strip<'a> {
+    pub rows: usize,
+    pub panels: usize,
+    /// The rows of A, in pieces that each hold `depth` contiguous values. A matrix has one piece;
+    /// a convolution has one for each filter tap.
+    pub a: &'a [[*const f32; TILE_ROWS]],
+    pub depth: usize,
+    pub b: Panels,
+    pub prefetch: Prefetch,
+    pub out: *mut f32,
+    pub out_stride: usize,
+    /// Whether `out` holds the sums of earlier depths, and not garbage.
+    pub accumulate: bool,
+    /// What to do with the sums if they are complete.
+    pub finish: Option<Finish>,
+}
+
+/// Where B is: row `i` of panel `p` starts at `start + p * panel_stride + i * row_stride`.
+#[derive(Clone, Copy)]
+pub(super) struct Panels {
+    pub start: *const f32,
+    pub row_stride: usize,
+    pub panel_stride: usize,
+}
+
+/// What to fetch meanwhile: at row `i` of a panel, the byte at `offset + i * step` from its start.
+#[derive(Clone, Copy)]
+pub(super) struct Prefetch {
+    pub offset: usize,
+    pub step: usize,
+}
+
+/// An epilogue whose pointers are at the strip's first output.
+#[derive(Clone, Copy)]
+pub(super) struct Finish {
+    pub alpha: f32,
+    pub bias: Option<*const f32>,
+    pub residual: Option<*const f32>,
+    pub residual_stride: usize,
+    pub activation: Option<Activation>,
+}
+
+/// The tiles of an instruction set with fused multiply-add.
+#[derive(Clone, Copy)]
+pub(super) enum Tiles {
+    #[cfg(target_arch = "x86_64")]
+    Avx2(fearless_simd::x86::Avx2),
+    #[cfg(target_arch = "x86_64")]
+    Avx512(fearless_simd::x86::Avx512),
+    #[cfg(target_arch = "aarch64")]
+    Neon(fearless_simd::aarch64::Neon),
+}
+
+impl Tiles {
+    pub(super) fn for_level(level: Level) -> Option<Self> {
+        match level {
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx2(simd) => Some(Self::Avx2(simd)),
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx512(simd) => Some(Self::Avx512(simd)),
+            #[cfg(target_arch = "aarch64")]
+            Level::Neon(simd) => Some(Self::Neon(simd)),
+            _ => None,
+        }
+    }
+
+    /// The panels in a tile of [`TILE_ROWS`] rows.
+    pub(super) fn panels_for_many_rows(self) -> usize {
+        match self {
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx2(_) => 1,
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx512(_) => 2,
+            #[cfg(target_arch = "aarch64")]
+            Self::Neon(_) => 1,
+        }
+    }
+
+    /// Computes a strip.
+    ///
+    /// # Safety
+    /// Every value that `strip` describes must be readable, prefetches aside, and its outputs
+    /// must be writable and used by nobody else.
+    pub(super) unsafe fn run(self, strip: &Strip<'_>) {
+        // Tiles with few rows take more panels, to keep eight or more independent sums in flight.
+        macro_rules! by_rows {
+            ($simd:ident, $($rows:literal x $panels:literal),*) => {
+                match strip.rows {
+                    // SAFETY: the caller's promise, and the tile has the strip's rows.
+                    $($rows => unsafe { sweep::<_, $rows, $panels>($simd, strip) },)*
+                    rows => unreachable!("a strip of {rows} rows"),
+                }
+            };
+        }
+        match self {
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx2(simd) => by_rows!(simd, 1 x 4, 2 x 2, 3 x 1, 4 x 1, 5 x 1, 6 x 1),
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx512(simd) => by_rows!(simd, 1 x 4, 2 x 4, 3 x 4, 4 x 2, 5 x 2, 6 x 2),
+            #[cfg(target_arch = "aarch64")]
+            Self::Neon(simd) => by_rows!(simd, 1 x 4, 2 x 2, 3 x 1, 4 x 1, 5 x 1, 6 x 1),
+        }
+    }
+}
+
+/// Covers a strip of `R` rows with tiles of `P` panels, and the rest with single panels.
+///
+/// # Safety
+/// As for [`Tiles::run`].
+#[inline(never)]
+unsafe fn sweep<S: Simd, const R: usize, const P: usize>(simd: S, strip: &Strip<'_>) {
+    simd.vectorize(
+        #[inline(always)]
+        || {
+            let grouped = strip.panels / P * P;
+            for panel in (0..grouped).step_by(P) {
+                // SAFETY: the caller's promise; these `P` panels are inside the strip.
+                unsafe { tile::<S, R, P>(simd, strip, panel) };
+            }
+            for panel in grouped..strip.panels {
+                // SAFETY: the caller's promise; this panel is inside the strip.
+                unsafe { tile::<S, R, 1>(simd, strip, panel) };
+            }
+        },
+    );
+    if let Some(Finish { activation: Some(activation), .. }) = strip.finish {
+        // SAFETY: the caller's promise.
+        unsafe { activate(simd, activation, strip) };
+    }
+}
+
+/// # Safety
+/// As for [`Tiles::run`]; the strip must have `R` rows, and `P` panels from `panel` on.
+#[inline(always)]
+#[expect(clippy::needless_range_loop, reason = "constant ranges unroll into registers")]
+unsafe fn tile<S: Simd, const R: usize, const P: usize>(simd: S, strip: &Strip<'_>, panel: usize) {
+    let Panels { start, row_stride, panel_stride } = strip.b;
+    let mut b = start.wrapping_add(panel * panel_stride);
+    let mut ahead = b.wrapping_byte_add(strip.prefetch.offset);
+    let out = strip.out.wrapping_add(panel * PANEL);
+    let residual = strip.finish.and_then(|finish| Some((finish.residual?, finish.residual_stride)));
+    for r in 0..R {
+        // The last value, as a row that straddles two lines shares the first with the tile before.
+        prefetch(out.wrapping_add(r * strip.out_stride + PANEL - 1));
+        if let Some((residual, stride)) = residual {
+            prefetch(residual.wrapping_add(r * stride + panel * PANEL + PANEL - 1));
+        }
+    }
+
+    let mut sums = [[f32x16::splat(simd, 0.0); P]; R];
+    for piece in strip.a {
+        for i in 0..strip.depth {
+            for p in 0..P {
+                prefetch(ahead.wrapping_add(p * panel_stride));
+                // SAFETY: `b` is at a row of the first of `P` readable panels.
+                let line = unsafe { load(simd, b.add(p * panel_stride)) };
+                for r in 0..R {
+                    // SAFETY: each of the piece's first `R` rows holds `depth` values.
+                    let factor = f32x16::splat(simd, unsafe { *piece[r].add(i) });
+                    sums[r][p] = factor.mul_add(line, sums[r][p]);
+                }
+            }
+            b = b.wrapping_add(row_stride);
+            ahead = ahead.wrapping_byte_add(strip.prefetch.step);
+        }
+    }
+
+    macro_rules! update {
+        (|$sum:ident, $r:pat_param, $p:pat_param| $value:expr) => {
+            for r in 0..R {
+                for p in 0..P {
+                    let ($sum, $r, $p) = (sums[r][p], r, p);
+                    sums[r][p] = $value;
+                }
+            }
+        };
+    }
+    // SAFETY: the outputs, the bias and the residual each cover `R` rows of these `P` panels.
+    unsafe {
+        let out_stride = strip.out_stride;
+        if strip.accumulate {
+            update!(|sum, r, p| sum + load(simd, out.add(r * out_stride + p * PANEL)));
+        }
+        if let Some(Finish { alpha, bias, .. }) = strip.finish {
+            if alpha != 1.0 {
+                update!(|sum, _, _| sum * alpha);
+            }
+            if let Some(bias) = bias {
+                update!(|sum, _, p| sum + load(simd, bias.add((panel + p) * PANEL)));
+            }
+        }
+        if let Some((residual, stride)) = residual {
+            update!(|sum, r, p| sum + load(simd, residual.add(r * stride + (panel + p) * PANEL)));
+        }
+        for r in 0..R {
+            for p in 0..P {
+                sums[r][p].store_array(&mut *out.add(r * out_stride + p * PANEL).cast());
+            }
+        }
+    }
+}
+
+/// Applies `activation` to a strip's outputs, which are still in the first-level cache.
+///
+/// # Safety
+/// As for [`Tiles::run`].
+#[inline(never)]
+unsafe fn activate<S: Simd>(simd: S, activation: Activation, strip: &Strip<'_>) {
+    simd.vectorize(
+        #[inline(always)]
+        || {
+            for row in 0..strip.rows {
+                // SAFETY: the caller owns each row of the strip's outputs.
+                let values = unsafe {
+                    let start = strip.out.add(row * strip.out_stride);
+                    std::slice::from_raw_parts_mut(start, strip.panels * PANEL)
+                };
+                for chunk in values.chunks_exact_mut(S::f32s::LEN) {
+                    activation.apply(simd, S::f32s::from_slice(simd, chunk)).store_slice(chunk);
+                }
+            }
+        },
+    );
+}
+
+/// # Safety
+/// [`PANEL`] values must be readable at `source`.
+#[inline(always)]
+unsafe fn load<S: Simd>(simd: S, source: *const f32) -> f32x16<S> {
+    // SAFETY: the caller's promise; an array needs no more alignment than its items.
+    f32x16::load_array_ref(simd, unsafe { &*source.cast() })
+}
+
+#[inline(always)]
+fn prefetch(address: *const f32) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 CPU has SSE, and a prefetch is a hint that no address can make fault.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(address.cast());
+    }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: a prefetch is a hint that no address can make fault.
+    unsafe {
+        std::arch::asm!(
+            "prfm pldl2keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags)
+        );
+    }
+}
