@@ -1,0 +1,136 @@
+//! Transcendental functions on vectors of `f32`.
+//!
+//! The polynomials are minimax fits (Lawson's iteration on Chebyshev nodes), highest power first.
+//! NaN gives NaN everywhere.
+
+use std::f32::consts::LOG2_E;
+
+use fearless_simd::prelude::*;
+
+use crate::simd::splat;
+
+/// Adding 1.5 * 2^23 rounds to an integer, which lands in the low bits of the mantissa.
+const ROUNDER: f32 = 12_582_912.0;
+/// As [`ROUNDER`], with the exponent's bias added: a shift then yields a power of two.
+const BIASED_ROUNDER: f32 = ROUNDER + 127.0;
+const MANTISSA_BITS: u32 = 23;
+/// ln 2 in two parts. The first has nine significant bits, so its multiples are exact.
+const LN_2_PARTS: [f32; 2] = [355.0 / 512.0, -2.121_944_4e-4];
+/// The arguments between which `exp` is a normal number.
+const EXP_RANGE: [f32; 2] = [-87.336_54, 88.722_83];
+
+/// exp(r) for |r| <= ln(2) / 2.
+const EXP: [f32; 7] =
+    [0.001_381_455_9, 0.008_368_735, 0.041_668_39, 0.166_665_21, 0.499_999_94, 1.0, 1.0];
+/// 2^r for |r| <= 1/2.
+const EXP2: [f32; 6] =
+    [0.001_326_472_7, 0.009_671_513, 0.055_507_336, 0.240_222_42, 0.693_147, 1.0];
+/// erf(x) / x - 1 in x^2, for |x| <= 1.
+const ERF_NEAR: [f32; 6] =
+    [-5.631_451_5e-4, 0.004_917_559_7, -0.026_711_319, 0.112_801_805, -0.376_123_25, 0.128_379_12];
+/// log2(erfc(x)) for 1 <= x <= 4; it keeps falling beyond.
+const ERF_FAR: [f32; 6] =
+    [-0.001_659_704_1, 0.021_320_289, -0.127_871_99, -0.944_228_1, -1.612_122_9, -0.003_854_476_4];
+/// (tanh(x) - x) / x^3 in x^2, for |x| <= 5/8.
+const TANH_NEAR: [f32; 5] =
+    [-0.005_704_987_3, 0.020_639_088, -0.053_739_715, 0.133_314_42, -0.333_332_8];
+/// log2 of the normal distribution's mass above x, for 0 <= x <= 5.6; it keeps falling beyond.
+const NORMAL_TAIL: [f32; 9] = [
+    -1.169_057_7e-6,
+    1.924_438_8e-5,
+    -9.041_992e-5,
+    -0.000_366_222_23,
+    0.007_356_286,
+    -0.052_690_06,
+    -0.459_149_5,
+    -1.151_110_9,
+    -1.0,
+];
+
+#[inline(always)]
+fn polynomial<S: Simd, const N: usize>(simd: S, x: S::f32s, coefficients: [f32; N]) -> S::f32s {
+    let mut sum = splat(simd, coefficients[0]);
+    for &coefficient in &coefficients[1..] {
+        sum = sum.mul_add(x, coefficient);
+    }
+    sum
+}
+
+/// Splits e^x into a factor near 1 and the exponent field of a power of two.
+#[inline(always)]
+fn exp_parts<S: Simd>(simd: S, x: S::f32s, rounder: f32) -> (S::f32s, S::u32s) {
+    let rounded = x.mul_add(LOG2_E, rounder);
+    let n = rounded - rounder;
+    let rest = n.mul_add(-LN_2_PARTS[1], n.mul_add(-LN_2_PARTS[0], x));
+    (polynomial(simd, rest, EXP), rounded.to_bits() << MANTISSA_BITS)
+}
+
+/// e^x within 2 ulp. Results below the smallest normal number are 0, as denormals are slow.
+#[inline(always)]
+pub(crate) fn exp<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
+    let (factor, exponent) = exp_parts(simd, x, ROUNDER);
+    // Adding exponents, unlike multiplying by 2^n, also works for n = 128.
+    let y = S::f32s::from_bits(factor.to_bits() + exponent);
+    let y = x.simd_le(EXP_RANGE[1]).select(y, x + f32::INFINITY);
+    x.simd_lt(EXP_RANGE[0]).select(splat(simd, 0.0), y)
+}
+
+/// [`exp`] for x <= 0 or NaN, without the test for overflow.
+#[inline(always)]
+pub(crate) fn exp_non_positive<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
+    let (factor, exponent) = exp_parts(simd, x, BIASED_ROUNDER);
+    let y = factor * S::f32s::from_bits(exponent);
+    x.simd_lt(EXP_RANGE[0]).select(splat(simd, 0.0), y)
+}
+
+/// 2^x for x <= 0. The result for NaN is unspecified.
+#[inline(always)]
+fn exp2_non_positive<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
+    // At -127 the exponent field, and so the result, is zero.
+    let x = x.max(-127.0);
+    let rounded = x + BIASED_ROUNDER;
+    let rest = x - (rounded - BIASED_ROUNDER);
+    polynomial(simd, rest, EXP2) * S::f32s::from_bits(rounded.to_bits() << MANTISSA_BITS)
+}
+
+/// The error function, within 3 ulp.
+#[inline(always)]
+pub(crate) fn erf<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
+    let size = x.abs();
+    let near = polynomial(simd, x * x, ERF_NEAR).mul_add(x, x);
+    let far = splat(simd, 1.0) - exp2_non_positive(simd, polynomial(simd, size, ERF_FAR));
+    size.simd_gt(1.0).select(far.copysign(x), near)
+}
+
+/// The hyperbolic tangent, within 3 ulp.
+#[inline(always)]
+pub(crate) fn tanh<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
+    let (size, square) = (x.abs(), x * x);
+    let near = (polynomial(simd, square, TANH_NEAR) * square).mul_add(size, size);
+    let decay = exp_non_positive(simd, size * -2.0);
+    let far = (splat(simd, 1.0) - decay) / (decay + 1.0);
+    size.simd_gt(0.625).select(far, near).copysign(x)
+}
+
+/// 1 / (1 + e^-x) within 4 ulp, in the negative tail too.
+#[inline(always)]
+pub(crate) fn sigmoid<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
+    let decay = exp_non_positive(simd, -x.abs());
+    x.simd_lt(0.0).select(decay, splat(simd, 1.0)) / (decay + 1.0)
+}
+
+/// x (1 + erf(x / sqrt 2)) / 2, within 2e-7 |x|. Like that formula it gives NaN for -inf.
+///
+/// Fitting the logarithm of the tail takes one branch and no division, where `erf` takes two branches.
+#[inline(always)]
+pub(crate) fn gelu<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
+    let tail = exp2_non_positive(simd, polynomial(simd, x.abs(), NORMAL_TAIL));
+    x * x.simd_lt(0.0).select(tail, splat(simd, 1.0) - tail)
+}
+
+/// GELU's tanh approximation, by way of (1 + tanh u) / 2 = sigmoid(2u).
+#[inline(always)]
+pub(crate) fn gelu_tanh<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
+    const SLOPE: f32 = std::f32::consts::FRAC_2_SQRT_PI * std::f32::consts::SQRT_2;
+    x * sigmoid(simd, x * (x * x).mul_add(SLOPE * 0.044_715, SLOPE))
+}

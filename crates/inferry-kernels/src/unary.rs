@@ -1,0 +1,185 @@
+//! Functions of one `f32`, applied to whole slices.
+
+use fearless_simd::prelude::*;
+
+use crate::simd::{self, Level, dispatch, map_vectors, splat};
+use crate::split::{LINE, part, split_work};
+use crate::{ThreadPool, math};
+
+/// A function that a matrix product or convolution can apply to its result. NaN stays NaN.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Activation {
+    /// max(x, 0).
+    Relu,
+    /// x (1 + erf(x / sqrt 2)) / 2.
+    Gelu,
+    /// The tanh approximation of GELU.
+    GeluTanh,
+    /// x sigmoid(x).
+    Silu,
+    /// 1 / (1 + e^-x).
+    Sigmoid,
+    /// The hyperbolic tangent.
+    Tanh,
+    /// x clamp(x / 6 + 1/2, 0, 1).
+    HardSwish,
+    /// min(max(x, `min`), `max`).
+    Clip {
+        /// The lower bound.
+        min: f32,
+        /// The upper bound, which wins if the two cross.
+        max: f32,
+    },
+}
+
+/// Selects, since the vector `min` and `max` may drop a NaN.
+#[inline(always)]
+fn clip<S: Simd>(simd: S, x: S::f32s, min: f32, max: f32) -> S::f32s {
+    let x = x.simd_lt(min).select(splat(simd, min), x);
+    x.simd_gt(max).select(splat(simd, max), x)
+}
+
+impl Activation {
+    /// The function of one vector. It is large: inline it in few places.
+    #[inline(always)]
+    pub(crate) fn apply<S: Simd>(self, simd: S, x: S::f32s) -> S::f32s {
+        match self {
+            Self::Relu => x.simd_lt(0.0).select(splat(simd, 0.0), x),
+            Self::Gelu => math::gelu(simd, x),
+            Self::GeluTanh => math::gelu_tanh(simd, x),
+            Self::Silu => x * math::sigmoid(simd, x),
+            Self::Sigmoid => math::sigmoid(simd, x),
+            Self::Tanh => math::tanh(simd, x),
+            Self::HardSwish => x * clip(simd, x.mul_add(1.0 / 6.0, 0.5), 0.0, 1.0),
+            Self::Clip { min, max } => clip(simd, x, min, max),
+        }
+    }
+
+    /// Applies the function in place, on this thread.
+    pub fn apply_slice(self, level: Level, values: &mut [f32]) {
+        map_piece(level, self.into(), None, values);
+    }
+}
+
+/// A function that [`map`] can apply.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Unary {
+    /// Any [`Activation`].
+    Activation(Activation),
+    /// |x|.
+    Abs,
+    /// -x.
+    Neg,
+    /// x^2.
+    Square,
+    /// The square root.
+    Sqrt,
+    /// 1 / x.
+    Reciprocal,
+    /// Rounds down.
+    Floor,
+    /// Rounds up.
+    Ceil,
+    /// Rounds to the nearest integer, ties to even.
+    Round,
+    /// e^x, with results below the smallest normal number flushed to 0.
+    Exp,
+    /// The error function.
+    Erf,
+    /// `alpha` x below zero, x elsewhere.
+    LeakyRelu {
+        /// The slope below zero.
+        alpha: f32,
+    },
+    /// clamp(`alpha` x + `beta`, 0, 1).
+    HardSigmoid {
+        /// The slope.
+        alpha: f32,
+        /// The value at zero.
+        beta: f32,
+    },
+    /// x sigmoid(`alpha` x).
+    Swish {
+        /// The sharpness of the gate.
+        alpha: f32,
+    },
+}
+
+impl From<Activation> for Unary {
+    fn from(activation: Activation) -> Self {
+        Self::Activation(activation)
+    }
+}
+
+impl Unary {
+    /// Roughly the time for an element, with an addition as 1.
+    fn cost(self) -> usize {
+        use Activation::{Clip, HardSwish, Relu};
+        match self {
+            Self::Activation(Relu | HardSwish | Clip { .. }) => 1,
+            Self::Activation(_) | Self::Exp | Self::Erf | Self::Swish { .. } => 4,
+            _ => 1,
+        }
+    }
+}
+
+/// Writes `function` of each value of `x` to `out`.
+///
+/// # Panics
+/// If the lengths differ.
+pub fn map(pool: &ThreadPool, function: Unary, x: &[f32], out: &mut [f32]) {
+    assert_eq!(x.len(), out.len(), "input and output differ in length");
+    map_shared(pool, function, Some(x), out);
+}
+
+/// Replaces each value by `function` of it.
+pub fn map_in_place(pool: &ThreadPool, function: Unary, values: &mut [f32]) {
+    map_shared(pool, function, None, values);
+}
+
+fn map_shared(pool: &ThreadPool, function: Unary, source: Option<&[f32]>, out: &mut [f32]) {
+    let level = simd::level();
+    split_work(pool, out, LINE, function.cost(), |offset, out| {
+        map_piece(level, function, part(source, offset, out.len()), out);
+    });
+}
+
+fn map_piece(level: Level, function: Unary, source: Option<&[f32]>, out: &mut [f32]) {
+    dispatch!(level, simd => map_with(simd, function, source, out));
+}
+
+#[inline(always)]
+fn map_with<S: Simd>(simd: S, function: Unary, source: Option<&[f32]>, out: &mut [f32]) {
+    use Activation::{Clip, Gelu, GeluTanh, HardSwish, Relu, Sigmoid, Silu, Tanh};
+    // A loop for each function keeps the choice out of the loops.
+    macro_rules! loops {
+        ($x:ident: $($pattern:pat => $value:expr,)*) => {
+            match function {
+                $($pattern => map_vectors(simd, source, out, 1.0, #[inline(always)] |$x| $value),)*
+            }
+        };
+    }
+    loops! { x:
+        Unary::Activation(Relu) => Relu.apply(simd, x),
+        Unary::Activation(Gelu) => Gelu.apply(simd, x),
+        Unary::Activation(GeluTanh) => GeluTanh.apply(simd, x),
+        Unary::Activation(Silu) => Silu.apply(simd, x),
+        Unary::Activation(Sigmoid) => Sigmoid.apply(simd, x),
+        Unary::Activation(Tanh) => Tanh.apply(simd, x),
+        Unary::Activation(HardSwish) => HardSwish.apply(simd, x),
+        Unary::Activation(Clip { min, max }) => clip(simd, x, min, max),
+        Unary::Abs => x.abs(),
+        Unary::Neg => -x,
+        Unary::Square => x * x,
+        Unary::Sqrt => x.sqrt(),
+        Unary::Reciprocal => splat(simd, 1.0) / x,
+        Unary::Floor => x.floor(),
+        Unary::Ceil => x.ceil(),
+        Unary::Round => x.round_ties_even(),
+        Unary::Exp => math::exp(simd, x),
+        Unary::Erf => math::erf(simd, x),
+        Unary::LeakyRelu { alpha } => x.simd_lt(0.0).select(x * alpha, x),
+        Unary::HardSigmoid { alpha, beta } => clip(simd, x.mul_add(alpha, beta), 0.0, 1.0),
+        Unary::Swish { alpha } => x * math::sigmoid(simd, x * alpha),
+    }
+}

@@ -1,0 +1,6 @@
+//! Each kernel against a naive reference.
+
+mod rows;
+mod sampling;
+mod strided;
+mod unary;
