@@ -183,7 +183,7 @@ pub struct Runs<'a> {
 impl Iterator for Runs<'_> {
     type Item = Run;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Run> {
         if self.done == self.len {
             return None;
