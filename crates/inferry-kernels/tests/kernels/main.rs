@@ -1,5 +1,8 @@
 //! Each kernel against a naive reference.
 
+mod attention;
+mod gemm;
+mod pool;
 mod rows;
 mod sampling;
 mod strided;
