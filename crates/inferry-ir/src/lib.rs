@@ -1,1 +1,39 @@
-//! Inferry's graph, symbolic dimensions and op signatures.
+//! The intermediate representation: graphs, their values, symbolic dimensions and op signatures.
+//!
+//! This crate knows nothing of the frameworks that models come from, or of how an op is computed.
+//!
+//! ```
+//! use inferry_ir::{Dim, Fact, Graph, Node};
+//! use inferry_tensor::{DType, Tensor};
+//!
+//! let mut graph = Graph::default();
+//! let x = graph.add_input("x", Fact::tensor(DType::F32, [Dim::named("batch"), Dim::from(3)]));
+//! let two = graph.add_constant("two", Tensor::scalar(2.0f32));
+//! let y = graph.add_value("y");
+//! graph.nodes.push(Node::new("Mul", [x, two], [y]));
+//! graph.add_output("y", y);
+//! assert_eq!(graph[x].fact.to_string(), "float32[batch, 3]");
+//! ```
+
+mod attr;
+mod dim;
+mod error;
+mod fact;
+mod graph;
+mod op_set;
+mod program;
+mod signature;
+mod value;
+
+pub use attr::{Attr, AttrKind, Attrs};
+pub use dim::Dim;
+pub use error::{ErrorKind, IrError};
+pub use fact::{Fact, ValueType};
+pub use graph::{Graph, Node, Origin, Output, ValueId, ValueInfo};
+pub use op_set::OpSet;
+pub use program::Program;
+pub use signature::{Arity, AttrDefault, AttrSpec, Param, Signature};
+pub use value::Value;
+
+/// How deeply subgraphs and function calls may nest. It bounds every recursion over a graph.
+pub const MAX_NESTING: usize = 30;

@@ -1,1 +1,35 @@
-//! The ops of Inferry's IR: signatures, shape rules and evaluation.
+//! The ops of the IR. Each has its signature, its shape rule and its evaluation in one place.
+//!
+//! This crate knows nothing of the frameworks that models come from, or of how a graph is
+//! scheduled. Ops have ONNX's meaning at its newest opset, where ONNX has the op.
+//!
+//! ```
+//! use inferry_ir::{Graph, Node};
+//! use inferry_ops::{Context, Registry};
+//! use inferry_tensor::Tensor;
+//!
+//! let mut graph = Graph::default();
+//! let node = Node::new("Flatten", [graph.add_value("x")], [graph.add_value("y")]).with("axis", 0);
+//! let flatten = Registry::builtin().bind(&node)?;
+//! let mut inputs = [Some(Tensor::vector([1i64, 2, 3]).into())];
+//! let outputs = flatten.eval(&Context::default(), &mut inputs)?;
+//! assert_eq!(outputs[0].tensor()?.shape(), [1, 3]);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod args;
+mod attributes;
+mod call;
+mod error;
+mod op;
+mod registry;
+mod site;
+
+mod shape;
+
+pub use attributes::{Attributes, FromAttr};
+pub use call::{Call, Context, Subgraphs};
+pub use error::{OpError, Result};
+pub use op::{BoundOp, Facts, Op, Outputs};
+pub use registry::{OpDef, Registry};
+pub use site::Site;

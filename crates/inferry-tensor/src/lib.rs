@@ -1,1 +1,46 @@
-//! Inferry's tensors: element types, shapes, pooled storage and ndarray views.
+//! Tensors: element types, shapes, shared storage and `ndarray` views.
+//!
+//! This crate knows nothing of graphs, protobuf or models.
+//!
+//! A [`Tensor`] is immutable, contiguous and row-major, so cloning and reshaping copy nothing.
+//! Results are written into a [`TensorMut`], which a [`Memory`] hands out after checking its limit.
+//!
+//! ```
+//! use inferry_tensor::Tensor;
+//!
+//! let tensor = Tensor::from_vec([2, 3], vec![1.0f32, 2.0, 3.0, 4.0, 5.0, 6.0])?;
+//! let view: ndarray::ArrayView2<f32> = tensor.view()?;
+//! assert_eq!(view[[1, 0]], 4.0);
+//! assert_eq!(tensor.reshape([6])?.shape(), [6]);
+//! # Ok::<(), inferry_tensor::TensorError>(())
+//! ```
+
+mod appender;
+mod array;
+mod buffer;
+mod cast;
+mod display;
+mod dtype;
+mod element;
+mod error;
+mod memory;
+mod minifloat;
+mod shape;
+mod strings;
+mod tensor;
+mod tensor_mut;
+
+pub use appender::Appender;
+pub use cast::{CastOptions, ExponentRounding};
+pub use dtype::DType;
+pub use element::Element;
+pub use error::TensorError;
+pub use half::{bf16, f16};
+pub use memory::Memory;
+pub use num_complex::{Complex32, Complex64};
+pub use shape::{Shape, element_count, row_major_strides};
+pub use strings::Strings;
+pub use tensor::Tensor;
+pub use tensor_mut::TensorMut;
+
+type Result<T> = std::result::Result<T, TensorError>;

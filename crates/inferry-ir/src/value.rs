@@ -1,0 +1,86 @@
+//! What flows along a graph's edges.
+
+use std::fmt;
+use std::sync::Arc;
+
+use inferry_tensor::{Element, Tensor};
+use ndarray::{ArrayView, Dimension};
+
+use crate::IrError;
+use crate::error::invalid;
+
+/// An input, output or intermediate result of a graph. Clones share their contents.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Value {
+    /// A dense tensor.
+    Tensor(Tensor),
+    /// A list of values. Its only owner can change it without a copy.
+    Sequence(Arc<Vec<Value>>),
+    /// A value that may be absent.
+    Optional(Option<Arc<Value>>),
+}
+
+impl Value {
+    /// A sequence of these values.
+    pub fn sequence(items: impl IntoIterator<Item = impl Into<Value>>) -> Value {
+        Value::Sequence(Arc::new(items.into_iter().map(Into::into).collect()))
+    }
+
+    /// The tensor, if this is one.
+    #[inline]
+    pub fn as_tensor(&self) -> Option<&Tensor> {
+        match self {
+            Value::Tensor(tensor) => Some(tensor),
+            _ => None,
+        }
+    }
+
+    /// The tensor, or an error that says what this is instead.
+    #[inline]
+    pub fn tensor(&self) -> Result<&Tensor, IrError> {
+        self.as_tensor().ok_or_else(|| invalid!("expected a tensor, found {}", self.kind()))
+    }
+
+    /// The tensor's elements as an `ndarray` view. Nothing is copied.
+    pub fn view<T: Element, D: Dimension>(&self) -> Result<ArrayView<'_, T, D>, IrError> {
+        self.tensor()?.view().map_err(|error| invalid!("{error}"))
+    }
+
+    /// What sort of value this is, for messages: "a tensor", "a sequence".
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Value::Tensor(_) => "a tensor",
+            Value::Sequence(_) => "a sequence",
+            Value::Optional(_) => "an optional",
+        }
+    }
+
+    /// The bytes that the contents take in memory.
+    pub fn size_in_bytes(&self) -> usize {
+        match self {
+            Value::Tensor(tensor) => tensor.size_in_bytes(),
+            Value::Sequence(items) => items.iter().map(Value::size_in_bytes).sum(),
+            Value::Optional(held) => held.as_deref().map_or(0, Value::size_in_bytes),
+        }
+    }
+}
+
+impl From<Tensor> for Value {
+    fn from(tensor: Tensor) -> Value {
+        Value::Tensor(tensor)
+    }
+}
+
+impl fmt::Display for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Value::Tensor(tensor) => tensor.fmt(f),
+            Value::Sequence(items) => match items.first() {
+                Some(first) => write!(f, "sequence of {}, starting with {first}", items.len()),
+                None => f.write_str("empty sequence"),
+            },
+            Value::Optional(Some(held)) => write!(f, "optional {held}"),
+            Value::Optional(None) => f.write_str("none"),
+        }
+    }
+}

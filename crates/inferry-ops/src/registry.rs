@@ -1,0 +1,144 @@
+//! The ops that a graph may use.
+
+use std::collections::HashMap;
+use std::sync::{Arc, LazyLock};
+
+use inferry_ir::{ErrorKind, Node, OpSet, Signature};
+
+use crate::error::unsupported;
+use crate::{Attributes, BoundOp, Call, Facts, Op, OpError, Outputs, Result, Site};
+
+const FAMILIES: &[fn(&mut Registry)] = &[
+    // Each family's module registers its own ops.
+    crate::shape::register,
+];
+
+type Prepare = dyn Fn(Attributes) -> Result<Arc<dyn Op>> + Send + Sync;
+
+/// An op's signature, and how to make it ready for a node.
+#[derive(Clone)]
+pub struct OpDef {
+    signature: Arc<Signature>,
+    prepare: Arc<Prepare>,
+    deterministic: bool,
+}
+
+impl OpDef {
+    /// What the op takes and gives.
+    pub fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    /// Marks an op that may give other results on the same inputs, so it is never folded or merged.
+    pub fn nondeterministic(&mut self) {
+        self.deterministic = false;
+    }
+
+    /// Whether the inputs and attributes determine the results.
+    pub fn is_deterministic(&self) -> bool {
+        self.deterministic
+    }
+
+    /// A node's attributes, with this op's defaults behind them. The node must fit the signature.
+    pub fn attributes<'a>(&'a self, node: &'a Node) -> Attributes<'a> {
+        Attributes { given: &node.attrs, signature: &self.signature }
+    }
+}
+
+/// Ops by name.
+#[derive(Clone, Default)]
+pub struct Registry(HashMap<String, OpDef>);
+
+impl Registry {
+    /// The IR's own ops. Clone it to add more.
+    pub fn builtin() -> &'static Registry {
+        static BUILTIN: LazyLock<Registry> = LazyLock::new(|| {
+            let mut registry = Registry::default();
+            FAMILIES.iter().for_each(|register| register(&mut registry));
+            registry
+        });
+        &BUILTIN
+    }
+
+    /// Adds an op that is a shape rule and an evaluation. It replaces any op of the same name.
+    ///
+    /// # Panics
+    /// If `signature` is not the text of a [`Signature`].
+    pub fn add<F: Into<Facts>, O: Into<Outputs>>(
+        &mut self,
+        signature: &str,
+        infer: impl Fn(&Site) -> F + Send + Sync + 'static,
+        eval: impl Fn(&mut Call) -> Result<O> + Send + Sync + 'static,
+    ) -> &mut OpDef {
+        let infer = Box::new(move |site: &Site| infer(site).into());
+        let eval = Box::new(move |call: &mut Call| eval(call).map(Into::into));
+        self.add_functions(signature, Functions { infer, eval })
+    }
+
+    /// Adds an op that `prepare` builds from each node's attributes when the model loads.
+    ///
+    /// # Panics
+    /// If `signature` is not the text of a [`Signature`].
+    pub fn add_prepared<O: Op + 'static>(
+        &mut self,
+        signature: &str,
+        prepare: impl Fn(Attributes) -> Result<O> + Send + Sync + 'static,
+    ) -> &mut OpDef {
+        self.insert(signature, Arc::new(move |attrs| Ok(Arc::new(prepare(attrs)?))))
+    }
+
+    /// The op of this name.
+    pub fn get(&self, name: &str) -> Result<&OpDef> {
+        self.0.get(name).ok_or_else(|| unsupported!("the op {name} is not supported"))
+    }
+
+    /// The signature of every op.
+    pub fn signatures(&self) -> OpSet {
+        self.0.values().map(|def| def.signature().clone()).collect()
+    }
+
+    /// Checks a node against its op's signature, and makes it ready to run.
+    pub fn bind(&self, node: &Node) -> Result<BoundOp> {
+        let def = self.get(&node.op)?;
+        def.signature.check(node)?;
+        let op = (def.prepare)(def.attributes(node)).map_err(|error| match error.kind() {
+            // No input has been seen yet, so the fault is the model's.
+            ErrorKind::BadInput => OpError::new(ErrorKind::InvalidModel, error.to_string()),
+            _ => error,
+        })?;
+        let wanted = node.outputs.iter().map(Option::is_some).collect();
+        Ok(BoundOp { op, signature: def.signature.clone(), attrs: node.attrs.clone(), wanted })
+    }
+
+    fn add_functions(&mut self, signature: &str, functions: Functions) -> &mut OpDef {
+        let op: Arc<dyn Op> = Arc::new(functions);
+        self.insert(signature, Arc::new(move |_| Ok(op.clone())))
+    }
+
+    fn insert(&mut self, text: &str, prepare: Arc<Prepare>) -> &mut OpDef {
+        let signature: Signature =
+            text.parse().unwrap_or_else(|error| panic!("signature {text:?}: {error}"));
+        let entry = self.0.entry(signature.name.clone());
+        entry
+            .insert_entry(OpDef { signature: Arc::new(signature), prepare, deterministic: true })
+            .into_mut()
+    }
+}
+
+type Infer = dyn Fn(&Site) -> Facts + Send + Sync;
+type Eval = dyn Fn(&mut Call) -> Result<Outputs> + Send + Sync;
+
+struct Functions {
+    infer: Box<Infer>,
+    eval: Box<Eval>,
+}
+
+impl Op for Functions {
+    fn infer(&self, site: &Site) -> Facts {
+        (self.infer)(site)
+    }
+
+    fn eval(&self, call: &mut Call) -> Result<Outputs> {
+        (self.eval)(call)
+    }
+}

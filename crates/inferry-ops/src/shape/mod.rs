@@ -1,0 +1,14 @@
+//! Ops that read or change a tensor's shape and leave its elements where they are.
+
+mod query;
+mod reshape;
+mod squeeze;
+
+use crate::Registry;
+
+pub(crate) fn register(ops: &mut Registry) {
+    ops.add("Identity(input) -> (output)", |site| site.input(0).clone(), |call| call.take_value(0));
+    query::register(ops);
+    reshape::register(ops);
+    squeeze::register(ops);
+}

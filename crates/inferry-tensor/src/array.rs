@@ -1,0 +1,40 @@
+//! Views and conversions for `ndarray`.
+
+use ndarray::{Array, ArrayView, Dimension, IxDyn};
+
+use crate::{Element, Result, Tensor, TensorError};
+
+impl Tensor {
+    /// A view of the elements as an `ndarray` of rank `D`. Nothing is copied.
+    pub fn view<T: Element, D: Dimension>(&self) -> Result<ArrayView<'_, T, D>> {
+        ArrayView::from_shape(IxDyn(self.shape()), self.as_slice()?)
+            .and_then(ArrayView::into_dimensionality)
+            .map_err(|_| TensorError::Rank {
+                expected: D::NDIM.unwrap_or(self.rank()),
+                shape: self.shape().into(),
+            })
+    }
+}
+
+impl<T: Element, D: Dimension> TryFrom<Array<T, D>> for Tensor {
+    type Error = TensorError;
+
+    /// Takes over the array's elements, copying them only if they are not in row-major order.
+    fn try_from(array: Array<T, D>) -> Result<Tensor> {
+        if !array.is_standard_layout() {
+            return array.view().try_into();
+        }
+        let shape = array.raw_dim();
+        let (elements, start) = array.into_raw_vec_and_offset();
+        Tensor::vector(elements).part(start.unwrap_or(0), shape.as_array_view().to_vec())
+    }
+}
+
+impl<T: Element, D: Dimension> TryFrom<ArrayView<'_, T, D>> for Tensor {
+    type Error = TensorError;
+
+    /// Copies the view's elements.
+    fn try_from(view: ArrayView<'_, T, D>) -> Result<Tensor> {
+        Tensor::from_vec(view.shape(), view.iter().copied().collect())
+    }
+}

@@ -1,0 +1,210 @@
+//! The immutable, shared tensor.
+
+use std::hash::{Hash, Hasher};
+use std::ops::Range;
+use std::sync::Arc;
+
+use smallvec::smallvec;
+
+use crate::buffer::{Buffer, BufferMut};
+use crate::shape::fitting;
+use crate::{DType, Element, Result, Shape, Strings, TensorError, TensorMut};
+
+/// A dense, row-major array of any element type. Clones share their elements.
+///
+/// Tensors are equal when their types, shapes and bits are, so NaN equals NaN and 0 differs from -0.
+#[derive(Clone)]
+pub struct Tensor {
+    dtype: DType,
+    shape: Shape,
+    data: Data,
+}
+
+#[derive(Clone)]
+enum Data {
+    Bytes(Arc<Buffer>, Range<usize>),
+    Strings(Arc<Strings>),
+}
+
+impl Tensor {
+    /// A tensor that takes over `elements` without copying them.
+    pub fn from_vec<T: Element>(shape: impl AsRef<[usize]>, elements: Vec<T>) -> Result<Tensor> {
+        Tensor::vector(elements).reshape(shape)
+    }
+
+    /// A tensor of rank 1.
+    pub fn vector<T: Element>(elements: impl Into<Vec<T>>) -> Tensor {
+        let elements: Vec<T> = elements.into();
+        let (shape, bytes) = (smallvec![elements.len()], size_of_val(elements.as_slice()));
+        Tensor::from_buffer(T::DTYPE, shape, Buffer::Adopted(Box::new(elements)), bytes)
+    }
+
+    /// A tensor of rank 0.
+    pub fn scalar<T: Element>(element: T) -> Tensor {
+        let mut buffer = BufferMut::Inline([0; _]);
+        buffer.bytes_mut()[..size_of::<T>()].copy_from_slice(bytemuck::bytes_of(&element));
+        Tensor::from_buffer(T::DTYPE, Shape::new(), Buffer::Own(buffer), size_of::<T>())
+    }
+
+    /// A tensor of rank 1 with these strings.
+    pub fn from_strings(strings: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Tensor {
+        strings.into_iter().collect::<Strings>().into()
+    }
+
+    /// A tensor of rank 0 with this string.
+    pub fn scalar_string(string: impl AsRef<[u8]>) -> Tensor {
+        Tensor { shape: Shape::new(), ..Tensor::from_strings([string]) }
+    }
+
+    pub(crate) fn from_buffer(dtype: DType, shape: Shape, buffer: Buffer, bytes: usize) -> Tensor {
+        Tensor { dtype, shape, data: Data::Bytes(Arc::new(buffer), 0..bytes) }
+    }
+
+    /// The element type.
+    #[inline]
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// The size of each dimension.
+    #[inline]
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// The number of dimensions.
+    #[inline]
+    pub fn rank(&self) -> usize {
+        self.shape.len()
+    }
+
+    /// The number of elements.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    /// Whether some dimension is 0.
+    pub fn is_empty(&self) -> bool {
+        self.shape.contains(&0)
+    }
+
+    /// The bytes that the elements take in memory.
+    pub fn size_in_bytes(&self) -> usize {
+        match &self.data {
+            Data::Bytes(_, range) => range.len(),
+            Data::Strings(strings) => strings.size_in_bytes(),
+        }
+    }
+
+    /// The elements in row-major order.
+    #[inline]
+    pub fn as_slice<T: Element>(&self) -> Result<&[T]> {
+        self.expect(T::DTYPE)?;
+        Ok(T::from_bytes(self.as_bytes()?))
+    }
+
+    /// The elements' bytes in the machine's byte order. Fails for strings.
+    #[inline]
+    pub fn as_bytes(&self) -> Result<&[u8]> {
+        match &self.data {
+            Data::Bytes(buffer, range) => Ok(&buffer.bytes()[range.clone()]),
+            Data::Strings(_) => Err(TensorError::Unsized),
+        }
+    }
+
+    /// The strings in row-major order.
+    pub fn as_strings(&self) -> Result<&Strings> {
+        match &self.data {
+            Data::Strings(strings) => Ok(strings),
+            Data::Bytes(..) => {
+                Err(TensorError::Type { expected: DType::String, found: self.dtype })
+            }
+        }
+    }
+
+    /// The only element, whatever the rank.
+    pub fn item<T: Element>(&self) -> Result<T> {
+        match self.as_slice()? {
+            [only] => Ok(*only),
+            all => Err(TensorError::Length { shape: Shape::new(), found: all.len() }),
+        }
+    }
+
+    /// Fails unless the elements are of type `dtype`.
+    #[inline]
+    pub fn expect(&self, dtype: DType) -> Result<()> {
+        if self.dtype == dtype {
+            Ok(())
+        } else {
+            Err(TensorError::Type { expected: dtype, found: self.dtype })
+        }
+    }
+
+    /// The same elements in another shape. Nothing is copied.
+    pub fn reshape(&self, shape: impl AsRef<[usize]>) -> Result<Tensor> {
+        let shape = fitting(shape.as_ref(), self.len())?;
+        Ok(Tensor { dtype: self.dtype, shape, data: self.data.clone() })
+    }
+
+    /// A run of the elements, starting at `start` in row-major order, in the given shape.
+    /// Only strings are copied.
+    pub fn part(&self, start: usize, shape: impl AsRef<[usize]>) -> Result<Tensor> {
+        let shape = Shape::from_slice(shape.as_ref());
+        let end = start.saturating_add(crate::element_count(&shape)?);
+        if end > self.len() {
+            return Err(TensorError::Length { shape, found: self.len().saturating_sub(start) });
+        }
+        let data = match &self.data {
+            Data::Bytes(buffer, range) => {
+                let at = |index| range.start + index * self.dtype.size();
+                Data::Bytes(buffer.clone(), at(start)..at(end))
+            }
+            Data::Strings(strings) => {
+                let mut part = Strings::new();
+                part.extend_from(strings, start..end);
+                Data::Strings(Arc::new(part))
+            }
+        };
+        Ok(Tensor { dtype: self.dtype, shape, data })
+    }
+
+    /// Makes the elements writable without a copy, or gives the tensor back if they are shared.
+    pub fn try_into_mut(self) -> std::result::Result<TensorMut, Tensor> {
+        let Tensor { dtype, shape, data } = self;
+        let data = match data {
+            Data::Bytes(buffer, range) if range.start == 0 => match Arc::try_unwrap(buffer) {
+                Ok(Buffer::Own(buffer)) => return Ok(TensorMut::from_buffer(dtype, shape, buffer)),
+                Ok(adopted) => Data::Bytes(Arc::new(adopted), range),
+                Err(shared) => Data::Bytes(shared, range),
+            },
+            other => other,
+        };
+        Err(Tensor { dtype, shape, data })
+    }
+}
+
+impl From<Strings> for Tensor {
+    /// A tensor of rank 1.
+    fn from(strings: Strings) -> Tensor {
+        let shape = smallvec![strings.len()];
+        Tensor { dtype: DType::String, shape, data: Data::Strings(Arc::new(strings)) }
+    }
+}
+
+impl PartialEq for Tensor {
+    fn eq(&self, other: &Tensor) -> bool {
+        self.dtype == other.dtype
+            && self.shape == other.shape
+            && self.as_bytes().ok() == other.as_bytes().ok()
+            && self.as_strings().ok() == other.as_strings().ok()
+    }
+}
+
+impl Eq for Tensor {}
+
+impl Hash for Tensor {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.dtype, &self.shape, self.as_bytes().ok(), self.as_strings().ok()).hash(state);
+    }
+}
