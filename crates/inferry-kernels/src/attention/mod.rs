@@ -20,6 +20,9 @@ const TILE_SCORES: usize = 4096;
 /// Fewest queries in a tile, so that keys and values from outer caches serve several strips.
 const MIN_TILE_QUERIES: usize = 4 * TILE_ROWS;
 
+/// The time that setting up a head takes, in multiply-adds. It dominates on a short text.
+const HEAD_WORK: usize = 20_000;
+
 /// A strided array with axes for batch, head, position and feature.
 #[derive(Clone, Copy, Debug)]
 pub struct Heads<'a> {
@@ -76,8 +79,8 @@ pub fn attention(pool: &ThreadPool, op: &Attention<'_>, out: &mut [f32], out_str
     // A unit is one head, or a part of its queries if whole heads would leave threads idle.
     let all_heads = batches * heads;
     let work_per_query = keys.saturating_mul(features.saturating_add(out_features + PANEL));
-    let work = (all_heads * queries.max(TILE_ROWS)).saturating_mul(work_per_query);
-    let tasks = task_count(pool.threads(), work);
+    let work = queries.max(TILE_ROWS).saturating_mul(work_per_query).saturating_add(HEAD_WORK);
+    let tasks = task_count(pool.threads(), work.saturating_mul(all_heads));
     let balanced = all_heads.is_multiple_of(pool.threads()) || all_heads >= 8 * pool.threads();
     let parts = if balanced { 1 } else { tasks.min(pool.threads()) };
     let parts = parts.min(queries.div_ceil(MIN_TILE_QUERIES));
@@ -89,6 +92,7 @@ pub fn attention(pool: &ThreadPool, op: &Attention<'_>, out: &mut [f32], out_str
     let out = SharedMut::new(out);
     pool.run(tasks, |task| {
         with_scratch(layout.len(), |scratch| {
+            let mut packed = None;
             for unit in part(units, 1, tasks, task) {
                 let (batch, head) = (unit / parts / heads, unit / parts % heads);
                 let head = Head {
@@ -98,6 +102,11 @@ pub fn attention(pool: &ThreadPool, op: &Attention<'_>, out: &mut [f32], out_str
                     out: out.ptr().wrapping_add(batch * batch_stride + head * head_stride),
                     out_stride: if queries > 1 { query_stride } else { out_features },
                 };
+                // Grouped heads, and parts of one head, find their keys and values already packed.
+                let sources = Some([op.k, op.v].map(|heads| head.matrix(heads).as_ptr()));
+                if std::mem::replace(&mut packed, sources) != sources {
+                    head.pack(level, &layout, scratch);
+                }
                 let rows = part(queries, TILE_ROWS, parts, unit % parts);
                 // SAFETY: the outputs are in bounds and distinct, and each belongs to one unit.
                 unsafe { head.attend(level, rows, &layout, scratch) };
@@ -141,6 +150,7 @@ fn check_output(shape: [usize; 4], strides: [usize; 4], len: usize) {
 /// The lengths of the parts of a thread's scratch. A row of scores is padded to whole panels.
 struct Layout {
     packed_keys: usize,
+    /// Zero if there are too few queries to repay packing.
     packed_values: usize,
     score_row: usize,
     tile_queries: usize,
@@ -153,7 +163,7 @@ impl Layout {
         let tile_queries = TILE_SCORES / score_row.max(1) / TILE_ROWS * TILE_ROWS;
         Self {
             packed_keys: packed_len(features, keys),
-            packed_values: packed_len(keys, out_features),
+            packed_values: if queries > UNPACKED_ROWS { packed_len(keys, out_features) } else { 0 },
             score_row,
             tile_queries: tile_queries.max(MIN_TILE_QUERIES).min(queries),
         }
@@ -179,6 +189,16 @@ impl<'a> Head<'a> {
         heads.matrix(self.batch, self.head / (self.op.q.shape[1] / heads.shape[1]))
     }
 
+    fn pack(&self, level: Level, layout: &Layout, scratch: &mut [f32]) {
+        let (keys, values) = scratch.split_at_mut(layout.packed_keys);
+        pack_serial(level, self.matrix(self.op.k).transposed(), keys);
+        if layout.packed_values > 0 {
+            pack_serial(level, self.matrix(self.op.v), values);
+        }
+    }
+
+    /// Computes the outputs of `queries`, given a `scratch` that [`Self::pack`] has filled.
+    ///
     /// # Safety
     /// The outputs of `queries` must be writable, distinct, and used by nobody else.
     unsafe fn attend(
@@ -196,13 +216,12 @@ impl<'a> Head<'a> {
         let (packed_values, scratch) = scratch.split_at_mut(layout.packed_values);
         let (bias_row, scores) = scratch.split_at_mut(score_row);
 
-        pack_serial(level, k.transposed(), packed_keys);
         // Taking the padding for keys too spares the product its slower partial panel.
         let packed_keys = PackedRef::new(packed_keys, k.cols(), score_row);
-        let values = if queries.len() <= UNPACKED_ROWS {
+        let values = if packed_values.is_empty() {
             Rhs::Plain(v)
         } else {
-            Rhs::Packed(pack_serial(level, v, packed_values))
+            Rhs::Packed(PackedRef::new(packed_values, keys, v.cols()))
         };
 
         for tile in blocks(queries, layout.tile_queries) {

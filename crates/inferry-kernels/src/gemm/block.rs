@@ -9,22 +9,29 @@ use super::tile::{Finish, Panels, Prefetch, Strip, TILE_PANELS, TILE_ROWS, Tiles
 use super::{Epilogue, MatRef, PackedRef, untuned};
 use crate::scratch::with_scratch;
 
-/// Terms summed in registers before they are added to the output: 24 KiB of a panel, which fits
-/// a 32 KiB first-level cache. It fixes the order of summation, so no path may use another depth.
-const BLOCK_DEPTH: usize = 384;
+/// Terms summed in registers before they are added to the output. A strip of A is then 12 KiB and
+/// stays in the first-level cache; deeper blocks gain a percent or two but round worse. It fixes
+/// the order of summation, so all paths must use it.
+const BLOCK_DEPTH: usize = 512;
 
-/// Columns in a block of B: 96 KiB, so that it and the next stay in the second-level cache.
-pub(super) const BLOCK_COLS: usize = TILE_PANELS * PANEL;
+/// Values in a block of B: 128 KiB, so that it and the next stay in the second-level cache.
+const BLOCK_LEN: usize = 1 << 15;
+
+/// Columns in the widest tile.
+pub(super) const TILE_COLS: usize = TILE_PANELS * PANEL;
 
 /// Up to this many rows, fetching B takes about as long as the arithmetic. Blocks are then
 /// narrow, which shortens the wait for the first one.
 const FEW_ROWS: usize = 48;
 
+/// In a narrow block shallower than this, starting a strip would take a good part of its time.
+const MIN_NARROW_DEPTH: usize = 192;
+
 /// Up to this many rows, packing B would cost more than it saves.
 pub(crate) const UNPACKED_ROWS: usize = 2 * TILE_ROWS;
 
 /// Rows of B by which prefetches lead when each row is read once: enough to hide memory latency.
-const STREAM_LEAD: usize = 16;
+const STREAM_LEAD: usize = 32;
 
 const LINE_BYTES: usize = PANEL * size_of::<f32>();
 
@@ -80,13 +87,10 @@ impl Region<'_> {
     /// As for [`Self::compute`], and the sizes must agree.
     unsafe fn compute_in_tiles(&self, level: Level, tiles: Tiles) {
         let (m, k) = (self.a.rows(), self.a.cols());
-        let (width, packing_len) = match self.b {
-            Rhs::Packed(_) if (3..=FEW_ROWS).contains(&m) && k > BLOCK_DEPTH / 2 => {
-                (tiles.panels_for_many_rows() * PANEL, 0)
-            }
-            // Shallow blocks grow wider, which spreads the cost of starting a strip.
-            Rhs::Packed(_) => (BLOCK_COLS * (BLOCK_DEPTH / k).max(1), 0),
-            Rhs::Plain(_) => (BLOCK_COLS, packed_len(k.min(BLOCK_DEPTH), BLOCK_COLS)),
+        let width = self.block_width(tiles);
+        let packing_len = match self.b {
+            Rhs::Packed(_) => 0,
+            Rhs::Plain(_) => packed_len(k.min(BLOCK_DEPTH), width),
         };
         let multiply = |a: MatRef<'_, f32>, depth: Range<usize>, packing: &mut [f32], cols| {
             let b = self.block_of_b(level, &depth, &cols, width, packing);
@@ -111,6 +115,19 @@ impl Region<'_> {
                 }
             }
         });
+    }
+
+    fn block_width(&self, tiles: Tiles) -> usize {
+        let (m, depth) = (self.a.rows(), self.a.cols().min(BLOCK_DEPTH));
+        let fitting = |unit: usize| (BLOCK_LEN / depth / unit).max(1) * unit;
+        match self.b {
+            Rhs::Plain(_) => TILE_COLS,
+            Rhs::Packed(_) if m <= TILE_ROWS => fitting(TILE_COLS),
+            Rhs::Packed(_) if m <= FEW_ROWS && depth >= MIN_NARROW_DEPTH => {
+                tiles.panels_for_many_rows() * PANEL
+            }
+            Rhs::Packed(_) => fitting(2 * PANEL),
+        }
     }
 
     /// Finds a block of B in whole panels, packing it if need be. Also gives the distance in
@@ -147,7 +164,7 @@ impl Region<'_> {
             {
                 let start = b.tail(depth.start, cols.start).as_ptr();
                 let panels = Panels { start, row_stride: b.row_stride(), panel_stride: PANEL };
-                (panels, width * size_of::<f32>())
+                (panels, (STREAM_LEAD / 2 * size_of::<f32>()).wrapping_mul(b.row_stride()))
             }
             Rhs::Plain(b) => {
                 let packed = pack_serial(level, b.slice(depth.clone(), cols.clone()), packing);
@@ -189,7 +206,7 @@ impl Region<'_> {
                 })],
                 depth: depth.len(),
                 b,
-                prefetch: Prefetch { offset: next_block + index * share, step },
+                prefetch: Prefetch { offset: next_block.wrapping_add(index * share), step },
                 out: self.out.wrapping_add(row * self.out_stride + cols.start),
                 out_stride: self.out_stride,
                 accumulate: depth.start > 0,

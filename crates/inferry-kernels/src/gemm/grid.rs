@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::block::BLOCK_COLS;
+use super::block::TILE_COLS;
 use super::pack::PANEL;
 use super::tile::TILE_ROWS;
 
@@ -58,8 +58,8 @@ impl Grid {
         if panels < col_parts {
             (row_parts, col_parts) = (row_parts.max(tasks.div_ceil(panels)), panels);
         }
-        let whole_blocks = n.is_multiple_of(col_parts * BLOCK_COLS) || n / col_parts > 512;
-        let col_unit = if whole_blocks { BLOCK_COLS } else { PANEL };
+        let whole_blocks = n.is_multiple_of(col_parts * TILE_COLS) || n / col_parts > 512;
+        let col_unit = if whole_blocks { TILE_COLS } else { PANEL };
         Self { m, n, row_parts: row_parts.min(m.div_ceil(TILE_ROWS)), col_parts, col_unit }
     }
 

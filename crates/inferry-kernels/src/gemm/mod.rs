@@ -27,7 +27,7 @@ use crate::pool::SharedMut;
 use crate::unary::Activation;
 use grid::Grid;
 
-/// Most rows in a task on packed weights: a block of A is then 216 KiB, half a second-level cache.
+/// Most rows in a task on packed weights: 216 KiB of A at a depth of 384, half a second-level cache.
 const PACKED_TASK_ROWS: usize = 144;
 
 /// Most rows in a task that has to pack B itself, and spreads that cost over them.

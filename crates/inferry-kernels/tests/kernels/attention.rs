@@ -84,7 +84,7 @@ fn attention_matches_the_formula() {
         let mut pick = |sizes: &[usize]| sizes[random.below(sizes.len())];
         let (batches, shared_heads, group) =
             (pick(&[0, 1, 1, 1, 2, 3]), pick(&[1, 2]), pick(&[1, 1, 3]));
-        let (queries, keys) = (pick(&[0, 1, 2, 7, 13, 50]), pick(&[0, 1, 5, 13, 16, 33, 170, 401]));
+        let (queries, keys) = (pick(&[0, 1, 2, 7, 13, 50]), pick(&[0, 1, 5, 13, 16, 33, 170, 771]));
         let (features, out_features) = (pick(&[0, 1, 5, 32]), pick(&[0, 1, 16, 21, 32]));
         let heads = shared_heads * group;
         if batches * heads * queries * keys > 25_000 {

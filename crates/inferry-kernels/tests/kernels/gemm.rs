@@ -67,7 +67,7 @@ fn bits(values: &[f32]) -> Vec<u32> {
 /// Sizes on both sides of each tile, block and task boundary.
 fn awkward_sizes(random: &mut Random) -> (usize, usize, usize) {
     const M: [usize; 14] = [0, 1, 1, 2, 3, 4, 5, 6, 7, 12, 13, 49, 145, 590];
-    const K: [usize; 11] = [0, 1, 2, 3, 7, 32, 193, 383, 384, 385, 801];
+    const K: [usize; 13] = [0, 1, 2, 3, 7, 32, 193, 384, 512, 513, 768, 769, 1540];
     const N: [usize; 13] = [0, 1, 1, 3, 15, 16, 17, 48, 64, 65, 130, 275, 1601];
     loop {
         let (m, k, n) =
