@@ -20,11 +20,21 @@
 mod args;
 mod attributes;
 mod call;
+mod epilogue;
 mod error;
+mod numeric;
 mod op;
 mod registry;
 mod site;
 
+mod elementwise;
+mod normalize;
+mod reduce;
+mod attention;
+mod generate;
+mod index;
+mod layout;
+mod matrix;
 mod shape;
 
 pub use attributes::{Attributes, FromAttr};

@@ -10,6 +10,14 @@ use crate::{Attributes, BoundOp, Call, Facts, Op, OpError, Outputs, Result, Site
 
 const FAMILIES: &[fn(&mut Registry)] = &[
     // Each family's module registers its own ops.
+    crate::elementwise::register,
+    crate::normalize::register,
+    crate::reduce::register,
+    crate::attention::register,
+    crate::generate::register,
+    crate::index::register,
+    crate::layout::register,
+    crate::matrix::register,
     crate::shape::register,
 ];
 

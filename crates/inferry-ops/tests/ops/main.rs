@@ -2,4 +2,11 @@
 
 mod support;
 
+mod elementwise;
+mod normalize;
+mod reduce;
+mod generate;
+mod index;
+mod layout;
+mod matrix;
 mod shape;

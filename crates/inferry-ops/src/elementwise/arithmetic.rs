@@ -1,0 +1,144 @@
+//! Arithmetic on two or more numbers.
+
+use inferry_ir::Dim;
+use inferry_kernels::{Binary, Unary};
+use inferry_tensor::{DType, Tensor};
+
+use super::symbolic::{self, Rule};
+use crate::error::ensure;
+use crate::numeric::{self, Number, Types, with_number, zip};
+use crate::{Call, Registry, Result, Site, args};
+
+/// Combines two widened tensors of one type.
+type Step = fn(&Call, Tensor, Tensor) -> Result<Tensor>;
+
+/// A [`Step`] from a method of [`Number`], and the vector kernel that does the same for `f32`.
+macro_rules! step {
+    ($method:ident) => {
+        |call, a, b| with_number!(a.dtype(), T => zip(call, &a, &b, T::$method))
+    };
+    ($method:ident, $kernel:ident) => {
+        |call, a, b| match a.dtype() {
+            DType::F32 => numeric::zip_kernel(call, Binary::$kernel, a, b),
+            dtype => with_number!(dtype, T => zip(call, &a, &b, T::$method); F64: f64, U64: u64; i64),
+        }
+    };
+}
+
+const ADD: Step = step!(plus, Add);
+const DIV: Step = |call, a, b| divide(call, a, b, step!(over, Div));
+
+const FOLDS: &[(&str, Step, Rule)] = &[
+    ("Add(A, B) -> (C)", ADD, |a, b| a.clone() + b.clone()),
+    ("Sub(A, B) -> (C)", step!(minus, Sub), |a, b| a.clone() - b.clone()),
+    ("Mul(A, B) -> (C)", step!(times, Mul), |a, b| a.clone() * b.clone()),
+    ("Div(A, B) -> (C)", DIV, symbolic::quotient),
+    ("Max(data_0...) -> (max)", step!(larger, Max), symbolic::maximum),
+    ("Min(data_0...) -> (min)", step!(smaller, Min), Dim::minimum),
+    ("Sum(data_0...) -> (sum)", ADD, |a, b| a.clone() + b.clone()),
+];
+
+pub(super) fn register(ops: &mut Registry) {
+    for &(signature, step, rule) in FOLDS {
+        let infer = move |site: &Site| symbolic::follow(site, symbolic::like_operands(site), rule);
+        ops.add(signature, infer, move |call| fold(call, step));
+    }
+    ops.add("Mean(data_0...) -> (mean)", symbolic::like_operands, mean);
+    ops.add("Mod(A, B) -> (C) {fmod: int = 0}", symbolic::like_operands, modulo);
+    ops.add("Pow(X, Y) -> (Z)", |site| symbolic::broadcast(site, site.dtype(0)), pow);
+    ops.add("PRelu(X, slope) -> (Y)", Site::like_input, prelu);
+}
+
+fn fold(call: &mut Call, step: Step) -> Result<Tensor> {
+    let dtype = Types::Numbers.check_all(call)?;
+    let result = fold_widened(call, dtype, step)?;
+    numeric::convert(call, result, dtype)
+}
+
+fn fold_widened(call: &mut Call, dtype: DType, step: Step) -> Result<Tensor> {
+    let wide = numeric::widened(dtype);
+    let mut result = numeric::take_as(call, 0, wide)?;
+    for index in 1..call.input_count() {
+        let next = numeric::take_as(call, index, wide)?;
+        result = step(call, result, next)?;
+    }
+    Ok(result)
+}
+
+/// Runs a `step` that divides, unless it would divide an integer by zero.
+fn divide(call: &Call, a: Tensor, b: Tensor, step: Step) -> Result<Tensor> {
+    if b.dtype().is_integer() && !a.is_empty() {
+        let has_zero = with_number!(b.dtype(), T => b.as_slice::<T>()?.contains(&0); U64: u64; i64);
+        ensure!(!has_zero, "integer division by zero");
+    }
+    step(call, a, b)
+}
+
+fn mean(call: &mut Call) -> Result<Tensor> {
+    let dtype = Types::Floats.check_all(call)?;
+    let sum = fold_widened(call, dtype, ADD)?;
+    let count = numeric::convert(call, Tensor::scalar(call.input_count() as f64), sum.dtype())?;
+    numeric::convert(call, DIV(call, sum, count)?, dtype)
+}
+
+fn modulo(call: &mut Call) -> Result<Tensor> {
+    let fmod: i64 = call.attr("fmod");
+    ensure!(matches!(fmod, 0 | 1), "attribute \"fmod\" is {fmod}, expected 0 or 1");
+    if fmod == 1 {
+        fold(call, |call, a, b| divide(call, a, b, step!(remainder)))
+    } else {
+        fold(call, |call, a, b| divide(call, a, b, step!(modulo)))
+    }
+}
+
+fn prelu(call: &mut Call) -> Result<Tensor> {
+    numeric::check_broadcasts_to(call, 1, call.tensor(0)?.shape())?;
+    fn leak<T: Number>(x: T, slope: T) -> T {
+        if x < T::ZERO { x.times(slope) } else { x }
+    }
+    fold(call, |call, x, slope| with_number!(x.dtype(), T => zip(call, &x, &slope, leak::<T>)))
+}
+
+fn pow(call: &mut Call) -> Result<Tensor> {
+    let (dtype, exponent_type) = (Types::Numbers.check(call, 0)?, Types::Numbers.check(call, 1)?);
+    if dtype.is_integer() && exponent_type.is_integer() {
+        return integer_pow(call, dtype, exponent_type);
+    }
+    let wide = if dtype.is_float() { numeric::widened(dtype) } else { DType::F64 };
+    let (base, exponent) =
+        (numeric::take_as(call, 0, wide)?, numeric::take_as(call, 1, DType::F64)?);
+    let shape = args::broadcast_shape(base.shape(), exponent.shape())?;
+    let power = match (wide, exponent.as_slice::<f64>()?) {
+        // Spelled-out norms square, and GELU's approximation cubes.
+        (DType::F32, [2.0]) => numeric::map_kernel(call, Unary::Square, base),
+        (DType::F32, [3.0]) => numeric::map(call, base, |x: f32| x * x * x),
+        (DType::F32, _) => zip(call, &base, &exponent, |x: f32, y| f64::from(x).powf(y) as f32),
+        _ => zip(call, &base, &exponent, f64::powf),
+    };
+    numeric::convert(call, power?.reshape(shape)?, dtype)
+}
+
+fn integer_pow(call: &mut Call, dtype: DType, exponent_type: DType) -> Result<Tensor> {
+    // Wrapping multiplication is the same for signed and unsigned bits.
+    let (base, exponent) =
+        (numeric::take_as(call, 0, DType::I64)?, numeric::take_as(call, 1, DType::I64)?);
+    let divides_by_zero = std::cell::Cell::new(false);
+    let power = zip(call, &base, &exponent, |base: i64, exponent: i64| {
+        let inverted = exponent < 0 && !exponent_type.is_unsigned();
+        let is_unit = base == 1 || (base == -1 && !dtype.is_unsigned());
+        if inverted && !is_unit {
+            divides_by_zero.set(divides_by_zero.get() || base == 0);
+            return 0;
+        }
+        wrapping_pow(base, exponent.cast_unsigned())
+    })?;
+    ensure!(!divides_by_zero.get(), "integer division by zero: 0 has no negative power");
+    numeric::convert(call, power, dtype)
+}
+
+/// `i64::wrapping_pow` for exponents of 64 bits.
+fn wrapping_pow(base: i64, exponent: u64) -> i64 {
+    let high =
+        base.wrapping_pow((exponent >> 32) as u32).wrapping_pow(1 << 16).wrapping_pow(1 << 16);
+    high.wrapping_mul(base.wrapping_pow(exponent as u32))
+}

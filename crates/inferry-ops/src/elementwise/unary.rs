@@ -1,0 +1,153 @@
+//! Functions of one number: mathematics and activations.
+
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
+use std::ops::Neg;
+
+use inferry_ir::{AttrKind, Fact};
+use inferry_kernels::Activation::{Gelu, GeluTanh, HardSwish, Relu, Sigmoid, Tanh};
+use inferry_kernels::Unary;
+use inferry_tensor::{DType, Tensor};
+
+use crate::numeric::{self, Types};
+use crate::{Call, Registry, Result, Site};
+
+/// An op of one input. Its parameters are the signature's float attributes, in order.
+#[derive(Clone, Copy)]
+struct Function {
+    types: Types,
+    /// The definition, used wherever neither of the others applies.
+    real: fn(f64, [f64; 2]) -> f64,
+    /// The vector kernel for `f32` and narrower floats.
+    kernel: Option<fn([f32; 2]) -> Unary>,
+    /// The exact form for integers.
+    integer: Option<fn(i128) -> i128>,
+}
+
+const fn real(real: fn(f64, [f64; 2]) -> f64) -> Function {
+    Function { types: Types::Floats, real, kernel: None, integer: None }
+}
+
+#[rustfmt::skip]
+const FUNCTIONS: &[(&str, Function)] = &[
+    ("Abs(X) -> (Y)", real(|x, _| x.abs()).kernel(|_| Unary::Abs).integer(i128::abs)),
+    ("Sign(input) -> (output)", real(|x, _| if x == 0.0 { 0.0 } else { x.signum() }).integer(i128::signum)),
+    ("Ceil(X) -> (Y)", real(|x, _| x.ceil()).kernel(|_| Unary::Ceil)),
+    ("Floor(X) -> (Y)", real(|x, _| x.floor()).kernel(|_| Unary::Floor)),
+    ("Round(X) -> (Y)", real(|x, _| x.round_ties_even()).kernel(|_| Unary::Round)),
+    ("Sqrt(X) -> (Y)", real(|x, _| x.sqrt()).kernel(|_| Unary::Sqrt)),
+    ("Reciprocal(X) -> (Y)", real(|x, _| x.recip()).kernel(|_| Unary::Reciprocal)),
+    ("Exp(input) -> (output)", real(|x, _| x.exp()).kernel(|_| Unary::Exp)),
+    ("Log(input) -> (output)", real(|x, _| x.ln())),
+    ("Sin(input) -> (output)", real(|x, _| x.sin())),
+    ("Cos(input) -> (output)", real(|x, _| x.cos())),
+    ("Tan(input) -> (output)", real(|x, _| x.tan())),
+    ("Asin(input) -> (output)", real(|x, _| x.asin())),
+    ("Acos(input) -> (output)", real(|x, _| x.acos())),
+    ("Atan(input) -> (output)", real(|x, _| x.atan())),
+    ("Sinh(input) -> (output)", real(|x, _| x.sinh())),
+    ("Cosh(input) -> (output)", real(|x, _| x.cosh())),
+    ("Tanh(input) -> (output)", real(|x, _| x.tanh()).kernel(|_| Tanh.into())),
+    ("Asinh(input) -> (output)", real(|x, _| libm::asinh(x))),
+    ("Acosh(input) -> (output)", real(|x, _| if x < 1.0 { f64::NAN } else { libm::acosh(x) })),
+    ("Atanh(input) -> (output)", real(|x, _| libm::atanh(x))),
+    ("Erf(input) -> (output)", real(|x, _| libm::erf(x)).kernel(|_| Unary::Erf).any_number()),
+    ("Relu(X) -> (Y)", real(|x, _| if x < 0.0 { 0.0 } else { x }).kernel(|_| Relu.into()).integer(|n| n.max(0))),
+    ("Sigmoid(X) -> (Y)", real(|x, _| sigmoid(x)).kernel(|_| Sigmoid.into())),
+    ("HardSwish(X) -> (Y)", real(|x, _| x * (x / 6.0 + 0.5).clamp(0.0, 1.0)).kernel(|_| HardSwish.into())),
+    ("Softplus(X) -> (Y)", real(|x, _| softplus(x))),
+    ("Softsign(input) -> (output)", real(|x, _| x / (1.0 + x.abs()))),
+    ("Mish(X) -> (Y)", real(|x, _| x * softplus(x).tanh())),
+    ("LeakyRelu(X) -> (Y) {alpha: float = 0.01}",
+        real(|x, [alpha, _]| if x < 0.0 { alpha * x } else { x }).kernel(|[alpha, _]| Unary::LeakyRelu { alpha })),
+    ("ThresholdedRelu(X) -> (Y) {alpha: float = 1}",
+        real(|x, [alpha, _]| if x > alpha { x } else { 0.0 })),
+    ("Elu(X) -> (Y) {alpha: float = 1}",
+        real(|x, [alpha, _]| elu(x, alpha))),
+    ("Selu(X) -> (Y) {alpha: float = 1.6732632, gamma: float = 1.050701}",
+        real(|x, [alpha, gamma]| gamma * elu(x, alpha))),
+    ("Celu(X) -> (Y) {alpha: float = 1}",
+        real(|x, [alpha, _]| if x < 0.0 { alpha * (x / alpha).exp_m1() } else { x })),
+    ("HardSigmoid(X) -> (Y) {alpha: float = 0.2, beta: float = 0.5}",
+        real(|x, [alpha, beta]| (alpha * x + beta).clamp(0.0, 1.0)).kernel(|[alpha, beta]| Unary::HardSigmoid { alpha, beta })),
+    ("Swish(X) -> (Y) {alpha: float = 1}",
+        real(|x, [alpha, _]| x * sigmoid(alpha * x)).kernel(|[alpha, _]| Unary::Swish { alpha })),
+    ("Shrink(input) -> (output) {bias: float = 0, lambd: float = 0.5}",
+        real(|x, [bias, lambd]| if x < -lambd { x + bias } else if x > lambd { x - bias } else { 0.0 }).any_number()),
+];
+
+const NEG: Function = real(|x, _| -x).kernel(|_| Unary::Neg).integer(i128::neg);
+const GELU: Function =
+    real(|x, _| 0.5 * x * libm::erfc(-x * FRAC_1_SQRT_2)).kernel(|_| Gelu.into());
+const GELU_TANH: Function =
+    real(|x, _| x * sigmoid(FRAC_2_SQRT_PI / FRAC_1_SQRT_2 * (x + 0.044_715 * x.powi(3))))
+        .kernel(|_| GeluTanh.into());
+
+pub(super) fn register(ops: &mut Registry) {
+    for (signature, function) in FUNCTIONS {
+        ops.add(signature, Site::like_input, |call| function.eval(call));
+    }
+    ops.add("Neg(X) -> (Y)", infer_neg, |call| NEG.eval(call));
+    ops.add(r#"Gelu(X) -> (Y) {approximate: string = "none"}"#, Site::like_input, |call| {
+        call.attrs().choice("approximate", &[("none", GELU), ("tanh", GELU_TANH)])?.eval(call)
+    });
+}
+
+fn infer_neg(site: &Site) -> Fact {
+    let elements = site.input(0).elements().filter(|_| site.dtype(0) != Some(DType::Bool));
+    Site::like_input(site)
+        .with_elements(elements.map(|elements| elements.into_iter().map(Neg::neg).collect()))
+}
+
+fn sigmoid(x: f64) -> f64 {
+    1.0 / (1.0 + (-x).exp())
+}
+
+/// ln(1 + e^x), without overflow.
+fn softplus(x: f64) -> f64 {
+    x.max(0.0) + (-x.abs()).exp().ln_1p()
+}
+
+fn elu(x: f64, alpha: f64) -> f64 {
+    if x < 0.0 { alpha * x.exp_m1() } else { x }
+}
+
+impl Function {
+    const fn kernel(self, kernel: fn([f32; 2]) -> Unary) -> Function {
+        Function { kernel: Some(kernel), ..self }
+    }
+
+    const fn integer(self, integer: fn(i128) -> i128) -> Function {
+        Function { integer: Some(integer), ..self.any_number() }
+    }
+
+    /// Admits integers, which without an exact form go through `f64`.
+    const fn any_number(self) -> Function {
+        Function { types: Types::Numbers, ..self }
+    }
+
+    fn eval(&self, call: &mut Call) -> Result<Tensor> {
+        let dtype = self.types.check(call, 0)?;
+        let specs = call.attrs().signature.attrs.iter();
+        let mut parameters = [0.0f32; 2];
+        for (parameter, spec) in
+            parameters.iter_mut().zip(specs.filter(|spec| spec.kind == AttrKind::Float))
+        {
+            *parameter = call.attr(&spec.name);
+        }
+        let real = |x| (self.real)(x, parameters.map(f64::from));
+        let through_f64 = dtype.is_integer() && self.integer.is_none();
+        let x = numeric::take_as(
+            call,
+            0,
+            if through_f64 { DType::F64 } else { numeric::widened(dtype) },
+        )?;
+        let y = match (x.dtype(), self.kernel, self.integer) {
+            (DType::F32, Some(kernel), _) => numeric::map_kernel(call, kernel(parameters), x),
+            (DType::F32, None, _) => numeric::map(call, x, |x: f32| real(x.into()) as f32),
+            (DType::I64, _, Some(f)) => numeric::map(call, x, |n: i64| f(n.into()) as i64),
+            (DType::U64, _, Some(f)) => numeric::map(call, x, |n: u64| f(n.into()) as u64),
+            _ => numeric::map(call, x, real),
+        };
+        numeric::convert(call, y?, dtype)
+    }
+}

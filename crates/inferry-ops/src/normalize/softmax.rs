@@ -1,0 +1,62 @@
+//! Softmax and LogSoftmax.
+
+use inferry_kernels::layout::{Strided, copy_strided};
+use inferry_kernels::{Softmax, softmax, softmax_in_place};
+use inferry_tensor::{DType, Tensor};
+
+use crate::numeric::{self, Types};
+use crate::{Call, Registry, Result, Site, args};
+
+pub(super) fn register(ops: &mut Registry) {
+    for (name, kind) in [("Softmax", Softmax::Plain), ("LogSoftmax", Softmax::Log)] {
+        let signature = format!("{name}(input) -> (output) {{axis: int = -1}}");
+        ops.add(&signature, Site::like_input, move |call| eval(call, kind));
+    }
+}
+
+fn eval(call: &mut Call, kind: Softmax) -> Result<Tensor> {
+    let dtype = Types::Floats.check(call, 0)?;
+    let x = numeric::take_as(call, 0, numeric::widened(dtype))?;
+    let (outer, len, inner) =
+        args::around_axis(x.shape(), args::axis(call.attr("axis"), x.rank())?);
+    let y = if x.is_empty() {
+        x
+    } else if inner == 1 {
+        over_rows(call, kind, x, len)?
+    } else {
+        let rows = over_rows(call, kind, transposed(call, &x, [outer, len, inner])?, len)?;
+        transposed(call, &rows, [outer, inner, len])?.reshape(x.shape())?
+    };
+    numeric::convert(call, y, dtype)
+}
+
+/// Transposes each matrix of a stack.
+fn transposed(call: &Call, x: &Tensor, [count, rows, columns]: [usize; 3]) -> Result<Tensor> {
+    let (shape, strides) =
+        ([count, columns, rows], [rows * columns, 1, columns].map(usize::cast_signed));
+    let mut out = call.memory().uninit(x.dtype(), shape)?;
+    let view = Strided { shape: &shape, strides: &strides, offset: 0 };
+    copy_strided(call.pool(), x.dtype().size(), x.as_bytes()?, view, out.as_bytes_mut());
+    Ok(out.finish())
+}
+
+fn over_rows(call: &Call, kind: Softmax, x: Tensor, len: usize) -> Result<Tensor> {
+    if x.dtype() == DType::F32 {
+        return numeric::rewrite(
+            call,
+            x,
+            |values| softmax_in_place(call.pool(), kind, values, len),
+            |x, out| softmax(call.pool(), kind, x, len, out),
+        );
+    }
+    let mut out = call.memory().make_mut(x)?;
+    for row in out.as_mut_slice::<f64>()?.chunks_exact_mut(len) {
+        let max = row.iter().copied().fold(f64::NEG_INFINITY, f64::max);
+        let sum: f64 = row.iter().map(|x| (x - max).exp()).sum();
+        match kind {
+            Softmax::Plain => row.iter_mut().for_each(|x| *x = (*x - max).exp() / sum),
+            Softmax::Log => row.iter_mut().for_each(|x| *x = *x - max - sum.ln()),
+        }
+    }
+    Ok(out.finish())
+}

@@ -1,0 +1,146 @@
+//! The Reduce ops.
+
+use inferry_ir::{Dim, Fact};
+use inferry_kernels::{Binary, Reduction, Unary};
+use inferry_tensor::{DType, Shape, Tensor};
+use smallvec::{SmallVec, smallvec};
+
+use super::{Reducer, reduced_dims};
+use crate::numeric::{self, Number, Types, with_float, with_number};
+use crate::{Attributes, Call, Registry, Result, Site, args};
+
+/// One evaluation of a Reduce op. Its methods take and give widened tensors.
+struct Job<'a> {
+    call: &'a Call<'a>,
+    reducer: Reducer<'a>,
+    /// The input's own element type.
+    dtype: DType,
+}
+
+type Statistic = fn(&Job, Tensor) -> Result<Tensor>;
+
+const STATISTICS: &[(&str, Types, Statistic)] = &[
+    ("Sum", Types::Numbers, |job, x| job.reducer.sum(&x)),
+    ("Mean", Types::Numbers, |job, x| job.mean(&x)),
+    ("Prod", Types::Numbers, |job, x| job.product(&x)),
+    ("Max", Types::NumbersOrBooleans, |job, x| job.extreme(&x, Reduction::Max)),
+    ("Min", Types::NumbersOrBooleans, |job, x| job.extreme(&x, Reduction::Min)),
+    ("L1", Types::Numbers, |job, x| job.sum_of_magnitudes(x)),
+    ("L2", Types::Numbers, |job, x| job.euclidean_norm(x)),
+    ("SumSquare", Types::Numbers, |job, x| job.sum_of_squares(x)),
+    ("LogSum", Types::Numbers, |job, x| job.log_sum(&job.as_float(x)?)),
+    ("LogSumExp", Types::Numbers, |job, x| job.log_sum_exp(job.as_float(x)?)),
+];
+
+pub(super) fn register(ops: &mut Registry) {
+    for &(name, types, statistic) in STATISTICS {
+        let signature = format!(
+            "Reduce{name}(data, axes?) -> (reduced) {{keepdims: int = 1, noop_with_empty_axes: int = 0}}"
+        );
+        ops.add(&signature, infer, move |call| eval(call, types, statistic));
+    }
+}
+
+fn reduced_axes(attrs: Attributes, axes: &[i64], rank: usize) -> Result<SmallVec<[bool; 8]>> {
+    let mut reduced =
+        smallvec![axes.is_empty() && !attrs.get::<bool>("noop_with_empty_axes"); rank];
+    // Unlike most ops these allow an axis to be named twice, as runtimes in the field do.
+    for &axis in axes {
+        reduced[args::axis(axis, rank)?] = true;
+    }
+    Ok(reduced)
+}
+
+fn infer(site: &Site) -> Fact {
+    let keep: bool = site.attr("keepdims");
+    let axes = if site.has(1) { site.input(1).ints() } else { Some(Vec::new()) };
+    site.shaped(site.shape(0).and_then(|dims| match axes {
+        Some(axes) => {
+            let reduced = reduced_axes(site.attrs(), &axes, dims.len()).ok()?;
+            Some(reduced_dims(dims, &reduced, keep.then(|| Dim::from(1))))
+        }
+        None => keep.then(|| args::unknown_dims(dims.len())),
+    }))
+}
+
+fn eval(call: &mut Call, types: Types, statistic: Statistic) -> Result<Tensor> {
+    let dtype = types.check(call, 0)?;
+    let x = numeric::take_as(call, 0, numeric::widened(dtype))?;
+    let reduced =
+        reduced_axes(call.attrs(), &call.optional_ints(1)?.unwrap_or_default(), x.rank())?;
+    let shape: Shape =
+        reduced_dims(x.shape(), &reduced, call.attr::<bool>("keepdims").then_some(1));
+    let result = statistic(&Job { call, reducer: Reducer::new(call, reduced), dtype }, x)?;
+    numeric::convert(call, result.reshape(shape)?, dtype)
+}
+
+impl Job<'_> {
+    fn as_float(&self, x: Tensor) -> Result<Tensor> {
+        if x.dtype().is_float() { Ok(x) } else { numeric::convert(self.call, x, DType::F64) }
+    }
+
+    fn mean(&self, x: &Tensor) -> Result<Tensor> {
+        // The mean of nothing is undefined: NaN for floats, and here 0 for integers.
+        let count = self.reducer.count(x.shape()).max(x.dtype().is_integer().into()) as f64;
+        let sum = self.reducer.sum(x)?;
+        with_number!(x.dtype(), T => numeric::map(self.call, sum, |sum: T| sum.over(T::from_f64(count))))
+    }
+
+    fn product(&self, x: &Tensor) -> Result<Tensor> {
+        with_number!(x.dtype(), T => self.reducer.fold(x, T::ONE, T::times))
+    }
+
+    fn extreme(&self, x: &Tensor, which: Reduction) -> Result<Tensor> {
+        let is_max = which == Reduction::Max;
+        let infinity = if is_max { f32::NEG_INFINITY } else { f32::INFINITY };
+        if x.dtype() == DType::F32 {
+            return self.reducer.kernel(x, which, infinity);
+        }
+        with_number!(x.dtype(), T => {
+            let (least, most) = match x.dtype() {
+                DType::F64 => (T::from_f64(f64::NEG_INFINITY), T::from_f64(f64::INFINITY)),
+                _ => numeric::finite_range(self.dtype),
+            };
+            if is_max { self.reducer.fold(x, least, T::larger) } else { self.reducer.fold(x, most, T::smaller) }
+        }; F64: f64, U64: u64; i64)
+    }
+
+    fn sum_of_magnitudes(&self, x: Tensor) -> Result<Tensor> {
+        self.reducer.sum(&with_number!(x.dtype(), T => numeric::map(self.call, x, T::magnitude))?)
+    }
+
+    fn sum_of_squares(&self, x: Tensor) -> Result<Tensor> {
+        let squares = match x.dtype() {
+            DType::F32 => numeric::map_kernel(self.call, Unary::Square, x),
+            dtype => {
+                with_number!(dtype, T => numeric::map(self.call, x, |x: T| x.times(x)); F64: f64, U64: u64; i64)
+            }
+        };
+        self.reducer.sum(&squares?)
+    }
+
+    fn euclidean_norm(&self, x: Tensor) -> Result<Tensor> {
+        let sum = self.sum_of_squares(self.as_float(x)?)?;
+        with_float!(sum.dtype(), T => numeric::map(self.call, sum, T::sqrt))
+    }
+
+    fn log_sum(&self, x: &Tensor) -> Result<Tensor> {
+        with_float!(x.dtype(), T => numeric::map(self.call, self.reducer.sum(x)?, T::ln))
+    }
+
+    /// Shifts by the maximum, so that no power overflows. An infinite maximum needs no shift.
+    fn log_sum_exp(&self, x: Tensor) -> Result<Tensor> {
+        let (call, max) = (self.call, self.extreme(&x, Reduction::Max)?);
+        let shift = with_float!(x.dtype(), T => numeric::map(call, max, |max: T| if max.is_finite() { max } else { 0.0 }))?;
+        let powers = match x.dtype() {
+            DType::F32 => numeric::map_kernel(
+                call,
+                Unary::Exp,
+                numeric::zip_kernel(call, Binary::Sub, x, shift.clone())?,
+            ),
+            _ => numeric::zip(call, &x, &shift, |x: f64, shift: f64| (x - shift).exp()),
+        };
+        let logs = self.log_sum(&powers?)?;
+        with_float!(logs.dtype(), T => numeric::zip(call, &logs, &shift, T::plus))
+    }
+}
