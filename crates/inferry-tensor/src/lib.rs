@@ -25,6 +25,8 @@ mod element;
 mod error;
 mod memory;
 mod minifloat;
+#[cfg(feature = "npy")]
+pub mod npy;
 mod shape;
 mod strings;
 mod tensor;
