@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::{Result, bail};
 
-const USAGE: &str = "usage: cargo xtask codegen [--check] [proto|signatures|rules|docs]...";
+const USAGE: &str = "usage: cargo xtask codegen [--check] [proto|signatures|rules]...";
 
 fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();

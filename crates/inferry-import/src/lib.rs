@@ -1,1 +1,58 @@
 //! Imports models into Inferry's IR through rule tables.
+//!
+//! A framework's reader owns only a model's structure: constants, functions and subgraphs. What
+//! each op means is written in the tables that [`rules`] interprets. This crate knows nothing of
+//! kernels, and runs nothing.
+//!
+//! ```
+//! use inferry_import::Importer;
+//! use inferry_ir::Program;
+//! use inferry_tensor::Memory;
+//!
+//! let program = Importer::new(Memory::default()).import_onnx_file("tests/data/relu.onnx".as_ref())?;
+//! assert_eq!(&*program.graphs[Program::MAIN].nodes[0].op, "Relu");
+//! # Ok::<(), inferry_import::ImportError>(())
+//! ```
+
+mod error;
+mod foreign;
+#[cfg(feature = "onnx")]
+pub mod onnx;
+pub mod rules;
+
+use inferry_tensor::Memory;
+
+pub use error::{ImportError, MissingOp};
+pub use foreign::describe_foreign_file;
+use rules::Rules;
+
+type Result<T> = std::result::Result<T, ImportError>;
+
+/// Turns model files into [`Program`](inferry_ir::Program)s.
+#[derive(Clone)]
+pub struct Importer {
+    memory: Memory,
+    rules: Rules,
+}
+
+impl Importer {
+    /// An importer with the built-in rules, whose weights count against `memory`.
+    pub fn new(memory: Memory) -> Importer {
+        Importer { memory, rules: Rules::builtin() }
+    }
+
+    /// This importer with other rules.
+    pub fn with_rules(self, rules: Rules) -> Importer {
+        Importer { rules, ..self }
+    }
+
+    /// The rules that it maps ops by.
+    pub fn rules(&self) -> &Rules {
+        &self.rules
+    }
+
+    /// The budget that weights count against.
+    pub fn memory(&self) -> &Memory {
+        &self.memory
+    }
+}

@@ -1,6 +1,12 @@
 //! Writes the committed files of the `generated/` folders, or checks that they are current.
 
+#[cfg(feature = "rules")]
+mod operators;
 mod proto;
+#[cfg(feature = "rules")]
+mod rules;
+#[cfg(feature = "signatures")]
+mod signatures;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -17,7 +23,16 @@ struct Generated {
 
 type Step = fn() -> Result<Vec<Generated>>;
 
-const STEPS: &[(&str, Step)] = &[("proto", proto::generate)];
+/// The steps after the first use the generated protobuf types as they were when xtask was built.
+const STEPS: &[(&str, Step)] = &[
+    ("proto", proto::generate),
+    #[cfg(feature = "signatures")]
+    ("signatures", signatures::generate),
+    #[cfg(feature = "rules")]
+    ("rules", rules::generate),
+    #[cfg(feature = "rules")]
+    ("rules", operators::generate),
+];
 
 /// Runs the steps that `arguments` name, or all of them.
 pub(crate) fn run(arguments: &[String]) -> Result<()> {

@@ -367,7 +367,8 @@ pub mod tensor_shape_proto {
 /// A dense tensor in row-major order. One data field is used.
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct TensorProto {
-    #[prost(int64, repeated, tag = "1")]
+    /// Unpacked, as ONNX writes it: that is how a tensor's file differs from a sequence's.
+    #[prost(int64, repeated, packed = "false", tag = "1")]
     pub dims: ::prost::alloc::vec::Vec<i64>,
     /// A `DataType`.
     #[prost(int32, tag = "2")]

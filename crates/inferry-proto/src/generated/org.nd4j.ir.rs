@@ -509,7 +509,7 @@ pub struct MapperDeclaration {
     /// The target's input at position `key` is the source's input at position `value`.
     #[prost(btree_map = "int64, int64", tag = "5")]
     pub index_overrides: ::prost::alloc::collections::BTreeMap<i64, i64>,
-    /// The first operator set version that the declaration is for; 0 for no bound.
+    /// The first operator set version that the declaration is for; 0 for the oldest supported.
     #[prost(int64, tag = "100")]
     pub since_version: i64,
     /// The last version that it is for; 0 for no bound.
@@ -518,16 +518,16 @@ pub struct MapperDeclaration {
     /// The op's domain; empty for the framework's own.
     #[prost(string, tag = "102")]
     pub domain: ::prost::alloc::string::String,
-    /// Conditions that must all hold for the declaration to match.
+    /// Conditions that must all hold for the declaration to match, or for the step to be taken.
     #[prost(message, repeated, tag = "103")]
     pub when: ::prost::alloc::vec::Vec<Condition>,
     /// The IR ops to emit, in order, in place of `opName`.
     #[prost(message, repeated, tag = "104")]
     pub steps: ::prost::alloc::vec::Vec<MapperDeclaration>,
-    /// In a step, what the op reads. In a declaration, names for the source node's inputs.
+    /// What the IR op reads; for a source op with no known signature, names for its own inputs.
     #[prost(string, repeated, tag = "105")]
     pub inputs: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
-    /// In a step, names for the op's results. In a declaration, names for the source node's outputs.
+    /// Where the IR op's results go; for such a source op, names for its own outputs.
     #[prost(string, repeated, tag = "106")]
     pub outputs: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
     /// Source arguments that are dropped on purpose; in a step, attributes that do not pass by name.
@@ -536,6 +536,9 @@ pub struct MapperDeclaration {
     /// A registered Rust function that emits the IR ops, in place of `opName`.
     #[prost(string, tag = "108")]
     pub expander: ::prost::alloc::string::String,
+    /// For an op with no known signature: its attributes, such as `epsilon: float = 1e-5`.
+    #[prost(string, repeated, tag = "109")]
+    pub attributes: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
 }
 /// A rule table.
 #[derive(Clone, PartialEq, ::prost::Message)]

@@ -1,0 +1,90 @@
+//! What nodes read, and an order in which they can run.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use inferry_proto::onnx::{GraphProto, NodeProto};
+
+use super::survey::{describe, subgraphs};
+use super::tensor::sparse_name;
+use crate::Result;
+use crate::error::invalid;
+
+/// A node, and the names that its subgraphs read from outside themselves.
+pub(super) struct Scheduled<'m> {
+    pub(super) node: &'m NodeProto,
+    pub(super) captures: Vec<&'m str>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    Waiting,
+    /// On the stack, with this many of its reads looked at.
+    Open(usize),
+    Done,
+}
+
+/// Puts each node after those that it reads from. Nodes already in order stay as they are.
+pub(super) fn schedule(nodes: &[NodeProto]) -> Result<Vec<Scheduled<'_>>> {
+    let mut producers = HashMap::with_capacity(nodes.len());
+    for (index, node) in nodes.iter().enumerate() {
+        for name in node.output.iter().filter(|name| !name.is_empty()) {
+            if let Some(first) = producers.insert(name.as_str(), index) {
+                let (first, second) = (describe(&nodes[first]), describe(node));
+                return Err(invalid!("{name:?} is defined twice: by {first} and by {second}"));
+            }
+        }
+    }
+
+    let mut captures: Vec<_> = nodes.iter().map(captured_names).collect();
+    let mut states = vec![State::Waiting; nodes.len()];
+    let mut order = Vec::with_capacity(nodes.len());
+    let mut stack: Vec<usize> = (0..nodes.len()).rev().collect();
+    while let Some(&index) = stack.last() {
+        let node = &nodes[index];
+        let seen = match states[index] {
+            State::Waiting => 0,
+            State::Open(seen) => seen,
+            State::Done => {
+                stack.pop();
+                continue;
+            }
+        };
+        let input = node.input.get(seen).map(String::as_str);
+        let Some(name) = input.or_else(|| captures[index].get(seen - node.input.len()).copied())
+        else {
+            states[index] = State::Done;
+            order.push(Scheduled { node, captures: std::mem::take(&mut captures[index]) });
+            continue;
+        };
+        states[index] = State::Open(seen + 1);
+        match producers.get(name).map(|&producer| (producer, states[producer])) {
+            Some((producer, State::Waiting)) => stack.push(producer),
+            Some((_, State::Open(_))) => {
+                let node = describe(node);
+                return Err(invalid!(
+                    "the graph has a cycle: {node} reads {name:?}, which depends on it"
+                ));
+            }
+            _ => {}
+        }
+    }
+    Ok(order)
+}
+
+fn captured_names(node: &NodeProto) -> Vec<&str> {
+    subgraphs(node).flat_map(free_names).collect::<BTreeSet<_>>().into_iter().collect()
+}
+
+/// The names that a graph reads and does not define. The survey has bounded this recursion.
+fn free_names(graph: &GraphProto) -> Vec<&str> {
+    let defined: HashSet<&str> = (graph.input.iter().map(|input| input.name.as_str()))
+        .chain(graph.initializer.iter().map(|tensor| tensor.name.as_str()))
+        .chain(graph.sparse_initializer.iter().map(sparse_name))
+        .chain(graph.node.iter().flat_map(|node| &node.output).map(String::as_str))
+        .collect();
+    (graph.node.iter().flat_map(|node| &node.input).map(String::as_str))
+        .chain(graph.node.iter().flat_map(captured_names))
+        .chain(graph.output.iter().map(|output| output.name.as_str()))
+        .filter(|name| !name.is_empty() && !defined.contains(name))
+        .collect()
+}

@@ -1,0 +1,148 @@
+//! Where tensors' bytes are: in the model's file, or in files beside it.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::ops::Range;
+use std::path::{Component, Path, PathBuf};
+
+use inferry_ir::ErrorKind;
+use inferry_proto::Bytes;
+use inferry_proto::onnx::StringStringEntryProto;
+use memmap2::Mmap;
+
+use crate::error::{invalid, unsupported};
+use crate::{ImportError, Result};
+
+/// Smaller tensors lie on pages that decoding has touched already, so a read would save no memory.
+const LEAST_READ: usize = 16 << 10;
+
+/// The files of one model. The default has none.
+#[derive(Default)]
+pub(super) struct Storage(Option<ModelFile>);
+
+struct ModelFile {
+    path: PathBuf,
+    file: File,
+    /// The addresses at which the file is mapped.
+    mapped: Range<usize>,
+}
+
+/// A run of bytes that is known to exist, and has not been read yet.
+pub(super) enum Extent<'a> {
+    Memory(&'a [u8]),
+    File { file: File, offset: u64, path: PathBuf },
+}
+
+impl Storage {
+    /// Opens and maps a model. The mapping lasts as long as the bytes or any slice of them.
+    pub(super) fn open(path: &Path) -> Result<(Storage, Bytes)> {
+        let file = open_regular(path)?;
+        // SAFETY: the mapping is read-only and ends with the import. As for any program that maps
+        // its input, the file must not be changed or cut while it is being imported.
+        #[allow(unsafe_code)]
+        let map = unsafe { Mmap::map(&file) }.map_err(unreadable(path))?;
+        let bytes = Bytes::from_owner(map);
+        let mapped = bytes.as_ptr().addr()..bytes.as_ptr().addr() + bytes.len();
+        Ok((Storage(Some(ModelFile { path: path.into(), file, mapped })), bytes))
+    }
+
+    /// The place to fetch a tensor's `raw_data` from. Mapped pages would count as a second copy of
+    /// the weights once touched, so a large slice of the mapping is read from the file instead.
+    pub(super) fn inline<'a>(&self, raw: &'a [u8]) -> Result<Extent<'a>> {
+        let address = raw.as_ptr().addr();
+        Ok(match &self.0 {
+            Some(model) if raw.len() >= LEAST_READ && model.mapped.contains(&address) => {
+                Extent::File {
+                    file: model.file.try_clone().map_err(unreadable(&model.path))?,
+                    offset: (address - model.mapped.start) as u64,
+                    path: model.path.clone(),
+                }
+            }
+            _ => Extent::Memory(raw),
+        })
+    }
+
+    /// The place of the `size` bytes that a tensor's `external_data` points to.
+    pub(super) fn external(
+        &self,
+        entries: &[StringStringEntryProto],
+        size: usize,
+    ) -> Result<Extent<'_>> {
+        let entry = |key| entries.iter().rfind(|entry| entry.key == key).map(|entry| &*entry.value);
+        let number = |key| {
+            let parse = |text: &str| {
+                text.parse::<u64>().map_err(|_| invalid!("its external data's {key} is {text:?}"))
+            };
+            entry(key).map(parse).transpose()
+        };
+        let location =
+            entry("location").ok_or_else(|| invalid!("its external data has no location"))?;
+        let model = self.0.as_ref().ok_or_else(|| {
+            unsupported!("its data is in {location:?}, so the model must be loaded from a path")
+        })?;
+        let path = confine(&model.path, location)?;
+        let (offset, size) = (number("offset")?.unwrap_or(0), size as u64);
+        if let Some(length) = number("length")?.filter(|length| *length != size) {
+            return Err(invalid!(
+                "its shape needs {size} bytes, but {location:?} gives it {length}"
+            ));
+        }
+        let file = open_regular(&path)?;
+        let available = file.metadata().map_err(unreadable(&path))?.len();
+        if offset.saturating_add(size) > available {
+            return Err(invalid!(
+                "{location:?} is truncated: it has {available} bytes, and {size} are needed from offset {offset}"
+            ));
+        }
+        Ok(Extent::File { file, offset, path })
+    }
+}
+
+impl Extent<'_> {
+    /// Fills `buffer`, which must have the extent's size.
+    pub(super) fn read_into(self, buffer: &mut [u8]) -> Result<()> {
+        match self {
+            Extent::Memory(bytes) => buffer.copy_from_slice(bytes),
+            Extent::File { mut file, offset, path } => {
+                let read = file.seek(SeekFrom::Start(offset)).and_then(|_| file.read_exact(buffer));
+                read.map_err(unreadable(&path))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The real path of `location`, if that is inside the folder of `model`.
+fn confine(model: &Path, location: &str) -> Result<PathBuf> {
+    let outside = || invalid!("its data is in {location:?}, which is outside the model's folder");
+    let descends = |part| matches!(part, Component::Normal(_) | Component::CurDir);
+    if !Path::new(location).components().all(descends) {
+        return Err(outside());
+    }
+    let folder = model.with_file_name(".");
+    let folder = folder.canonicalize().map_err(unreadable(&folder))?;
+    let named = folder.join(location);
+    let real = named.canonicalize().map_err(unreadable(&named))?;
+
+    // A Hugging Face cache keeps REPO/snapshots/REVISION/NAME as a link to REPO/blobs/HASH.
+    let is_cached_blob = folder.ancestors().skip(1).any(|ancestor| {
+        ancestor.ends_with("snapshots") && real.parent() == Some(&ancestor.with_file_name("blobs"))
+    });
+    if real.starts_with(&folder) || is_cached_blob { Ok(real) } else { Err(outside()) }
+}
+
+/// Opening a named pipe would wait for ever, so the kind of file is checked first.
+fn open_regular(path: &Path) -> Result<File> {
+    let opened = path.metadata().and_then(|metadata| {
+        if metadata.is_file() {
+            File::open(path)
+        } else {
+            Err(io::Error::other("not a regular file"))
+        }
+    });
+    opened.map_err(unreadable(path))
+}
+
+fn unreadable(path: &Path) -> impl FnOnce(io::Error) -> ImportError {
+    move |error| ImportError::new(ErrorKind::Io, format!("cannot read {}: {error}", path.display()))
+}

@@ -1,0 +1,78 @@
+//! Writes `docs/operators.md` from the rule tables.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+
+use anyhow::Result;
+use inferry_proto::nd4j::{Condition, MapperDeclaration};
+
+use super::Generated;
+use super::rules::{self, Framework};
+
+const INTRODUCTION: &str = "\
+<!-- Generated from the rule tables by `cargo xtask codegen`. -->
+
+# Operators
+
+Each row is an entry of a [rule table](rules.md): a framework's op, and the IR ops that it becomes.
+For ONNX, a range with no start begins with the op's definition in opset 7, or with its first if that is later.
+Constants and function calls are part of a model's structure, and need no entry.
+";
+
+pub(super) fn generate() -> Result<Vec<Generated>> {
+    let mut page = INTRODUCTION.to_owned();
+    for Framework { name, families } in rules::read()? {
+        let mut ops = BTreeMap::<_, Vec<_>>::new();
+        for family in &families {
+            for entry in &family.declarations {
+                let key = (&entry.domain, &entry.input_framework_op_name);
+                ops.entry(key).or_default().push((&family.name, entry));
+            }
+        }
+        writeln!(page, "\n## {name}\n\n{} ops.\n", ops.len())?;
+        writeln!(
+            page,
+            "| op | versions | when | becomes | table |\n| --- | --- | --- | --- | --- |"
+        )?;
+        for ((domain, op), mut entries) in ops {
+            entries.sort_by_key(|(_, entry)| entry.since_version);
+            let dot = if domain.is_empty() { "" } else { "." };
+            for (family, entry) in entries {
+                let when: Vec<_> = entry.when.iter().flat_map(clauses).collect();
+                let cells = [versions(entry), when.join(", "), targets(entry)].join(" | ");
+                writeln!(page, "| `{domain}{dot}{op}` | {cells} | {family} |")?;
+            }
+        }
+    }
+    Ok(vec![Generated { path: "docs/operators.md".into(), content: page.into_bytes() }])
+}
+
+fn versions(entry: &MapperDeclaration) -> String {
+    match (entry.since_version, entry.until_version) {
+        (0, 0) => "all".into(),
+        (0, until) => format!("up to {until}"),
+        (since, 0) => format!("from {since}"),
+        (since, until) if since == until => since.to_string(),
+        (since, until) => format!("{since} to {until}"),
+    }
+}
+
+fn clauses(condition: &Condition) -> impl Iterator<Item = String> {
+    let values = [("is", &condition.one_of), ("is not", &condition.none_of)]
+        .into_iter()
+        .filter(|(_, literals)| !literals.is_empty())
+        .map(|(verb, literals)| {
+            format!("`{}` {verb} `{}`", condition.attr, literals.join("` or `"))
+        });
+    values
+        .chain(condition.present.iter().map(|name| format!("with `{name}`")))
+        .chain(condition.absent.iter().map(|name| format!("without `{name}`")))
+}
+
+fn targets(entry: &MapperDeclaration) -> String {
+    if !entry.expander.is_empty() {
+        return format!("the expander `{}`", entry.expander);
+    }
+    let steps = if entry.steps.is_empty() { std::slice::from_ref(entry) } else { &entry.steps };
+    steps.iter().map(|step| step.op_name.as_str()).collect::<Vec<_>>().join(", ")
+}
