@@ -8,6 +8,7 @@ const NAN: f32 = f32::NAN;
 const INF: f32 = f32::INFINITY;
 
 /// What ONNX Runtime gives for [-2.5, -0.25, 0.75, 1.5], with the default attributes.
+#[expect(clippy::approx_constant, reason = "these are recorded outputs")]
 const FUNCTIONS: &[(&str, [f32; 4])] = &[
     ("Abs", [2.5, 0.25, 0.75, 1.5]),
     ("Neg", [2.5, 0.25, -0.75, -1.5]),
