@@ -91,6 +91,11 @@ impl Dim {
         Dim::fresh(Some(0))
     }
 
+    /// A size of which only a lower bound is known.
+    pub fn unknown_at_least(least: u32) -> Dim {
+        Dim::fresh(Some(least.into()))
+    }
+
     /// An integer of either sign of which nothing is known.
     pub fn unknown_integer() -> Dim {
         Dim::fresh(None)

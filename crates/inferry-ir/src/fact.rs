@@ -40,6 +40,16 @@ impl ValueType {
         }
     }
 
+    /// The same sort and element type, with nothing known of any shape.
+    pub fn without_shapes(&self) -> ValueType {
+        match self {
+            ValueType::Unknown => ValueType::Unknown,
+            ValueType::Tensor { dtype, .. } => ValueType::Tensor { dtype: *dtype, shape: None },
+            ValueType::Sequence(item) => ValueType::Sequence(Box::new(item.without_shapes())),
+            ValueType::Optional(inner) => ValueType::Optional(Box::new(inner.without_shapes())),
+        }
+    }
+
     /// Whether `value` is of this type. A dimension that is not a number admits any size.
     pub fn admits(&self, value: &Value) -> bool {
         match (self, value) {

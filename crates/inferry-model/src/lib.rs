@@ -1,1 +1,32 @@
-//! Loads, prepares and runs a model with Inferry.
+//! [`Model`]: load a file, prepare it once, and run it from any number of threads.
+//!
+//! This crate knows nothing of tokenisers, text pipelines or servers.
+//!
+//! ```
+//! use inferry_model::Model;
+//! use inferry_tensor::Tensor;
+//!
+//! let model = Model::load("tests/models/affine.onnx")?;
+//! let outputs = model.run([("x", Tensor::from_vec([1, 2], vec![1.0f32, 2.0])?)])?;
+//! assert_eq!(outputs["y"].tensor()?.as_slice::<f32>()?, [7.5, 9.5]);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod builder;
+mod error;
+mod format;
+mod model;
+mod outputs;
+mod select;
+mod summary;
+
+pub use builder::ModelBuilder;
+pub use error::Error;
+#[cfg(feature = "onnx")]
+pub use inferry_import::onnx;
+pub use inferry_runtime::{Port, Profile, ProfileEntry, RunOptions};
+pub use model::Model;
+pub use outputs::Outputs;
+pub use summary::{SignatureSummary, Summary};
+
+type Result<T> = std::result::Result<T, Error>;

@@ -82,3 +82,15 @@ pub(crate) fn broadcast_strides(shape: &[usize], rank: usize) -> Shape {
 pub(crate) fn unknown_dims(rank: usize) -> Vec<Dim> {
     (0..rank).map(|_| Dim::unknown()).collect()
 }
+
+/// An order of all the axes of a tensor of rank `rank`.
+pub(crate) fn permutation(perm: &[i64], rank: usize) -> Result<Shape> {
+    ensure!(perm.len() == rank, "permutation {perm:?} does not fit rank {rank}");
+    axis_mask(perm, rank)?;
+    perm.iter().map(|&one| axis(one, rank)).collect()
+}
+
+/// An integer that a successful run has used as a size, and so is not negative.
+pub(crate) fn as_size(dim: Dim) -> Dim {
+    if dim.is_at_least(0) { dim } else { Dim::unknown() }
+}

@@ -1,32 +1,10 @@
 //! The bytes behind a tensor.
 
+use crate::block::Block;
 use crate::{Element, Memory, Result};
-
-/// A cache line, which is also the widest vector load.
-const ALIGNMENT: usize = 64;
 
 /// Shapes and scalars are most of a graph's values; this many bytes need no block of their own.
 const INLINE_BYTES: usize = 64;
-
-/// An aligned, initialised allocation.
-#[derive(Default)]
-pub(crate) struct Block {
-    bytes: Vec<u8>,
-    start: usize,
-}
-
-impl Block {
-    /// Asks for zeroed bytes because the system can supply them without touching a page.
-    pub(crate) fn new(capacity: usize) -> Option<Block> {
-        let bytes: Vec<u8> = bytemuck::try_zeroed_vec(capacity.checked_add(ALIGNMENT)?).ok()?;
-        let start = bytes.as_ptr().addr().wrapping_neg() % ALIGNMENT;
-        Some(Block { bytes, start })
-    }
-
-    pub(crate) fn capacity(&self) -> usize {
-        self.bytes.len() - ALIGNMENT
-    }
-}
 
 /// A block that goes back to its [`Memory`] when dropped.
 pub(crate) struct Lease {
@@ -68,7 +46,7 @@ impl BufferMut {
     pub(crate) fn bytes(&self) -> &[u8] {
         match self {
             BufferMut::Inline(words) => bytemuck::cast_slice(words),
-            BufferMut::Leased(Lease { block, .. }) => &block.bytes[block.start..],
+            BufferMut::Leased(Lease { block, .. }) => block.bytes(),
         }
     }
 
@@ -76,7 +54,7 @@ impl BufferMut {
     pub(crate) fn bytes_mut(&mut self) -> &mut [u8] {
         match self {
             BufferMut::Inline(words) => bytemuck::cast_slice_mut(words),
-            BufferMut::Leased(Lease { block, .. }) => &mut block.bytes[block.start..],
+            BufferMut::Leased(Lease { block, .. }) => block.bytes_mut(),
         }
     }
 }

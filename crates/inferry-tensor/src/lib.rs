@@ -17,6 +17,7 @@
 
 mod appender;
 mod array;
+mod block;
 mod buffer;
 mod cast;
 mod display;

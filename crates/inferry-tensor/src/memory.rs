@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::fmt;
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
-use crate::buffer::Block;
+use crate::block::Block;
 use crate::{Result, TensorError};
 
 /// The system allocator recycles smaller blocks well enough; larger ones cost page faults.

@@ -1,5 +1,6 @@
 //! Ops that read or change a tensor's shape and leave its elements where they are.
 
+mod pick_dims;
 mod query;
 mod reshape;
 mod squeeze;
@@ -8,6 +9,7 @@ use crate::Registry;
 
 pub(crate) fn register(ops: &mut Registry) {
     ops.add("Identity(input) -> (output)", |site| site.input(0).clone(), |call| call.take_value(0));
+    pick_dims::register(ops);
     query::register(ops);
     reshape::register(ops);
     squeeze::register(ops);

@@ -1,0 +1,4 @@
+//! The IR as its users see it.
+
+mod dim;
+mod signature;

@@ -1,0 +1,75 @@
+//! A loaded model.
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use inferry_ir::Value;
+use inferry_runtime::{Executable, Port, RunOptions};
+use inferry_tensor::Memory;
+
+use crate::{ModelBuilder, Outputs, Result};
+
+/// A model that is ready to run. It is `Send + Sync`, and runs through `&self`.
+pub struct Model {
+    pub(crate) executable: Executable,
+    output_names: Arc<[String]>,
+}
+
+impl Model {
+    /// Loads a model with the default settings.
+    pub fn load(path: impl AsRef<Path>) -> Result<Model> {
+        Model::builder().load(path)
+    }
+
+    /// The default settings, to change before loading.
+    pub fn builder() -> ModelBuilder {
+        ModelBuilder::default()
+    }
+
+    pub(crate) fn new(executable: Executable) -> Model {
+        let output_names = executable.outputs().iter().map(|port| port.name.clone()).collect();
+        Model { executable, output_names }
+    }
+
+    /// The inputs, with their types and named dimensions.
+    pub fn inputs(&self) -> &[Port] {
+        self.executable.inputs()
+    }
+
+    /// The outputs, in the order that a run gives them.
+    pub fn outputs(&self) -> &[Port] {
+        self.executable.outputs()
+    }
+
+    /// The memory that holds the weights and each run's values.
+    pub fn memory(&self) -> &Memory {
+        &self.executable.context().memory
+    }
+
+    /// Computes the outputs from inputs given by name.
+    pub fn run(
+        &self,
+        inputs: impl IntoIterator<Item = (impl AsRef<str>, impl Into<Value>)>,
+    ) -> Result<Outputs> {
+        self.run_with(inputs, &RunOptions::default())
+    }
+
+    /// [`run`](Self::run), with a deadline, a way to cancel, or a profile.
+    pub fn run_with(
+        &self,
+        inputs: impl IntoIterator<Item = (impl AsRef<str>, impl Into<Value>)>,
+        options: &RunOptions,
+    ) -> Result<Outputs> {
+        Ok(Outputs::new(self.output_names.clone(), self.executable.run(inputs, options)?))
+    }
+}
+
+impl fmt::Debug for Model {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Model")
+            .field("inputs", &self.inputs())
+            .field("outputs", &self.outputs())
+            .finish()
+    }
+}

@@ -1,0 +1,109 @@
+//! FusedAttention, which the optimiser makes of attention that a model spells out.
+//!
+//! It is `softmax(scale * q x transpose(k) + bias) x v` on float32 tensors of rank 4, and
+//! broadcasts wherever the separate ops would. Each `*_perm` is a Transpose that costs nothing: it
+//! takes an input to batch, head, position, feature, or the result from there to the output.
+
+use inferry_ir::{Dim, Fact};
+use inferry_kernels::attention::{Attention, Heads, attention};
+use inferry_tensor::{DType, Tensor, row_major_strides};
+
+use crate::error::ensure;
+use crate::{Attributes, Call, Registry, Result, Site, args};
+
+pub(super) fn register(ops: &mut Registry) {
+    ops.add(
+        "FusedAttention(q, k, v, bias?) -> (output) {scale: float = 1, zero_nan_rows: int = 0,
+            q_perm: ints = [0, 1, 2, 3], k_perm: ints = [0, 1, 2, 3], v_perm: ints = [0, 1, 2, 3],
+            output_perm: ints = [0, 1, 2, 3]}",
+        infer,
+        eval,
+    );
+}
+
+const INPUT_PERMS: [&str; 3] = ["q_perm", "k_perm", "v_perm"];
+
+fn permuted<D: Clone>(dims: &[D], attrs: Attributes, perm: &str) -> Result<[D; 4]> {
+    ensure!(dims.len() == 4, "attention takes tensors of rank 4, found rank {}", dims.len());
+    let order = args::permutation(attrs.get(perm), 4)?;
+    Ok(std::array::from_fn(|axis| dims[order[axis]].clone()))
+}
+
+fn infer(site: &Site) -> Fact {
+    let dims = || {
+        let [q, k, v] = [0, 1, 2]
+            .map(|index| permuted(site.shape(index)?, site.attrs(), INPUT_PERMS[index]).ok());
+        let ([q0, q1, queries, _], [k0, k1, keys, _], [v0, v1, _, features]) = (q?, k?, v?);
+        let mut scores =
+            [args::broadcast_dims(&[q0, q1], &[k0, k1])?, vec![queries, keys]].concat();
+        if site.has(3) {
+            scores = args::broadcast_dims(&scores, site.shape(3)?)?;
+        }
+        let leading = args::broadcast_dims(scores.get(..2)?, &[v0, v1])?;
+        let result: Vec<Dim> = leading.into_iter().chain([scores[2].clone(), features]).collect();
+        Some(permuted(&result, site.attrs(), "output_perm").ok()?.to_vec())
+    };
+    Fact::tensor(DType::F32, dims().unwrap_or_else(|| args::unknown_dims(4)))
+}
+
+fn heads<'a>(call: &'a Call, index: usize) -> Result<Heads<'a>> {
+    let (tensor, perm) = (call.tensor(index)?, INPUT_PERMS[index]);
+    let shape = permuted(tensor.shape(), call.attrs(), perm)?;
+    let strides = permuted(&row_major_strides(tensor.shape()), call.attrs(), perm)?;
+    Ok(Heads { data: tensor.as_slice()?, shape, strides })
+}
+
+fn broadcast_to(heads: Heads<'_>, shape: [usize; 4]) -> Heads<'_> {
+    let strides =
+        std::array::from_fn(
+            |axis| if heads.shape[axis] == shape[axis] { heads.strides[axis] } else { 0 },
+        );
+    Heads { shape, strides, ..heads }
+}
+
+fn eval(call: &mut Call) -> Result<Tensor> {
+    let (q, k, v, bias) = (heads(call, 0)?, heads(call, 1)?, heads(call, 2)?, call.optional(3)?);
+    let mut scores = args::broadcast_shape(&q.shape[..2], &k.shape[..2])?;
+    scores.extend([q.shape[2], k.shape[2]]);
+    scores = args::broadcast_shape(&scores, bias.map_or(&[], Tensor::shape))?;
+    let leading = args::broadcast_shape(&scores[..2], &v.shape[..2])?;
+    let fits = scores.len() == 4 && q.shape[3] == k.shape[3] && scores[3] == v.shape[2];
+    ensure!(
+        fits,
+        "the shapes of queries {:?}, keys {:?} and values {:?} do not fit",
+        q.shape,
+        k.shape,
+        v.shape
+    );
+    let with_heads = |positions, features| [leading[0], leading[1], positions, features];
+    let (queries, keys) = (scores[2], scores[3]);
+
+    let order = args::permutation(call.attr("output_perm"), 4)?;
+    ensure!(order[3] == 3, "the output must keep its features last");
+    let shape = permuted(&with_heads(queries, v.shape[3]), call.attrs(), "output_perm")?;
+    let mut out_strides = [0; 3];
+    order[..3]
+        .iter()
+        .zip(row_major_strides(&shape))
+        .for_each(|(&axis, stride)| out_strides[axis] = stride);
+
+    let bias = bias.map(|bias| -> Result<_> {
+        let strides = args::broadcast_strides(bias.shape(), 4);
+        Ok(Heads {
+            data: bias.as_slice()?,
+            shape: with_heads(queries, keys),
+            strides: std::array::from_fn(|axis| strides[axis]),
+        })
+    });
+    let op = Attention {
+        q: broadcast_to(q, with_heads(queries, q.shape[3])),
+        k: broadcast_to(k, with_heads(keys, k.shape[3])),
+        v: broadcast_to(v, with_heads(keys, v.shape[3])),
+        bias: bias.transpose()?,
+        scale: call.attr("scale"),
+        zero_nan_rows: call.attr("zero_nan_rows"),
+    };
+    let score_count = with_heads(queries, keys).into_iter().fold(1, usize::saturating_mul);
+    call.count_multiply_adds(score_count.saturating_mul(q.shape[3] + v.shape[3]));
+    Ok(call.memory().build(shape, |out| attention(call.pool(), &op, out, out_strides))?)
+}

@@ -1,0 +1,9 @@
+//! Attention.
+
+mod fused;
+
+use crate::Registry;
+
+pub(crate) fn register(ops: &mut Registry) {
+    fused::register(ops);
+}

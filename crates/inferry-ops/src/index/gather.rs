@@ -1,0 +1,118 @@
+//! Gather, GatherElements and GatherND.
+
+use inferry_ir::{Dim, Fact};
+use inferry_tensor::{Shape, Tensor, row_major_strides};
+use smallvec::smallvec;
+
+use super::gather_runs;
+use crate::error::{ensure, invalid};
+use crate::{Call, Registry, Result, Site, args};
+
+pub(super) fn register(ops: &mut Registry) {
+    ops.add("Gather(data, indices) -> (output) {axis: int = 0}", infer_gather, gather);
+    ops.add(
+        "GatherElements(data, indices) -> (output) {axis: int = 0}",
+        |site| site.shaped(site.shape(1).map(<[Dim]>::to_vec)),
+        gather_elements,
+    );
+    ops.add(
+        "GatherND(data, indices) -> (output) {batch_dims: int = 0}",
+        infer_gather_nd,
+        gather_nd,
+    );
+}
+
+fn infer_gather(site: &Site) -> Fact {
+    let dims = site.shape(0).zip(site.shape(1)).and_then(|(data, indices)| {
+        let axis = args::from_either_end(site.attr("axis"), data.len())?;
+        Some([&data[..axis], indices, &data[axis + 1..]].concat())
+    });
+    let elements =
+        site.input(0).elements().filter(|_| site.input(0).rank() == Some(1)).and_then(|all| {
+            let pick =
+                |index: &Dim| Some(all[args::from_either_end(index.value()?, all.len())?].clone());
+            site.input(1).elements()?.iter().map(pick).collect()
+        });
+    site.shaped(dims).with_elements(elements)
+}
+
+fn gather(call: &mut Call) -> Result<Tensor> {
+    let (data, indices) = (call.tensor(0)?, call.indices(1)?);
+    let axis = args::axis(call.attr("axis"), data.rank())?;
+    let (_, size, inner) = args::around_axis(data.shape(), axis);
+    let shape: Shape = [&data.shape()[..axis], indices.shape(), &data.shape()[axis + 1..]]
+        .into_iter()
+        .flatten()
+        .copied()
+        .collect();
+    let indices = indices.as_slice::<i64>()?;
+    let (mut block, mut next) = (0, 0);
+    gather_runs(call.memory(), data, &shape, inner, || {
+        if next == indices.len() {
+            (block, next) = (block + size, 0);
+        }
+        next += 1;
+        Ok(block + args::index(indices[next - 1], size)?)
+    })
+}
+
+fn gather_elements(call: &mut Call) -> Result<Tensor> {
+    let (data, indices) = (call.tensor(0)?, call.indices(1)?);
+    let (axis, shape) = (args::axis(call.attr("axis"), data.rank())?, indices.shape());
+    let fits = shape.len() == data.rank()
+        && (0..shape.len()).all(|i| i == axis || shape[i] <= data.shape()[i]);
+    ensure!(fits, "indices of shape {shape:?} do not fit data of shape {:?}", data.shape());
+    let mut strides = row_major_strides(data.shape());
+    let step = std::mem::take(&mut strides[axis]);
+    let (mut position, mut base): (Shape, usize) = (smallvec![0; shape.len()], 0);
+    let mut indices = indices.as_slice::<i64>()?.iter();
+    gather_runs(call.memory(), data, shape, 1, || {
+        let found = base + args::index(*indices.next().unwrap_or(&0), data.shape()[axis])? * step;
+        for i in (0..shape.len()).rev() {
+            position[i] += 1;
+            base += strides[i];
+            if position[i] < shape[i] {
+                break;
+            }
+            base -= std::mem::take(&mut position[i]) * strides[i];
+        }
+        Ok(found)
+    })
+}
+
+fn infer_gather_nd(site: &Site) -> Fact {
+    site.shaped(site.shape(0).zip(site.shape(1)).and_then(|(data, indices)| {
+        let (depth, leading) = indices.split_last()?;
+        let indexed =
+            usize::try_from(site.attr::<i64>("batch_dims")).ok()?.checked_add(depth.size()?)?;
+        Some([leading, data.get(indexed..)?].concat())
+    }))
+}
+
+fn gather_nd(call: &mut Call) -> Result<Tensor> {
+    let (data, indices, batch_dims) =
+        (call.tensor(0)?, call.indices(1)?, call.attr::<i64>("batch_dims"));
+    let layout = || {
+        let (&depth, leading) = indices.shape().split_last()?;
+        let (batch, rest) = data.shape().split_at_checked(batch_dims.try_into().ok()?)?;
+        Some((leading, leading.strip_prefix(batch)?, rest.split_at_checked(depth)?))
+    };
+    let (leading, per_batch, (indexed, kept)) = layout().ok_or_else(|| {
+        invalid!(
+            "indices of shape {:?} do not fit data of shape {:?} with batch_dims {batch_dims}",
+            indices.shape(),
+            data.shape()
+        )
+    })?;
+    let shape: Shape = leading.iter().chain(kept).copied().collect();
+    let (indices, per_batch) = (indices.as_slice::<i64>()?, per_batch.iter().product::<usize>());
+    let (mut batch, mut left, mut indices) = (0, per_batch, indices.iter());
+    gather_runs(call.memory(), data, &shape, kept.iter().product(), || {
+        if left == 0 {
+            (batch, left) = (batch + 1, per_batch);
+        }
+        left -= 1;
+        let mut tuple = indexed.iter().zip(&mut indices);
+        tuple.try_fold(batch, |found, (&size, &index)| Ok(found * size + args::index(index, size)?))
+    })
+}

@@ -1,0 +1,53 @@
+//! Expand and Tile.
+
+use inferry_ir::Fact;
+use inferry_tensor::{Shape, Tensor, element_count};
+
+use super::View;
+use crate::error::ensure;
+use crate::{Call, Registry, Result, Site, args};
+
+pub(super) fn register(ops: &mut Registry) {
+    ops.add("Expand(input, shape) -> (output)", infer_expand, expand);
+    ops.add("Tile(input, repeats) -> (output)", infer_tile, tile);
+}
+
+fn infer_expand(site: &Site) -> Fact {
+    site.shaped(site.shape(0).zip(site.integers(1)).and_then(|(dims, asked)| {
+        args::broadcast_dims(dims, &asked.into_iter().map(args::as_size).collect::<Vec<_>>())
+    }))
+}
+
+fn expand(call: &mut Call) -> Result<Tensor> {
+    let input = call.tensor(0)?;
+    View::broadcast(input, &args::broadcast_shape(input.shape(), &call.sizes(1)?)?).to_tensor(call)
+}
+
+fn infer_tile(site: &Site) -> Fact {
+    site.shaped(site.shape(0).map(|dims| {
+        match site.integers(1).filter(|repeats| repeats.len() == dims.len()) {
+            Some(repeats) => dims
+                .iter()
+                .zip(repeats)
+                .map(|(dim, times)| args::as_size(dim.clone() * times))
+                .collect(),
+            None => args::unknown_dims(dims.len()),
+        }
+    }))
+}
+
+fn tile(call: &mut Call) -> Result<Tensor> {
+    let (input, repeats) = (call.tensor(0)?, call.sizes(1)?);
+    ensure!(
+        repeats.len() == input.rank(),
+        "repeats {repeats:?} do not fit shape {:?}",
+        input.shape()
+    );
+    let tiles: Shape =
+        repeats.iter().zip(input.shape()).flat_map(|(&times, &size)| [times, size]).collect();
+    element_count(&tiles)?;
+    let single =
+        input.reshape(input.shape().iter().flat_map(|&size| [1, size]).collect::<Shape>())?;
+    let shape: Shape = tiles.chunks(2).map(|pair| pair[0] * pair[1]).collect();
+    Ok(View::broadcast(&single, &tiles).to_tensor(call)?.reshape(shape)?)
+}

@@ -1,0 +1,70 @@
+//! Split.
+
+use inferry_ir::{Dim, Fact};
+use inferry_tensor::{Shape, Tensor};
+
+use super::View;
+use crate::error::ensure;
+use crate::{Call, Registry, Result, Site, args};
+
+pub(super) fn register(ops: &mut Registry) {
+    ops.add("Split(input, split?) -> (outputs...) {axis: int = 0, num_outputs: int?}", infer, eval);
+}
+
+/// Parts as equal as can be, where only the last ones are shorter.
+fn even_parts(size: usize, count: usize) -> Shape {
+    let longest = size.div_ceil(count.max(1));
+    (0..count).map(|part| longest.min(size.saturating_sub(part * longest))).collect()
+}
+
+fn infer(site: &Site) -> Vec<Fact> {
+    let count = site.output_count();
+    let part_dims = |part: usize| {
+        let mut dims = site.shape(0)?.to_vec();
+        let axis = args::from_either_end(site.attr("axis"), dims.len())?;
+        let len = match dims[axis].size() {
+            _ if site.has(1) => site.input(1).elements().and_then(|sizes| sizes.get(part).cloned()),
+            Some(size) if count <= Fact::MOST_ELEMENTS => {
+                Some(Dim::of(even_parts(size, count)[part]))
+            }
+            _ => dims[axis].exact_div(&Dim::of(count)),
+        };
+        dims[axis] = len.map_or_else(Dim::unknown, args::as_size);
+        Some(dims)
+    };
+    (0..count).map(|part| site.shaped(part_dims(part))).collect()
+}
+
+fn eval(call: &mut Call) -> Result<Vec<Tensor>> {
+    let (input, count) = (call.tensor(0)?, call.output_count());
+    let axis = args::axis(call.attr("axis"), input.rank())?;
+    let size = input.shape()[axis];
+    let sizes = match call.attr::<Option<i64>>("num_outputs") {
+        _ if call.has(1) => call.sizes(1)?,
+        Some(asked) => {
+            ensure!(
+                asked == count as i64,
+                "num_outputs is {asked}, but the node has {count} outputs"
+            );
+            even_parts(size, count)
+        }
+        None => {
+            ensure!(
+                size.is_multiple_of(count),
+                "size {size} does not split into {count} equal parts"
+            );
+            even_parts(size, count)
+        }
+    };
+    let total = sizes.iter().try_fold(0usize, |sum, &part| sum.checked_add(part));
+    ensure!(
+        sizes.len() == count && total == Some(size),
+        "sizes {sizes:?} do not split {size} into {count} parts"
+    );
+    let mut end = 0;
+    let parts = sizes.iter().map(|&len| {
+        end += len;
+        View::of(input).sliced(axis, end - len, len, 1).to_tensor(call)
+    });
+    parts.collect()
+}

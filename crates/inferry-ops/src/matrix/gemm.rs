@@ -1,0 +1,75 @@
+//! Gemm.
+
+use inferry_ir::{Dim, Fact};
+use inferry_tensor::{DType, Element, Tensor};
+
+use super::product::{Matrices, multiply};
+use crate::error::{ensure, unsupported};
+use crate::layout::View;
+use crate::{Call, Registry, Result, Site, args};
+
+pub(super) fn register(ops: &mut Registry) {
+    ops.add("Gemm(A, B, C?) -> (Y) {alpha: float = 1, beta: float = 1, transA: int = 0, transB: int = 0}", infer, eval);
+}
+
+fn infer(site: &Site) -> Fact {
+    let dim = |input, second: bool| {
+        site.shape(input).and_then(|dims| dims.get(usize::from(second)).cloned())
+    };
+    let dims = [dim(0, site.attr("transA")), dim(1, !site.attr::<bool>("transB"))];
+    Fact::tensor(site.dtype(0).or(site.dtype(1)), dims.map(|dim| dim.unwrap_or_else(Dim::unknown)))
+}
+
+fn eval(call: &mut Call) -> Result<Tensor> {
+    let (a, b) = (call.tensor(0)?, call.tensor(1)?);
+    ensure!(
+        a.rank() == 2 && b.rank() == 2,
+        "A and B must be matrices, found shapes {:?} and {:?}",
+        a.shape(),
+        b.shape()
+    );
+    let left = Matrices { tensor: a, transposed: call.attr("transA") };
+    let product = multiply(call, left, Matrices { tensor: b, transposed: call.attr("transB") })?;
+    let (alpha, beta): (f32, f32) = (call.attr("alpha"), call.attr("beta"));
+    let addend = match call.optional(2)?.filter(|_| beta != 0.0) {
+        Some(c) => {
+            c.expect(a.dtype())?;
+            let fits = args::broadcast_shape(c.shape(), product.shape())
+                .is_ok_and(|shape| shape[..] == *product.shape());
+            ensure!(fits, "C of shape {:?} does not broadcast to {:?}", c.shape(), product.shape());
+            Some(
+                View::broadcast(&c.cast(product.dtype(), call.memory())?, product.shape())
+                    .to_tensor(call)?,
+            )
+        }
+        None => None,
+    };
+    let result = match product.dtype() {
+        DType::F32 => combine(call, product, addend, |y: f32, c| alpha * y + beta * c),
+        DType::F64 => {
+            combine(call, product, addend, |y: f64, c| f64::from(alpha) * y + f64::from(beta) * c)
+        }
+        DType::I64 if alpha.fract() == 0.0 && beta.fract() == 0.0 => {
+            combine(call, product, addend, |y: i64, c| {
+                y.wrapping_mul(alpha as i64).wrapping_add(c.wrapping_mul(beta as i64))
+            })
+        }
+        _ => Err(unsupported!("cannot scale {} matrices by {alpha} and {beta}", a.dtype())),
+    }?;
+    Ok(result.cast(a.dtype(), call.memory())?)
+}
+
+fn combine<T: Element>(
+    call: &Call,
+    product: Tensor,
+    addend: Option<Tensor>,
+    f: impl Fn(T, T) -> T,
+) -> Result<Tensor> {
+    let mut result = call.memory().make_mut(product)?;
+    let out = result.as_mut_slice::<T>()?.iter_mut();
+    match addend {
+        Some(addend) => out.zip(addend.as_slice()?).for_each(|(y, &c)| *y = f(*y, c)),
+        None => out.for_each(|y| *y = f(*y, T::default())),
+    }
+    Ok(result.finish())
+}

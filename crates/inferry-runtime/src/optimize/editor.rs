@@ -1,0 +1,281 @@
+//! One sweep over a graph, from its inputs to its outputs.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use inferry_ir::{Dim, Fact, Graph, Node, Origin, Value, ValueId};
+use inferry_ops::{Attributes, OpDef};
+
+use super::merge::Key;
+use super::{fold, subgraphs};
+use crate::{Engine, Result, RunError};
+
+/// Looks at a node and at the nodes before it, and may offer something better.
+///
+/// A rule keeps every result of a run that succeeds, up to rounding. It must make progress, because
+/// the rules are tried again on its replacement.
+pub(super) type Rule = fn(&mut Editor, &Node) -> Option<Rewrite>;
+
+/// What takes the place of a node that has one wanted output, its first.
+pub(super) enum Rewrite {
+    /// The output is this value.
+    Value(ValueId),
+    /// This node computes the output. It gets the old node's outputs, and its origin if it has none.
+    Node(Node),
+}
+
+#[derive(Clone, Default)]
+struct Links {
+    /// The position in `Editor::visited` of the node that defines the value.
+    producer: Option<usize>,
+    readers: usize,
+    replacement: Option<ValueId>,
+}
+
+/// A graph in the middle of a sweep.
+///
+/// It counts each value's readers, and drops a node or a constant with its last one. So weights are
+/// replaced one at a time, and a rule can tell whether it would duplicate work.
+pub(super) struct Editor<'a> {
+    graph: &'a mut Graph,
+    engine: &'a Engine,
+    visited: Vec<Option<Node>>,
+    links: Vec<Links>,
+    /// The outputs of the latest node to compute each thing.
+    seen: HashMap<Key, Vec<Option<ValueId>>>,
+    /// The first value and axis to have each symbolic size.
+    dim_sources: HashMap<Dim, (ValueId, usize)>,
+    /// The origin of the node that the rules are looking at.
+    origin: Option<Arc<Origin>>,
+}
+
+impl<'a> Editor<'a> {
+    pub(super) fn new(graph: &'a mut Graph, engine: &'a Engine) -> Editor<'a> {
+        let mut links = vec![Links::default(); graph.values.len()];
+        let reads = graph
+            .nodes
+            .iter()
+            .flat_map(Node::reads)
+            .chain(graph.outputs.iter().map(|output| output.value));
+        reads.for_each(|id| links[id.index()].readers += 1);
+        let (visited, seen, dim_sources) = Default::default();
+        Editor { graph, engine, visited, links, seen, dim_sources, origin: None }
+    }
+
+    /// Infers each node's outputs, folds or merges it if it can, and otherwise tries `rules` on it.
+    pub(super) fn infer_and_rewrite(mut self, rules: &[Rule]) -> Result<()> {
+        for id in self.graph.inputs.clone() {
+            if self.readers(id) > 0 {
+                self.note_dims(id);
+            }
+        }
+        self.sweep(|editor, mut node| {
+            for unread in subgraphs::optimize(&mut node, editor.graph, editor.engine)? {
+                editor.release(unread);
+            }
+            editor.infer(&node)?;
+            // Merging comes first where it saves folding the same weights twice.
+            let constant = node.reads().all(|id| editor.fact(id).value().is_some());
+            if (constant && editor.merge(&node)) || editor.fold(&node) {
+                return Ok(());
+            }
+            if let Some(node) =
+                editor.apply(rules, node).filter(|node| constant || !editor.merge(node))
+            {
+                editor.keep(node);
+            }
+            Ok(())
+        })
+    }
+
+    /// Tries `rules` on each node, trusting the facts that are there.
+    pub(super) fn rewrite(self, rules: &[Rule]) -> Result<()> {
+        self.sweep(|editor, node| {
+            if let Some(node) = editor.apply(rules, node) {
+                editor.keep(node);
+            }
+            Ok(())
+        })
+    }
+
+    /// What is known of a value.
+    pub(super) fn fact(&self, id: ValueId) -> &Fact {
+        &self.graph[id].fact
+    }
+
+    /// How many nodes and graph outputs read a value.
+    pub(super) fn readers(&self, id: ValueId) -> usize {
+        self.links[id.index()].readers
+    }
+
+    /// The node whose first output is this value.
+    pub(super) fn producer(&self, id: ValueId) -> Option<&Node> {
+        self.visited[self.links[id.index()].producer?]
+            .as_ref()
+            .filter(|node| node.output(0) == Some(id))
+    }
+
+    /// The attributes of a node of this graph, with its op's defaults behind them.
+    pub(super) fn attrs<'n>(&self, node: &'n Node) -> Attributes<'n>
+    where
+        'a: 'n,
+    {
+        self.engine
+            .registry
+            .get(&node.op)
+            .expect("the first sweep binds each node")
+            .attributes(node)
+    }
+
+    /// The earliest value that has `dim` as the size of an axis, and that axis.
+    pub(super) fn dim_source(&self, dim: &Dim) -> Option<(ValueId, usize)> {
+        self.dim_sources.get(dim).copied().filter(|(id, _)| self.readers(*id) > 0)
+    }
+
+    /// Adds a constant.
+    pub(super) fn constant(&mut self, value: impl Into<Value>) -> ValueId {
+        self.links.push(Links::default());
+        self.graph.add_constant("", value)
+    }
+
+    /// Adds a node with one output before the one that the rules are looking at, folding it if it can.
+    pub(super) fn emit(&mut self, mut node: Node) -> Option<ValueId> {
+        let output = self.graph.add_value("");
+        self.links.push(Links::default());
+        node.outputs = vec![Some(output)];
+        node.origin.clone_from(&self.origin);
+        self.infer(&node).ok()?;
+        node.reads().for_each(|id| self.links[id.index()].readers += 1);
+        if !self.merge(&node) && !self.fold(&node) {
+            self.keep(node);
+        }
+        Some(self.resolve(output))
+    }
+
+    fn sweep(mut self, mut visit: impl FnMut(&mut Self, Node) -> Result<()>) -> Result<()> {
+        for mut node in std::mem::take(&mut self.graph.nodes) {
+            node.inputs.iter_mut().flatten().for_each(|id| *id = self.resolve(*id));
+            visit(&mut self, node)?;
+        }
+        for index in 0..self.graph.outputs.len() {
+            self.graph.outputs[index].value = self.resolve(self.graph.outputs[index].value);
+        }
+        self.graph.nodes = self.visited.into_iter().flatten().collect();
+        Ok(())
+    }
+
+    fn infer(&mut self, node: &Node) -> Result<()> {
+        let op = self.engine.registry.bind(node).map_err(|error| RunError::at(node, &error))?;
+        let inputs: Vec<Option<&Fact>> =
+            node.inputs.iter().map(|id| Some(self.fact((*id)?))).collect();
+        for (fact, output) in op.infer(&inputs).into_iter().zip(&node.outputs) {
+            if let Some(id) = *output {
+                self.graph[id].fact = fact;
+            }
+        }
+        Ok(())
+    }
+
+    /// Turns the node's outputs into constants and drops it, if that is possible.
+    fn fold(&mut self, node: &Node) -> bool {
+        if !node.writes().all(|id| self.fact(id).value().is_some()) {
+            let Some(values) = fold::evaluate(node, self.graph, self.engine) else { return false };
+            for (value, output) in values.into_iter().zip(&node.outputs) {
+                if let Some(id) = *output {
+                    self.graph[id].fact = Fact::constant(value);
+                }
+            }
+        }
+        node.reads().for_each(|id| self.release(id));
+        true
+    }
+
+    /// The node that is left when no rule has anything more to offer.
+    fn apply(&mut self, rules: &[Rule], mut node: Node) -> Option<Node> {
+        let Some(output) = node.output(0).filter(|_| node.writes().count() == 1) else {
+            return Some(node);
+        };
+        self.origin.clone_from(&node.origin);
+        while let Some(rewrite) = rules.iter().find_map(|rule| rule(self, &node)) {
+            match rewrite {
+                Rewrite::Value(value) => {
+                    self.replace(output, value);
+                    node.reads().for_each(|id| self.release(id));
+                    return None;
+                }
+                Rewrite::Node(mut better) => {
+                    better.outputs = vec![Some(output)];
+                    better.origin = better.origin.or(node.origin.take());
+                    better.reads().for_each(|id| self.links[id.index()].readers += 1);
+                    node.reads().for_each(|id| self.release(id));
+                    node = better;
+                }
+            }
+        }
+        Some(node)
+    }
+
+    /// Drops the node if an earlier one computes the same.
+    fn merge(&mut self, node: &Node) -> bool {
+        let deterministic = self.engine.registry.get(&node.op).is_ok_and(OpDef::is_deterministic);
+        let Some(key) = Key::of(node, self.graph).filter(|_| deterministic) else { return false };
+        let exists = |id: &ValueId| self.readers(*id) > 0;
+        match self.seen.get(&key).filter(|outputs| outputs.iter().flatten().all(exists)).cloned() {
+            Some(earlier) => {
+                node.writes()
+                    .zip(earlier.into_iter().flatten())
+                    .for_each(|(old, new)| self.replace(old, new));
+                node.reads().for_each(|id| self.release(id));
+                true
+            }
+            None => {
+                self.seen.insert(key, node.outputs.clone());
+                false
+            }
+        }
+    }
+
+    fn keep(&mut self, node: Node) {
+        for id in node.writes() {
+            self.links[id.index()].producer = Some(self.visited.len());
+            self.note_dims(id);
+        }
+        self.visited.push(Some(node));
+    }
+
+    fn note_dims(&mut self, id: ValueId) {
+        for (axis, dim) in self.graph[id].fact.shape().unwrap_or_default().iter().enumerate() {
+            if dim.value().is_none() && self.dim_source(dim).is_none() {
+                self.dim_sources.insert(dim.clone(), (id, axis));
+            }
+        }
+    }
+
+    fn resolve(&self, id: ValueId) -> ValueId {
+        self.links[id.index()].replacement.unwrap_or(id)
+    }
+
+    fn replace(&mut self, old: ValueId, new: ValueId) {
+        self.links[new.index()].readers += std::mem::take(&mut self.links[old.index()].readers);
+        self.links[old.index()].replacement = Some(new);
+    }
+
+    /// Counts one reader less, and drops whatever that leaves unread.
+    fn release(&mut self, id: ValueId) {
+        let mut pending = vec![id];
+        while let Some(id) = pending.pop() {
+            self.links[id.index()].readers -= 1;
+            if self.readers(id) > 0 {
+                continue;
+            }
+            if self.fact(id).value().is_some() {
+                self.graph[id].fact = self.fact(id).without_contents();
+            }
+            let Some(position) = self.links[id.index()].producer else { continue };
+            let links = &self.links;
+            let dead = self.visited[position]
+                .take_if(|node| node.writes().all(|id| links[id.index()].readers == 0));
+            pending.extend(dead.iter().flat_map(Node::reads));
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! Activations, and their place in the epilogue of the product before them.
+
+use inferry_ir::Node;
+
+use crate::optimize::editor::{Editor, Rewrite};
+use crate::optimize::pattern::{self, either_way};
+
+/// The ops that have the attributes `activation` and `limits`.
+const WITH_EPILOGUE: &[&str] = &["Linear"];
+
+/// `x * sigmoid(x)`.
+pub(super) fn swish(graph: &mut Editor, node: &Node) -> Option<Rewrite> {
+    let x = either_way(node, "Mul", |x, gate| {
+        (graph.only_by(gate, "Sigmoid")?.input(0)? == x).then_some(x)
+    })?;
+    graph.is_f32(x).then(|| Rewrite::Node(pattern::node("Swish", [x])))
+}
+
+/// Applies an activation while the product is in cache.
+pub(super) fn absorb(graph: &mut Editor, node: &Node) -> Option<Rewrite> {
+    let input = node.input(0)?;
+    let product = WITH_EPILOGUE
+        .iter()
+        .find_map(|op| graph.only_by(input, op))
+        .filter(|product| !has_activation(product))?;
+    let attrs = graph.attrs(node);
+    let name = match &*node.op {
+        name @ ("Relu" | "Sigmoid" | "Tanh" | "HardSwish" | "Clip") => name,
+        "Gelu" if attrs.get::<&str>("approximate") == "none" => "Gelu",
+        "Gelu" if attrs.get::<&str>("approximate") == "tanh" => "GeluTanh",
+        "Swish" if attrs.get::<f32>("alpha") == 1.0 => "Silu",
+        _ => return None,
+    };
+    let mut fused = product.clone().with("activation", name);
+    if name == "Clip" {
+        let limit = |index, open: f32| {
+            node.input(index)
+                .map_or(Some(open), |id| graph.scalar(id, input))
+                .filter(|limit| !limit.is_nan())
+        };
+        fused.attrs.set("limits", vec![limit(1, f32::MIN)?, limit(2, f32::MAX)?]);
+    }
+    Some(Rewrite::Node(fused))
+}
+
+/// Whether an op with an epilogue already ends in an activation, after which nothing can be added.
+pub(super) fn has_activation(node: &Node) -> bool {
+    node.attrs.get("activation").is_some()
+}

@@ -1,0 +1,24 @@
+//! Rewrites that put one kernel in the place of several nodes.
+
+mod activation;
+mod attention;
+mod gelu;
+mod linear;
+mod norm;
+
+use super::editor::Rule;
+
+pub(super) const RULES: &[Rule] = &[
+    norm::layer_norm,
+    norm::rms_norm,
+    norm::absorb_bias,
+    gelu::gelu,
+    activation::swish,
+    attention::attention,
+    attention::absorb_input,
+    attention::absorb_output_transpose,
+    linear::from_matmul,
+    linear::from_gemm,
+    linear::absorb_addend,
+    activation::absorb,
+];

@@ -1,0 +1,56 @@
+//! What a node computes, in a form that shows when it repeats an earlier one.
+
+use std::sync::Arc;
+
+use inferry_ir::{Attr, Fact, Graph, Node, ValueId};
+use inferry_tensor::Tensor;
+
+/// Deterministic nodes with equal keys compute the same.
+#[derive(PartialEq, Eq, Hash)]
+pub(super) struct Key {
+    op: Arc<str>,
+    inputs: Vec<Option<Operand>>,
+    wanted: Vec<bool>,
+    attrs: Vec<(String, Operand)>,
+}
+
+/// Exporters write a small constant again for each reader, so those are compared by value.
+#[derive(PartialEq, Eq, Hash)]
+enum Operand {
+    Id(ValueId),
+    Value(Tensor),
+}
+
+impl Key {
+    /// `None` if the node has attributes that are not worth comparing.
+    pub(super) fn of(node: &Node, graph: &Graph) -> Option<Key> {
+        let operand = |id: ValueId| match graph[id].fact.tensor_value() {
+            Some(tensor) if tensor.len() <= Fact::MOST_ELEMENTS => Operand::Value(tensor.clone()),
+            _ => Operand::Id(id),
+        };
+        let attrs = node
+            .attrs
+            .iter()
+            .map(|(name, attr)| Some((name.to_owned(), Operand::Value(bits(attr)?))));
+        Some(Key {
+            op: node.op.clone(),
+            inputs: node.inputs.iter().map(|id| id.map(operand)).collect(),
+            wanted: node.outputs.iter().map(Option::is_some).collect(),
+            attrs: attrs.collect::<Option<_>>()?,
+        })
+    }
+}
+
+/// An attribute in a form that can be hashed.
+fn bits(attr: &Attr) -> Option<Tensor> {
+    match attr {
+        Attr::Int(value) => Some(Tensor::scalar(*value)),
+        Attr::Float(value) => Some(Tensor::scalar(*value)),
+        Attr::Type(dtype) => Some(Tensor::scalar(dtype.code())),
+        Attr::String(bytes) => Some(Tensor::scalar_string(bytes)),
+        Attr::Ints(values) => Some(Tensor::vector(&values[..])),
+        Attr::Floats(values) => Some(Tensor::vector(&values[..])),
+        Attr::Tensor(tensor) => Some(tensor.clone()),
+        _ => None,
+    }
+}

@@ -1,0 +1,7 @@
+//! Small graphs, written as text, through the optimiser and the executor.
+
+mod fusion;
+mod inputs;
+mod running;
+mod simplification;
+mod support;

@@ -1,0 +1,67 @@
+use inferry_runtime::Engine;
+
+use crate::support::{check_becomes, graph, noise, prepare, run};
+
+#[test]
+fn constants_fold_and_dead_code_goes() {
+    check_becomes("x: n 3; w: const 3; unread = Exp x; twice = Add w w; y = Mul x twice", &["Mul"]);
+}
+
+#[test]
+fn a_huge_constant_stays_an_op() {
+    let model = prepare("y = ConstantOfShape [1024,1024,1024,1024]");
+    assert_eq!(model.graph().nodes.len(), 1);
+    assert!(run(&model, &[]).unwrap_err().to_string().contains("memory"));
+}
+
+#[test]
+fn repeated_nodes_merge() {
+    check_becomes("x: n 3; a = Mul x 2.0; b = Mul x 2.0; y = Sub a b", &["Mul", "Sub"]);
+    check_becomes("x: n 3; a = Mul x 2.0; b = Mul x 3.0; y = Sub a b", &["Mul", "Mul", "Sub"]);
+    check_becomes(
+        "x: n 3; a = Softmax x axis=0; b = Softmax x axis=1; y = Sub a b",
+        &["Softmax", "Softmax", "Sub"],
+    );
+}
+
+#[test]
+fn shared_weights_are_packed_once() {
+    let engine = Engine::default();
+    let _model =
+        engine.prepare(graph("x: n 64; w: const 64 64; h = MatMul x w; y = MatMul h w")).unwrap();
+    assert_eq!(engine.context.memory.used(), 64 * 64 * 4);
+}
+
+#[test]
+fn nodes_that_do_nothing_go() {
+    check_becomes(
+        "x: n 3; a = Identity x; b = Cast a to=float32; c = Reshape b [0,-1]; d = Expand c [1,3];
+         e = Slice d [0] [9] [1]; f = Transpose e; g = Transpose f; y = Exp g",
+        &["Exp"],
+    );
+    check_becomes("x: n 3; y = Slice x [-1] [-9] [1] [-1]", &["Slice"]);
+    check_becomes("x: n 1; y = Expand x [1,3]", &["Expand"]);
+    check_becomes("x: 3 3; y = Transpose x", &["Transpose"]);
+}
+
+#[test]
+fn shape_arithmetic_becomes_one_node() {
+    let text = "x: b n 6; h = Exp x; s = Shape h; n = Gather s 1; ns = Unsqueeze n [0]; bs = Slice s [0] [1];
+        heads = Concat ns bs [2,3] axis=0; y = Reshape h heads";
+    check_becomes(text, &["Exp", "PickDims", "Reshape"]);
+    assert_eq!(prepare(text).outputs()[0].value_type.to_string(), "float32[n, b, 2, 3]");
+}
+
+#[test]
+fn a_transpose_between_reshapes_needs_neither() {
+    let text = "x: 2 3 4 5; merged = Reshape x [-1,4,5]; t = Transpose merged perm=[0,2,1]; y = Reshape t [2,3,5,4]";
+    check_becomes(text, &["Transpose"]);
+    check_becomes(&text.replace("[-1,4,5]", "[-1,5,4]"), &["Reshape", "Transpose", "Reshape"]);
+}
+
+#[test]
+fn a_long_chain_needs_no_deep_stack() {
+    let chain: String = (0..20_000).map(|i| format!("; x{} = Neg x{i}", i + 1)).collect();
+    let x = noise(&[2], 0);
+    assert_eq!(run(&prepare(&format!("x0: n {chain}")), &[("x0", x.clone())]).unwrap(), [x.into()]);
+}

@@ -1,0 +1,5 @@
+//! Tensors as their users see them.
+
+mod cast;
+mod memory;
+mod views;

@@ -1,0 +1,39 @@
+use inferry_tensor::{DType, Memory};
+
+#[test]
+fn the_limit_counts_live_tensors() {
+    let memory = Memory::new(100_000);
+    let first = memory.uninit(DType::F32, [20_000]).unwrap().finish();
+    assert!(memory.uninit(DType::F32, [20_000]).is_err_and(|error| error.is_limit()));
+    drop(first);
+    assert!(memory.uninit(DType::F32, [20_000]).is_ok());
+}
+
+#[test]
+fn buffers_are_aligned_and_reused_up_to_the_cap() {
+    let memory = Memory::with_pool_cap(usize::MAX, 4 << 20);
+    let address =
+        |bytes: usize| memory.uninit(DType::U8, [bytes]).unwrap().as_bytes_mut().as_ptr().addr();
+    for bytes in [100_000, 3 << 20] {
+        assert_eq!(address(bytes), address(bytes));
+        assert_eq!(address(bytes) % 64, 0);
+    }
+    (1..50).for_each(|step| _ = address(step * 100_000));
+    assert!(memory.pooled() <= 4 << 20 && memory.used() == 0);
+}
+
+#[test]
+fn only_an_unshared_tensor_becomes_writable() {
+    let tensor = Memory::default().zeroed(DType::F32, [100]).unwrap().finish();
+    let clone = tensor.clone();
+    let tensor = tensor.try_into_mut().err().unwrap();
+    drop(clone);
+    assert!(tensor.try_into_mut().is_ok());
+}
+
+#[test]
+fn any_byte_becomes_a_valid_bool() {
+    let mut flags = Memory::default().uninit(DType::Bool, [2]).unwrap();
+    flags.as_bytes_mut().copy_from_slice(&[0, 200]);
+    assert_eq!(flags.finish().as_slice::<bool>().unwrap(), [false, true]);
+}
