@@ -1,1 +1,32 @@
-//! Text pipelines for Inferry, from raw text to answers.
+//! Text pipelines: from raw text to answers, with the settings that a model was published with.
+//!
+//! This crate knows nothing of servers or terminals. It reaches the network only with the `hub`
+//! feature, and only for files that are not yet cached.
+//!
+//! ```no_run
+//! use inferry_pipeline::{Embedder, Source};
+//!
+//! let embedder = Embedder::load(&Source::folder("models/all-MiniLM-L6-v2"))?;
+//! let embeddings = embedder.embed(&["The ferry leaves at noon.", "When is the boat?"])?;
+//! let similarity = embeddings.vectors.row(0).dot(&embeddings.vectors.row(1));
+//! # Ok::<(), inferry_pipeline::Error>(())
+//! ```
+
+mod embedder;
+mod encoder;
+mod error;
+#[cfg(feature = "hub")]
+mod hub;
+mod modules;
+mod pooling;
+mod source;
+mod tokenizer;
+
+pub use embedder::{Embedder, EmbedderBuilder, Embeddings};
+pub use error::Error;
+#[cfg(feature = "hub")]
+pub use hub::{Download, Hub};
+pub use pooling::Pooling;
+pub use source::Source;
+
+type Result<T> = std::result::Result<T, Error>;

@@ -1,0 +1,96 @@
+//! `inferry inspect`: what a model takes, gives and is made of.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use indicatif::HumanBytes;
+use inferry::ir::Dim;
+use inferry::model::{SignatureSummary, Summary};
+use inferry::{DType, Port, ValueType};
+use serde_json::{Value as Json, json};
+
+use crate::load::LoadArgs;
+use crate::table::{self, printable};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The model's file
+    model: PathBuf,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    load: LoadArgs,
+}
+
+pub(crate) fn execute(args: Args, out: &mut dyn Write) -> Result<()> {
+    let summary = args.load.builder().inspect(&args.model)?;
+    if args.json { Ok(writeln!(out, "{:#}", to_json(&summary))?) } else { describe(out, &summary) }
+}
+
+fn describe(out: &mut dyn Write, summary: &Summary) -> Result<()> {
+    let weights = HumanBytes(summary.weight_bytes as u64);
+    writeln!(out, "{} model with {weights} of weights", summary.format)?;
+    for signature in &summary.signatures {
+        writeln!(out, "\n{}", format!("signature {}", printable(&signature.key)).trim_end())?;
+        let row = |role: &str, port: &Port| {
+            let note = if port.optional { " (may be left out)" } else { "" };
+            [role.to_owned(), port.name.clone(), format!("{}{note}", port.value_type)]
+        };
+        let inputs = signature.inputs.iter().map(|port| row("input", port));
+        table::write(
+            out,
+            3,
+            inputs.chain(signature.outputs.iter().map(|port| row("output", port))),
+        )?;
+    }
+
+    let stages = [&summary.ops, &summary.optimized_ops];
+    let row = |name: &str, count: &dyn Fn(&BTreeMap<String, usize>) -> Option<usize>| {
+        let [imported, run] = stages.map(|ops| count(ops).map_or("-".into(), |n| n.to_string()));
+        [name.to_owned(), imported, run]
+    };
+    let names: BTreeSet<&String> = stages.iter().flat_map(|ops| ops.keys()).collect();
+    let mut rows = vec![["op", "imported", "as run"].map(String::from)];
+    rows.extend(names.into_iter().map(|name| row(name, &|ops| ops.get(name).copied())));
+    rows.push(row("all", &|ops| ops.values().copied().reduce(|sum, count| sum + count)));
+    writeln!(out)?;
+    table::write(out, 1, rows)?;
+
+    if !summary.unsupported.is_empty() {
+        writeln!(out, "\nunsupported, so the model cannot run")?;
+        table::write(out, 1, summary.unsupported.iter().map(|what| [what.clone()]))?;
+    }
+    Ok(())
+}
+
+fn to_json(summary: &Summary) -> Json {
+    let signature = |signature: &SignatureSummary| {
+        let ports = |ports: &[Port]| ports.iter().map(port_to_json).collect::<Json>();
+        json!({
+            "key": signature.key,
+            "inputs": ports(&signature.inputs),
+            "outputs": ports(&signature.outputs),
+        })
+    };
+    json!({
+        "format": summary.format,
+        "signatures": summary.signatures.iter().map(signature).collect::<Json>(),
+        "ops": summary.ops,
+        "optimized_ops": summary.optimized_ops,
+        "weight_bytes": summary.weight_bytes,
+        "unsupported": summary.unsupported,
+    })
+}
+
+fn port_to_json(port: &Port) -> Json {
+    let mut json = json!({ "name": port.name, "type": port.value_type.to_string(), "optional": port.optional });
+    if let ValueType::Tensor { dtype, shape } = &port.value_type {
+        let dim = |dim: &Dim| dim.size().map_or_else(|| dim.to_string().into(), Json::from);
+        json["dtype"] = dtype.map(DType::name).into();
+        json["shape"] = shape.as_ref().map(|dims| dims.iter().map(dim).collect::<Json>()).into();
+    }
+    json
+}

@@ -1,0 +1,6 @@
+//! One module for each command, with its `Args` and its `execute`.
+
+pub(crate) mod bench;
+pub(crate) mod embed;
+pub(crate) mod inspect;
+pub(crate) mod run;

@@ -1,0 +1,131 @@
+//! `inferry run`: one run, from files to files.
+
+use std::collections::HashSet;
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use inferry::tensor::{Memory, npy};
+use inferry::{DType, Value, onnx};
+
+use crate::formats::json_output;
+use crate::inputs::ModelArgs;
+use crate::load::LoadArgs;
+use crate::{staged_file, table};
+
+/// In characters of up to four bytes, which leaves room within a file system's 255.
+const LONGEST_STEM: usize = 56;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    model: ModelArgs,
+    /// Write a file for each output into this folder, instead of printing a summary
+    #[arg(long, value_name = "DIR", required_if_eq_any = [("output_format", "npy"), ("output_format", "pb")])]
+    output_dir: Option<PathBuf>,
+    /// The format of those files [default: npy]
+    #[arg(long, value_name = "FORMAT")]
+    output_format: Option<Format>,
+    #[command(flatten)]
+    load: LoadArgs,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    /// NAME.npy; numbers that NumPy lacks are widened to float32 or int8
+    Npy,
+    /// output_K.pb for the K-th output, as ONNX test data
+    Pb,
+    /// NAME.json; with no folder, one object on standard output
+    Json,
+}
+
+pub(crate) fn execute(args: Args, out: &mut dyn Write) -> Result<()> {
+    let model = args.model.load(&args.load)?;
+    let outputs = model.run(args.model.read_inputs(&model)?)?;
+    let outputs: Vec<(&str, &Value)> = outputs.iter().collect();
+    match (&args.output_dir, args.output_format) {
+        (Some(folder), format) => {
+            write_files(folder, format.unwrap_or(Format::Npy), &outputs, model.memory())
+        }
+        (None, Some(_)) => write_object(out, &outputs, model.memory()),
+        (None, None) => outputs.iter().try_for_each(|(name, value)| {
+            Ok(writeln!(out, "{}: {value}", table::printable(name))?)
+        }),
+    }
+}
+
+fn write_object(out: &mut dyn Write, outputs: &[(&str, &Value)], memory: &Memory) -> Result<()> {
+    write!(out, "{{")?;
+    for (index, (name, value)) in outputs.iter().enumerate() {
+        write!(out, "{}{}:", if index > 0 { "," } else { "" }, serde_json::to_string(name)?)?;
+        json_output::write(out, value, memory)?;
+    }
+    Ok(writeln!(out, "}}")?)
+}
+
+fn write_files(
+    folder: &Path,
+    format: Format,
+    outputs: &[(&str, &Value)],
+    memory: &Memory,
+) -> Result<()> {
+    fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
+    let mut taken = HashSet::new();
+    for (index, (name, value)) in outputs.iter().enumerate() {
+        let file = match format {
+            Format::Npy => format!("{}.npy", file_stem(name, &mut taken)),
+            Format::Json => format!("{}.json", file_stem(name, &mut taken)),
+            Format::Pb => format!("output_{index}.pb"),
+        };
+        staged_file::write(&folder.join(file), |file| match format {
+            Format::Npy => write_npy(file, value, memory),
+            Format::Json => {
+                json_output::write(file, value, memory).and_then(|()| Ok(writeln!(file)?))
+            }
+            Format::Pb => Ok(file.write_all(&onnx::encode_value(name, value))?),
+        })
+        .with_context(|| format!("output {name:?}"))?;
+    }
+    Ok(())
+}
+
+fn write_npy(file: &mut dyn Write, value: &Value, memory: &Memory) -> Result<()> {
+    let tensor = value.as_tensor().with_context(|| {
+        format!("a .npy file cannot hold {}; --output-format json or pb would work", value.kind())
+    })?;
+    let dtype = match tensor.dtype() {
+        dtype if npy::supports(dtype) => dtype,
+        dtype if dtype.is_float() => DType::F32,
+        _ => DType::I8,
+    };
+    Ok(npy::write(file, &tensor.cast(dtype, memory)?)?)
+}
+
+/// A file name like `name` that stays in its folder and is new, even where case is ignored.
+fn file_stem(name: &str, taken: &mut HashSet<String>) -> String {
+    let safe = |c: char| if c.is_alphanumeric() || "-.".contains(c) { c } else { '_' };
+    let stem: String = name.chars().take(LONGEST_STEM).map(safe).collect();
+    let stem =
+        Some(stem.trim_start_matches('.')).filter(|stem| !stem.is_empty()).unwrap_or("output");
+    let (mut unique, mut count) = (stem.to_owned(), 1);
+    while !taken.insert(unique.to_lowercase()) {
+        count += 1;
+        unique = format!("{stem}_{count}");
+    }
+    unique
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn file_names_are_distinct_and_stay_in_the_folder() {
+        let mut taken = HashSet::new();
+        let stems =
+            ["logits", "../up", "/a:0", r"\A/0", "..", ""].map(|name| file_stem(name, &mut taken));
+        assert_eq!(stems, ["logits", "_up", "_a_0", "_A_0_2", "output", "output_2"]);
+    }
+}

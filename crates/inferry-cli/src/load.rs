@@ -1,0 +1,69 @@
+//! The options of every command that loads a model.
+
+use std::num::NonZeroUsize;
+
+use inferry::{Model, ModelBuilder};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Loading")]
+pub(crate) struct LoadArgs {
+    /// Threads to compute with [default: one for each processor]
+    #[arg(long, value_name = "N")]
+    threads: Option<NonZeroUsize>,
+    /// Most memory for the model and its runs, such as 512MiB or 2GB [default: the machine's]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    max_memory: Option<usize>,
+    /// Run the graph as imported, with no folding or fusion
+    #[arg(long)]
+    no_optimize: bool,
+}
+
+impl LoadArgs {
+    pub(crate) fn builder(&self) -> ModelBuilder {
+        let mut builder = Model::builder().optimize(!self.no_optimize);
+        if let Some(threads) = self.threads {
+            builder = builder.threads(threads.get());
+        }
+        if let Some(bytes) = self.max_memory {
+            builder = builder.max_memory(bytes);
+        }
+        builder
+    }
+}
+
+/// A bare letter is a power of 1024, as for `docker --memory`.
+fn parse_size(text: &str) -> Result<usize, &'static str> {
+    const EXPECTED: &str = "expected a number of bytes, or a size such as 512MiB, 1.5G or 2GB";
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let unit = unit.to_ascii_lowercase();
+    let scale = match unit.as_bytes() {
+        [] | [b'b'] => 1.0,
+        [prefix, rest @ ..] => {
+            let power = b"kmgt".iter().position(|known| known == prefix).ok_or(EXPECTED)? + 1;
+            let base: f64 = match rest {
+                b"" | b"i" | b"ib" => 1024.0,
+                b"b" => 1000.0,
+                _ => return Err(EXPECTED),
+            };
+            base.powi(power as i32)
+        }
+    };
+    let bytes = number.trim().parse::<f64>().map_err(|_| EXPECTED)? * scale;
+    if bytes >= 1.0 { Ok(bytes as usize) } else { Err(EXPECTED) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::parse_size;
+
+    #[test]
+    fn sizes_take_binary_and_decimal_units() {
+        assert_eq!(parse_size("4096"), Ok(4096));
+        assert_eq!(parse_size("512MiB"), Ok(512 << 20));
+        assert_eq!(parse_size("1.5 g"), Ok(3 << 29));
+        assert_eq!(parse_size("2GB"), Ok(2_000_000_000));
+        for wrong in ["", "0", "-1G", "MB", "1,5G", "3 bits", "inf"] {
+            assert!(parse_size(wrong).is_err(), "{wrong}");
+        }
+    }
+}

@@ -1,0 +1,33 @@
+//! Progress on standard error. Bars are drawn only on a terminal.
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+fn bar(template: &str) -> ProgressBar {
+    let style = ProgressStyle::with_template(template).expect("the templates here are valid");
+    ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear)
+}
+
+/// A count of the texts done so far.
+pub(crate) fn texts() -> ProgressBar {
+    bar("{spinner} {human_pos} texts in {elapsed}")
+}
+
+/// An observer that names each file as its download starts, and draws a bar until it ends.
+#[cfg(feature = "hub")]
+pub(crate) fn downloads() -> impl Fn(inferry::pipeline::Download<'_>) + Send + Sync {
+    let current = std::sync::Mutex::new(None::<ProgressBar>);
+    move |download| {
+        let Ok(mut current) = current.lock() else { return };
+        current.take_if(|bar| bar.message() != download.file);
+        let bar = current.get_or_insert_with(|| {
+            crate::tell(format_args!("downloading {}", download.file));
+            bar("{wide_bar} {bytes}/{total_bytes}, {eta} left")
+                .with_message(download.file.to_owned())
+        });
+        bar.set_length(download.total);
+        bar.set_position(download.done);
+        if download.total > 0 && download.done >= download.total {
+            bar.finish_and_clear();
+        }
+    }
+}

@@ -1,0 +1,28 @@
+//! Files that appear whole or not at all.
+
+use std::fs::{self, File};
+use std::io::{BufWriter, Write};
+use std::path::Path;
+
+use anyhow::{Context, Result};
+
+/// Lets `write` fill a file beside `path`, which takes its place only if that succeeds.
+pub(crate) fn write<T>(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<T>) -> Result<T> {
+    let failed = || format!("cannot write {}", path.display());
+    let fill = |path: &Path| {
+        let mut file = BufWriter::new(File::create(path).with_context(failed)?);
+        let result = write(&mut file)?;
+        file.flush().with_context(failed)?;
+        Ok(result)
+    };
+    // A device, a pipe or a link must be written to, not replaced.
+    if fs::symlink_metadata(path).is_ok_and(|found| !found.is_file()) {
+        return fill(path);
+    }
+    // A temporary file would be private to its owner; one in a temporary folder is ordinary.
+    let folder = tempfile::tempdir_in(path.parent().unwrap_or(path)).with_context(failed)?;
+    let staged = folder.path().join("partial");
+    let result = fill(&staged)?;
+    fs::rename(staged, path).with_context(failed)?;
+    Ok(result)
+}

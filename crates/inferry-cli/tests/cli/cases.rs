@@ -1,0 +1,109 @@
+//! Every folder under `tests/cases`, laid out as ONNX test data.
+//!
+//! A case's `case.json` may give `rtol` and `atol`, or `error`: groups of words, where the refusal
+//! must hold a word of each group. The expected outputs come from other runtimes, as its `note` says.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use inferry::tensor::Memory;
+use inferry::{DType, Tensor, onnx};
+use serde_json::Value as Json;
+
+use crate::{case, inferry};
+
+#[test]
+fn hold_when_optimised() -> Result<()> {
+    check_all(&[])
+}
+
+#[test]
+fn hold_as_imported() -> Result<()> {
+    check_all(&["--no-optimize"])
+}
+
+fn check_all(flags: &[&str]) -> Result<()> {
+    let (mut checked, mut failures) = (0, Vec::new());
+    for family in folders(&case(""))? {
+        for case in folders(&family)? {
+            for data in folders(&case)? {
+                checked += 1;
+                if let Err(why) = check(&case, &data, flags) {
+                    failures.push(format!("{}: {why:#}", data.display()));
+                }
+            }
+        }
+    }
+    assert!(checked > 0 && failures.is_empty(), "of {checked}:\n{}", failures.join("\n"));
+    Ok(())
+}
+
+/// The folders in `parent`; for a case with no data sets, the case itself.
+fn folders(parent: &Path) -> Result<Vec<PathBuf>> {
+    let mut found = Vec::new();
+    for entry in fs::read_dir(parent)? {
+        found.extend(Some(entry?.path()).filter(|path| path.is_dir()));
+    }
+    found.sort();
+    Ok(if found.is_empty() { vec![parent.to_owned()] } else { found })
+}
+
+fn numbered(folder: &Path, stem: &str) -> impl Iterator<Item = PathBuf> {
+    (0..).map(move |k| folder.join(format!("{stem}_{k}.pb"))).take_while(|path| path.exists())
+}
+
+fn check(case: &Path, data: &Path, flags: &[&str]) -> Result<()> {
+    let spec: Json = serde_json::from_slice(&fs::read(case.join("case.json"))?)?;
+    let results = tempfile::tempdir()?;
+    let mut command = inferry(case);
+    command.args(["run", "model.onnx", "--output-format", "pb"]).args(flags);
+    command.arg("--output-dir").arg(results.path());
+    for input in numbered(data, "input") {
+        command.arg("--input").arg(input.strip_prefix(case)?);
+    }
+    let expected: Vec<_> =
+        numbered(data, "output").map(|path| read(&path)).collect::<Result<_>>()?;
+    command.args(expected.iter().flat_map(|(name, _)| ["--output", name]));
+    let output = command.output()?;
+    let message = String::from_utf8_lossy(&output.stderr).to_lowercase();
+
+    if let Some(groups) = spec.get("error") {
+        ensure!(output.status.code() == Some(1), "not refused ({}): {message}", output.status);
+        for words in serde_json::from_value::<Vec<Vec<String>>>(groups.clone())? {
+            let said = words.iter().any(|word| message.contains(&word.to_lowercase()));
+            ensure!(said, "none of {words:?} in: {message}");
+        }
+        return Ok(());
+    }
+    ensure!(output.status.success(), "{message}");
+    ensure!(!expected.is_empty(), "the case expects nothing");
+    let (rtol, atol) =
+        (spec["rtol"].as_f64().unwrap_or(1e-3), spec["atol"].as_f64().unwrap_or(1e-5));
+    for (k, (name, want)) in expected.iter().enumerate() {
+        let (_, got) = read(&results.path().join(format!("output_{k}.pb")))?;
+        compare(&got, want, rtol, atol)
+            .with_context(|| format!("{name} is {got}, expected {want}"))?;
+    }
+    Ok(())
+}
+
+fn read(path: &Path) -> Result<(String, Tensor)> {
+    let (name, value) = onnx::decode_value(&fs::read(path)?, None, &Memory::new(usize::MAX))?;
+    Ok((name, value.tensor()?.clone()))
+}
+
+fn compare(got: &Tensor, want: &Tensor, rtol: f64, atol: f64) -> Result<()> {
+    ensure!((got.dtype(), got.shape()) == (want.dtype(), want.shape()), "the types differ");
+    if !want.dtype().is_float() {
+        ensure!(got == want, "the elements differ");
+        return Ok(());
+    }
+    let memory = Memory::new(usize::MAX);
+    let (got, want) = (got.cast(DType::F64, &memory)?, want.cast(DType::F64, &memory)?);
+    for (at, (a, b)) in got.as_slice::<f64>()?.iter().zip(want.as_slice::<f64>()?).enumerate() {
+        let close = b.is_finite() && (a - b).abs() <= atol + rtol * b.abs();
+        ensure!(close || a == b || a.is_nan() && b.is_nan(), "element {at} is {a}, not {b}");
+    }
+    Ok(())
+}
