@@ -27,7 +27,7 @@ fn check_all(flags: &[&str]) -> Result<()> {
     let (mut checked, mut failures) = (0, Vec::new());
     for family in folders(&case(""))? {
         for case in folders(&family)? {
-            for data in folders(&case)? {
+            for data in data_sets(&case) {
                 checked += 1;
                 if let Err(why) = check(&case, &data, flags) {
                     failures.push(format!("{}: {why:#}", data.display()));
@@ -39,14 +39,19 @@ fn check_all(flags: &[&str]) -> Result<()> {
     Ok(())
 }
 
-/// The folders in `parent`; for a case with no data sets, the case itself.
 fn folders(parent: &Path) -> Result<Vec<PathBuf>> {
     let mut found = Vec::new();
     for entry in fs::read_dir(parent)? {
         found.extend(Some(entry?.path()).filter(|path| path.is_dir()));
     }
     found.sort();
-    Ok(if found.is_empty() { vec![parent.to_owned()] } else { found })
+    Ok(found)
+}
+
+/// The first is given even if it is absent, because a refusal may need no inputs.
+fn data_sets(case: &Path) -> impl Iterator<Item = PathBuf> {
+    let numbered = |k: usize| case.join(format!("test_data_set_{k}"));
+    std::iter::once(numbered(0)).chain((1..).map(numbered).take_while(|path| path.exists()))
 }
 
 fn numbered(folder: &Path, stem: &str) -> impl Iterator<Item = PathBuf> {
