@@ -24,6 +24,7 @@ mod op_set;
 mod program;
 mod signature;
 mod value;
+mod wire;
 
 pub use attr::{Attr, AttrKind, Attrs};
 pub use dim::Dim;
@@ -34,6 +35,7 @@ pub use op_set::OpSet;
 pub use program::Program;
 pub use signature::{Arity, AttrDefault, AttrSpec, Param, Signature};
 pub use value::Value;
+pub use wire::WireError;
 
 /// How deeply subgraphs and function calls may nest. It bounds every recursion over a graph.
 pub const MAX_NESTING: usize = 30;

@@ -2,57 +2,227 @@
 /// An imported model.
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct Model {
-    /// The ways to call it.
-    #[prost(message, repeated, tag = "1")]
-    pub graphs: ::prost::alloc::vec::Vec<Graph>,
-    /// Runs once, before any of them.
+    /// A graph for each of the model's signatures.
+    #[prost(btree_map = "string, message", tag = "1")]
+    pub graphs: ::prost::alloc::collections::BTreeMap<
+        ::prost::alloc::string::String,
+        Graph,
+    >,
+    /// Runs once at load. The other graphs capture its outputs by name.
     #[prost(message, optional, tag = "2")]
     pub init: ::core::option::Option<Graph>,
 }
-/// Nodes in an order in which they can run. They name values by position in `values`.
+/// Nodes in an order in which they can run. A value's id is its position in `values`.
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct Graph {
-    #[prost(string, tag = "1")]
-    pub name: ::prost::alloc::string::String,
+    #[prost(message, repeated, tag = "1")]
+    pub values: ::prost::alloc::vec::Vec<ValueInfo>,
     #[prost(message, repeated, tag = "2")]
-    pub values: ::prost::alloc::vec::Vec<Value>,
-    #[prost(message, repeated, tag = "3")]
     pub nodes: ::prost::alloc::vec::Vec<Node>,
-    #[prost(uint32, repeated, tag = "4")]
+    #[prost(uint32, repeated, tag = "3")]
     pub inputs: ::prost::alloc::vec::Vec<u32>,
-    #[prost(uint32, repeated, tag = "5")]
-    pub outputs: ::prost::alloc::vec::Vec<u32>,
-    /// How many of the last inputs are values of the enclosing graph.
-    #[prost(uint32, tag = "6")]
+    #[prost(message, repeated, tag = "4")]
+    pub outputs: ::prost::alloc::vec::Vec<Output>,
+    /// How many of the last inputs come from the enclosing graph, or from the init graph.
+    #[prost(uint32, tag = "5")]
     pub captures: u32,
 }
 /// An input, a constant or a node's result.
 #[derive(Clone, PartialEq, ::prost::Message)]
-pub struct Value {
+pub struct ValueInfo {
     #[prost(string, tag = "1")]
     pub name: ::prost::alloc::string::String,
+    /// Left out for a constant, and where nothing is known.
     #[prost(message, optional, tag = "2")]
-    pub constant: ::core::option::Option<super::super::org::nd4j::ir::TensorProto>,
+    pub r#type: ::core::option::Option<Type>,
+    #[prost(message, optional, tag = "3")]
+    pub constant: ::core::option::Option<Value>,
+    /// What an input is when the caller leaves it out.
+    #[prost(message, optional, tag = "4")]
+    pub default: ::core::option::Option<Value>,
+}
+/// A result of a graph.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct Output {
+    #[prost(string, tag = "1")]
+    pub name: ::prost::alloc::string::String,
+    #[prost(uint32, tag = "2")]
+    pub value: u32,
+    /// What the source model says of it.
+    #[prost(message, optional, tag = "3")]
+    pub declared: ::core::option::Option<Type>,
+}
+/// As much of a value's type as is known; with no kind, nothing.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct Type {
+    #[prost(oneof = "r#type::Kind", tags = "1, 2, 3")]
+    pub kind: ::core::option::Option<r#type::Kind>,
+}
+/// Nested message and enum types in `Type`.
+pub mod r#type {
+    /// A dense tensor.
+    #[derive(Clone, PartialEq, ::prost::Message)]
+    pub struct Tensor {
+        /// An element type's code; 0 if it is unknown.
+        #[prost(int32, tag = "1")]
+        pub elem_type: i32,
+        /// Left out if the rank is unknown.
+        #[prost(message, optional, tag = "2")]
+        pub shape: ::core::option::Option<
+            super::super::super::org::nd4j::ir::TensorShapeProto,
+        >,
+    }
+    #[derive(Clone, PartialEq, ::prost::Oneof)]
+    pub enum Kind {
+        #[prost(message, tag = "1")]
+        Tensor(Tensor),
+        /// The type of each item.
+        #[prost(message, tag = "2")]
+        Sequence(::prost::alloc::boxed::Box<super::Type>),
+        /// The type of the value, when there is one.
+        #[prost(message, tag = "3")]
+        Optional(::prost::alloc::boxed::Box<super::Type>),
+    }
+}
+/// A constant. Numbers are in `raw_data`, where those narrower than a byte take a byte each.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct Value {
+    #[prost(oneof = "value::Kind", tags = "1, 2, 3")]
+    pub kind: ::core::option::Option<value::Kind>,
+}
+/// Nested message and enum types in `Value`.
+pub mod value {
+    /// Any number of values.
+    #[derive(Clone, PartialEq, ::prost::Message)]
+    pub struct List {
+        #[prost(message, repeated, tag = "1")]
+        pub items: ::prost::alloc::vec::Vec<super::Value>,
+    }
+    #[derive(Clone, PartialEq, ::prost::Oneof)]
+    pub enum Kind {
+        #[prost(message, tag = "1")]
+        Tensor(super::super::super::org::nd4j::ir::TensorProto),
+        #[prost(message, tag = "2")]
+        Sequence(List),
+        /// One item or none.
+        #[prost(message, tag = "3")]
+        Optional(List),
+    }
 }
 /// One use of an IR op.
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct Node {
     #[prost(string, tag = "1")]
     pub op: ::prost::alloc::string::String,
+    /// Value ids by position; -1 leaves an optional input out.
     #[prost(sint64, repeated, tag = "2")]
     pub inputs: ::prost::alloc::vec::Vec<i64>,
+    /// Value ids by position; -1 where an output is not wanted.
     #[prost(sint64, repeated, tag = "3")]
     pub outputs: ::prost::alloc::vec::Vec<i64>,
     #[prost(message, repeated, tag = "4")]
     pub attributes: ::prost::alloc::vec::Vec<Attribute>,
+    #[prost(message, optional, tag = "5")]
+    pub origin: ::core::option::Option<Origin>,
 }
-/// A named constant argument of a node.
+/// The node of the source model that an IR node stands for, or is a part of.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Origin {
+    #[prost(string, tag = "1")]
+    pub framework: ::prost::alloc::string::String,
+    #[prost(string, tag = "2")]
+    pub op: ::prost::alloc::string::String,
+    #[prost(string, tag = "3")]
+    pub name: ::prost::alloc::string::String,
+}
+/// An argument that is fixed in the model.
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct Attribute {
     #[prost(string, tag = "1")]
     pub name: ::prost::alloc::string::String,
-    #[prost(message, repeated, tag = "2")]
-    pub items: ::prost::alloc::vec::Vec<super::super::org::nd4j::ir::ArgDescriptor>,
-    #[prost(message, repeated, tag = "3")]
+    /// A list of subgraphs, if `value` is unset. It is not wrapped in a message of its own, because
+    /// decoders stop at 100 levels and subgraphs may nest 30 deep.
+    #[prost(message, repeated, tag = "6")]
     pub graphs: ::prost::alloc::vec::Vec<Graph>,
+    #[prost(oneof = "attribute::Value", tags = "2, 3, 4, 5")]
+    pub value: ::core::option::Option<attribute::Value>,
+}
+/// Nested message and enum types in `Attribute`.
+pub mod attribute {
+    /// The values that an `ArgDescriptor` cannot hold. The field that `kind` names is used.
+    #[derive(Clone, PartialEq, ::prost::Message)]
+    pub struct List {
+        #[prost(enumeration = "Kind", tag = "1")]
+        pub kind: i32,
+        /// Integers, or the codes of element types.
+        #[prost(sint64, repeated, tag = "2")]
+        pub ints: ::prost::alloc::vec::Vec<i64>,
+        #[prost(float, repeated, tag = "3")]
+        pub floats: ::prost::alloc::vec::Vec<f32>,
+        #[prost(bytes = "vec", repeated, tag = "4")]
+        pub strings: ::prost::alloc::vec::Vec<::prost::alloc::vec::Vec<u8>>,
+        #[prost(message, repeated, tag = "5")]
+        pub tensors: ::prost::alloc::vec::Vec<
+            super::super::super::org::nd4j::ir::TensorProto,
+        >,
+    }
+    /// What a list's items are.
+    #[derive(
+        Clone,
+        Copy,
+        Debug,
+        PartialEq,
+        Eq,
+        Hash,
+        PartialOrd,
+        Ord,
+        ::prost::Enumeration
+    )]
+    #[repr(i32)]
+    pub enum Kind {
+        Int = 0,
+        Float = 1,
+        String = 2,
+        Type = 3,
+        Tensor = 4,
+    }
+    impl Kind {
+        /// String value of the enum field names used in the ProtoBuf definition.
+        ///
+        /// The values are not transformed in any way and thus are considered stable
+        /// (if the ProtoBuf definition does not change) and safe for programmatic use.
+        pub fn as_str_name(&self) -> &'static str {
+            match self {
+                Self::Int => "INT",
+                Self::Float => "FLOAT",
+                Self::String => "STRING",
+                Self::Type => "TYPE",
+                Self::Tensor => "TENSOR",
+            }
+        }
+        /// Creates an enum from field names used in the ProtoBuf definition.
+        pub fn from_str_name(value: &str) -> ::core::option::Option<Self> {
+            match value {
+                "INT" => Some(Self::Int),
+                "FLOAT" => Some(Self::Float),
+                "STRING" => Some(Self::String),
+                "TYPE" => Some(Self::Type),
+                "TENSOR" => Some(Self::Tensor),
+                _ => None,
+            }
+        }
+    }
+    #[derive(Clone, PartialEq, ::prost::Oneof)]
+    pub enum Value {
+        /// An `INT64` or a `FLOAT`.
+        #[prost(message, tag = "2")]
+        Number(super::super::super::org::nd4j::ir::ArgDescriptor),
+        /// Any other single value, as a list of one.
+        #[prost(message, tag = "3")]
+        Single(List),
+        #[prost(message, tag = "4")]
+        List(List),
+        #[prost(message, tag = "5")]
+        Graph(super::Graph),
+    }
 }

@@ -1,0 +1,111 @@
+//! Constants and types on the wire.
+
+use std::sync::Arc;
+
+use inferry_proto::ir::{self, r#type, value};
+use inferry_proto::nd4j::tensor_shape_proto::{Dimension, dimension};
+use inferry_proto::nd4j::{TensorProto, TensorShapeProto};
+use inferry_tensor::{DType, Memory, Tensor, element_count};
+
+use super::Result;
+use crate::error::invalid;
+use crate::{Dim, Value, ValueType};
+
+pub(super) fn write_tensor(tensor: &Tensor) -> TensorProto {
+    let strings = tensor.as_strings().into_iter().flat_map(|strings| strings.iter());
+    TensorProto {
+        dims: tensor.shape().iter().map(|&size| size as i64).collect(),
+        data_type: tensor.dtype().code(),
+        raw_data: tensor.as_bytes().unwrap_or_default().to_vec().into(),
+        string_data: strings.map(Vec::from).collect(),
+        ..TensorProto::default()
+    }
+}
+
+pub(super) fn read_tensor(proto: &TensorProto, memory: &Memory) -> Result<Tensor> {
+    let dtype = read_dtype(proto.data_type.into())?;
+    let shape: Option<Vec<usize>> = proto.dims.iter().map(|&size| size.try_into().ok()).collect();
+    let shape = shape.ok_or_else(|| invalid!("shape {:?} has a negative size", proto.dims))?;
+    if dtype == DType::String {
+        return Ok(Tensor::from_strings(&proto.string_data).reshape(shape)?);
+    }
+    let (needed, found) = (element_count(&shape)? * dtype.size(), proto.raw_data.len());
+    if needed != found {
+        return Err(invalid!("{dtype}{shape:?} needs {needed} bytes, but has {found}").into());
+    }
+    let mut tensor = memory.uninit(dtype, shape)?;
+    tensor.as_bytes_mut().copy_from_slice(&proto.raw_data);
+    Ok(tensor.finish())
+}
+
+pub(super) fn read_dtype(code: i64) -> Result<DType> {
+    Ok(DType::from_code(code)
+        .ok_or_else(|| invalid!("{code} is not the code of an element type"))?)
+}
+
+pub(super) fn write_value(value: &Value) -> ir::Value {
+    let kind = match value {
+        Value::Tensor(tensor) => value::Kind::Tensor(write_tensor(tensor)),
+        Value::Sequence(items) => {
+            value::Kind::Sequence(value::List { items: items.iter().map(write_value).collect() })
+        }
+        Value::Optional(held) => value::Kind::Optional(value::List {
+            items: Vec::from_iter(held.as_deref().map(write_value)),
+        }),
+    };
+    ir::Value { kind: Some(kind) }
+}
+
+pub(super) fn read_value(proto: &ir::Value, memory: &Memory) -> Result<Value> {
+    let read = |item| read_value(item, memory);
+    Ok(match &proto.kind {
+        Some(value::Kind::Tensor(tensor)) => read_tensor(tensor, memory)?.into(),
+        Some(value::Kind::Sequence(list)) => {
+            Value::Sequence(Arc::new(list.items.iter().map(read).collect::<Result<_>>()?))
+        }
+        Some(value::Kind::Optional(list)) if list.items.len() <= 1 => {
+            Value::Optional(list.items.first().map(read).transpose()?.map(Arc::new))
+        }
+        _ => return Err(invalid!("a constant is not a tensor, a sequence or an optional").into()),
+    })
+}
+
+pub(super) fn write_type(value_type: &ValueType) -> ir::Type {
+    let kind = match value_type {
+        ValueType::Unknown => None,
+        ValueType::Tensor { dtype, shape } => Some(r#type::Kind::Tensor(r#type::Tensor {
+            elem_type: dtype.map_or(0, DType::code),
+            shape: shape
+                .as_ref()
+                .map(|dims| TensorShapeProto { dim: dims.iter().map(write_dim).collect() }),
+        })),
+        ValueType::Sequence(item) => Some(r#type::Kind::Sequence(write_type(item).into())),
+        ValueType::Optional(inner) => Some(r#type::Kind::Optional(write_type(inner).into())),
+    };
+    ir::Type { kind }
+}
+
+pub(super) fn read_type(proto: Option<&ir::Type>) -> Result<ValueType> {
+    Ok(match proto.and_then(|proto| proto.kind.as_ref()) {
+        None => ValueType::Unknown,
+        Some(r#type::Kind::Tensor(r#type::Tensor { elem_type, shape })) => ValueType::Tensor {
+            dtype: (*elem_type != 0).then(|| read_dtype((*elem_type).into())).transpose()?,
+            shape: shape.as_ref().map(|shape| shape.dim.iter().map(read_dim).collect()),
+        },
+        Some(r#type::Kind::Sequence(item)) => ValueType::Sequence(read_type(Some(item))?.into()),
+        Some(r#type::Kind::Optional(inner)) => ValueType::Optional(read_type(Some(inner))?.into()),
+    })
+}
+
+fn write_dim(dim: &Dim) -> Dimension {
+    let name = || dim.name().map(|name| dimension::Value::DimParam(name.into()));
+    Dimension { value: dim.value().map(dimension::Value::DimValue).or_else(name) }
+}
+
+fn read_dim(proto: &Dimension) -> Dim {
+    match &proto.value {
+        Some(dimension::Value::DimValue(size @ 0..)) => Dim::from(*size),
+        Some(dimension::Value::DimParam(name)) => Dim::named(name),
+        _ => Dim::unknown(),
+    }
+}
