@@ -23,6 +23,7 @@ mod graph;
 mod op_set;
 mod program;
 mod signature;
+mod table;
 mod value;
 mod wire;
 
@@ -34,6 +35,7 @@ pub use graph::{Graph, Node, Origin, Output, ValueId, ValueInfo};
 pub use op_set::OpSet;
 pub use program::Program;
 pub use signature::{Arity, AttrDefault, AttrSpec, Param, Signature};
+pub use table::Table;
 pub use value::Value;
 pub use wire::WireError;
 

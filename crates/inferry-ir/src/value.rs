@@ -6,8 +6,8 @@ use std::sync::Arc;
 use inferry_tensor::{Element, Tensor};
 use ndarray::{ArrayView, Dimension};
 
-use crate::IrError;
 use crate::error::invalid;
+use crate::{IrError, Table};
 
 /// An input, output or intermediate result of a graph. Clones share their contents.
 #[derive(Clone, Debug, PartialEq)]
@@ -18,6 +18,8 @@ pub enum Value {
     Sequence(Arc<Vec<Value>>),
     /// A value that may be absent.
     Optional(Option<Arc<Value>>),
+    /// A lookup table.
+    Table(Table),
 }
 
 impl Value {
@@ -52,6 +54,7 @@ impl Value {
             Value::Tensor(_) => "a tensor",
             Value::Sequence(_) => "a sequence",
             Value::Optional(_) => "an optional",
+            Value::Table(_) => "a lookup table",
         }
     }
 
@@ -61,6 +64,7 @@ impl Value {
             Value::Tensor(tensor) => tensor.size_in_bytes(),
             Value::Sequence(items) => items.iter().map(Value::size_in_bytes).sum(),
             Value::Optional(held) => held.as_deref().map_or(0, Value::size_in_bytes),
+            Value::Table(table) => table.size_in_bytes(),
         }
     }
 }
@@ -81,6 +85,7 @@ impl fmt::Display for Value {
             },
             Value::Optional(Some(held)) => write!(f, "optional {held}"),
             Value::Optional(None) => f.write_str("none"),
+            Value::Table(table) => write!(f, "{table:?}"),
         }
     }
 }

@@ -84,7 +84,7 @@ fn write_files(
             Format::Json => {
                 json_output::write(file, value, memory).and_then(|()| Ok(writeln!(file)?))
             }
-            Format::Pb => Ok(file.write_all(&onnx::encode_value(name, value))?),
+            Format::Pb => Ok(file.write_all(&onnx::encode_value(name, value)?)?),
         })
         .with_context(|| format!("output {name:?}"))?;
     }

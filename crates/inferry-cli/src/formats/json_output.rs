@@ -17,6 +17,7 @@ pub(crate) fn write(out: Out<'_>, value: &Value, memory: &Memory) -> Result<()> 
         Value::Sequence(items) => list(out, items.iter(), |out, item| write(out, item, memory)),
         Value::Optional(Some(held)) => write(out, held, memory),
         Value::Optional(None) => Ok(out.write_all(b"null")?),
+        other => anyhow::bail!("{} cannot be written as JSON", other.kind()),
     }
 }
 

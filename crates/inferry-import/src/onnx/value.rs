@@ -58,12 +58,17 @@ pub fn decode_name(bytes: &[u8]) -> Result<String> {
 }
 
 /// The bytes of a `.pb` file that holds `value` under `name`.
-pub fn encode_value(name: &str, value: &Value) -> Vec<u8> {
-    match value {
+pub fn encode_value(name: &str, value: &Value) -> Result<Vec<u8>> {
+    Ok(match value {
         Value::Tensor(tensor) => tensor::encode(name, tensor).encode_to_vec(),
-        Value::Sequence(items) => write_sequence(name, items).encode_to_vec(),
-        Value::Optional(held) => write_optional(name, held.as_deref()).encode_to_vec(),
-    }
+        Value::Sequence(items) => write_sequence(name, items)?.encode_to_vec(),
+        Value::Optional(held) => write_optional(name, held.as_deref())?.encode_to_vec(),
+        other => return Err(unwritable(other)),
+    })
+}
+
+fn unwritable(value: &Value) -> crate::ImportError {
+    unsupported!("{} cannot be written as an ONNX value", value.kind())
 }
 
 fn decode<M: Message + Default>(bytes: &[u8], what: &str) -> Result<M> {
@@ -109,34 +114,37 @@ fn kind(value: &Value) -> Kind {
         Value::Tensor(_) => Kind::Tensor,
         Value::Sequence(_) => Kind::Sequence,
         Value::Optional(_) => Kind::Optional,
+        _ => Kind::Undefined,
     }
 }
 
-fn write_sequence(name: &str, items: &[Value]) -> SequenceProto {
+fn write_sequence(name: &str, items: &[Value]) -> Result<SequenceProto> {
     let elem_type = items.first().map_or(Kind::Tensor, kind).into();
     let mut proto = SequenceProto { name: name.into(), elem_type, ..SequenceProto::default() };
     for item in items {
         match item {
             Value::Tensor(tensor) => proto.tensor_values.push(tensor::encode("", tensor)),
-            Value::Sequence(items) => proto.sequence_values.push(write_sequence("", items)),
+            Value::Sequence(items) => proto.sequence_values.push(write_sequence("", items)?),
             Value::Optional(held) => {
-                proto.optional_values.push(write_optional("", held.as_deref()))
+                proto.optional_values.push(write_optional("", held.as_deref())?)
             }
+            other => return Err(unwritable(other)),
         }
     }
-    proto
+    Ok(proto)
 }
 
-fn write_optional(name: &str, held: Option<&Value>) -> OptionalProto {
+fn write_optional(name: &str, held: Option<&Value>) -> Result<OptionalProto> {
     let elem_type = held.map_or(Kind::Undefined, kind).into();
     let mut proto = OptionalProto { name: name.into(), elem_type, ..OptionalProto::default() };
     match held {
         Some(Value::Tensor(tensor)) => proto.tensor_value = Some(tensor::encode("", tensor)),
-        Some(Value::Sequence(items)) => proto.sequence_value = Some(write_sequence("", items)),
+        Some(Value::Sequence(items)) => proto.sequence_value = Some(write_sequence("", items)?),
         Some(Value::Optional(held)) => {
-            proto.optional_value = Some(Box::new(write_optional("", held.as_deref())));
+            proto.optional_value = Some(Box::new(write_optional("", held.as_deref())?));
         }
+        Some(other) => return Err(unwritable(other)),
         None => {}
     }
-    proto
+    Ok(proto)
 }

@@ -52,6 +52,8 @@ pub(super) fn write_value(value: &Value) -> ir::Value {
         Value::Optional(held) => value::Kind::Optional(value::List {
             items: Vec::from_iter(held.as_deref().map(write_value)),
         }),
+        // Only a run makes these. Reading refuses a value of no kind.
+        _ => return ir::Value::default(),
     };
     ir::Value { kind: Some(kind) }
 }
