@@ -23,6 +23,9 @@ pub use packages::onnx;
 /// ND4J's tensors, op signatures and rule tables: the package `org.nd4j.ir`.
 #[cfg(feature = "nd4j")]
 pub use packages::org::nd4j::ir as nd4j;
+/// TensorFlow's graphs, SavedModels, checkpoints and examples: the package `tensorflow`.
+#[cfg(feature = "tensorflow")]
+pub use packages::tensorflow;
 
 /// Nested as the packages are, because generated code reaches other packages by relative paths.
 #[allow(missing_docs, clippy::large_enum_variant)]
@@ -37,6 +40,14 @@ mod packages {
     #[cfg(feature = "onnx")]
     pub mod onnx {
         include!("generated/onnx.rs");
+    }
+
+    #[cfg(feature = "tensorflow")]
+    pub mod tensorflow {
+        include!("generated/tensorflow.rs");
+
+        /// A `FileDescriptorSet` that describes [`GraphDef`], for parsing its text format.
+        pub const GRAPH_SCHEMA: &[u8] = include_bytes!("generated/tensorflow.graph.binpb");
     }
 
     #[cfg(feature = "nd4j")]

@@ -17,6 +17,8 @@ const BOXED: &[&str] = &[
     ".onnx.AttributeProto.g",
     ".onnx.AttributeProto.tp",
     ".onnx.AttributeProto.sparse_tensor",
+    ".tensorflow.AttrValue.value.list",
+    ".tensorflow.AttrValue.value.tensor",
 ];
 
 /// Parses every file of `proto/`.
@@ -34,7 +36,7 @@ pub(super) fn compile() -> Result<Compiler> {
 pub(super) fn generate() -> Result<Vec<Generated>> {
     let mut config = Config::new();
     // As `Bytes`, weights are slices of the file rather than copies.
-    config.btree_map(["."]).bytes(["raw_data", "doc_string"]);
+    config.btree_map(["."]).bytes(["raw_data", "doc_string", "tensor_content"]);
     for field in BOXED {
         config.boxed(field);
     }
@@ -46,5 +48,13 @@ pub(super) fn generate() -> Result<Vec<Generated>> {
             path: Path::new(OUTPUT).join(module.to_file_name_or("_")),
             content: code.into_bytes(),
         });
-    Ok(modules.collect())
+    Ok(modules.chain([text_schema()?]).collect())
+}
+
+/// What a parser of TensorFlow's text graphs needs to know of their messages.
+fn text_schema() -> Result<Generated> {
+    let mut compiler = Compiler::new([root().join("proto")])?;
+    compiler.include_imports(true).open_file("tensorflow/graph.proto")?;
+    let path = Path::new(OUTPUT).join("tensorflow.graph.binpb");
+    Ok(Generated { path, content: compiler.encode_file_descriptor_set() })
 }
