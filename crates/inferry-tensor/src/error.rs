@@ -41,6 +41,9 @@ pub enum TensorError {
     /// Raw bytes were asked of strings, which have no fixed size.
     #[error("strings have no fixed size, so this works only on numbers and booleans")]
     Unsized,
+    /// The parts of a sparse or ragged tensor do not fit each other, or what was asked of them.
+    #[error("{0}")]
+    Malformed(String),
     /// The size of a shape overflows the address space.
     #[error("shape {0:?} is too large for any memory")]
     TooLarge(Shape),
@@ -64,3 +67,10 @@ impl TensorError {
         matches!(self, Self::TooLarge(_) | Self::OutOfMemory { .. })
     }
 }
+
+/// A [`TensorError::Malformed`] with this message.
+macro_rules! malformed {
+    ($($format:tt)*) => { $crate::TensorError::Malformed(format!($($format)*)) };
+}
+
+pub(crate) use malformed;

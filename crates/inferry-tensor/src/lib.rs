@@ -4,6 +4,7 @@
 //!
 //! A [`Tensor`] is immutable, contiguous and row-major, so cloning and reshaping copy nothing.
 //! Results are written into a [`TensorMut`], which a [`Memory`] hands out after checking its limit.
+//! A [`SparseTensor`] or a [`RaggedTensor`] is a few tensors that are checked to fit together.
 //!
 //! ```
 //! use inferry_tensor::Tensor;
@@ -28,7 +29,9 @@ mod memory;
 mod minifloat;
 #[cfg(feature = "npy")]
 pub mod npy;
+mod ragged;
 mod shape;
+mod sparse;
 mod strings;
 mod tensor;
 mod tensor_mut;
@@ -41,7 +44,9 @@ pub use error::TensorError;
 pub use half::{bf16, f16};
 pub use memory::Memory;
 pub use num_complex::{Complex32, Complex64};
+pub use ragged::RaggedTensor;
 pub use shape::{Shape, element_count, row_major_strides};
+pub use sparse::SparseTensor;
 pub use strings::Strings;
 pub use tensor::Tensor;
 pub use tensor_mut::TensorMut;
