@@ -6,7 +6,7 @@ use inferry_tensor::{DType, Tensor};
 
 use super::symbolic::{self, Rule};
 use crate::error::ensure;
-use crate::numeric::{self, Number, Types, with_number, zip};
+use crate::numeric::{self, Number, Types, with_float, with_number, zip};
 use crate::{Call, Registry, Result, Site, args};
 
 /// Combines two widened tensors of one type.
@@ -27,12 +27,14 @@ macro_rules! step {
 
 const ADD: Step = step!(plus, Add);
 const DIV: Step = |call, a, b| divide(call, a, b, step!(over, Div));
+const FLOOR_DIV: Step = |call, a, b| divide(call, a, b, step!(floor_over));
 
 const FOLDS: &[(&str, Step, Rule)] = &[
     ("Add(A, B) -> (C)", ADD, |a, b| a.clone() + b.clone()),
     ("Sub(A, B) -> (C)", step!(minus, Sub), |a, b| a.clone() - b.clone()),
     ("Mul(A, B) -> (C)", step!(times, Mul), |a, b| a.clone() * b.clone()),
     ("Div(A, B) -> (C)", DIV, symbolic::quotient),
+    ("FloorDiv(A, B) -> (C)", FLOOR_DIV, symbolic::floor_quotient),
     ("Max(data_0...) -> (max)", step!(larger, Max), symbolic::maximum),
     ("Min(data_0...) -> (min)", step!(smaller, Min), Dim::minimum),
     ("Sum(data_0...) -> (sum)", ADD, |a, b| a.clone() + b.clone()),
@@ -45,7 +47,12 @@ pub(super) fn register(ops: &mut Registry) {
     }
     ops.add("Mean(data_0...) -> (mean)", symbolic::like_operands, mean);
     ops.add("Mod(A, B) -> (C) {fmod: int = 0}", symbolic::like_operands, modulo);
-    ops.add("Pow(X, Y) -> (Z)", |site| symbolic::broadcast(site, site.dtype(0)), pow);
+    ops.add("Atan2(Y, X) -> (Z)", symbolic::like_operands, atan2);
+    ops.add(
+        "Pow(X, Y) -> (Z) {negative_integer_exponents: int = 1}",
+        |site| symbolic::broadcast(site, site.dtype(0)),
+        pow,
+    );
     ops.add("PRelu(X, slope) -> (Y)", Site::like_input, prelu);
 }
 
@@ -91,6 +98,11 @@ fn modulo(call: &mut Call) -> Result<Tensor> {
     }
 }
 
+fn atan2(call: &mut Call) -> Result<Tensor> {
+    Types::Floats.check(call, 0)?;
+    fold(call, |call, y, x| with_float!(y.dtype(), T => zip(call, &y, &x, T::atan2)))
+}
+
 fn prelu(call: &mut Call) -> Result<Tensor> {
     numeric::check_broadcasts_to(call, 1, call.tensor(0)?.shape())?;
     fn leak<T: Number>(x: T, slope: T) -> T {
@@ -122,6 +134,10 @@ fn integer_pow(call: &mut Call, dtype: DType, exponent_type: DType) -> Result<Te
     // Wrapping multiplication is the same for signed and unsigned bits.
     let (base, exponent) =
         (numeric::take_as(call, 0, DType::I64)?, numeric::take_as(call, 1, DType::I64)?);
+    if !call.attr::<bool>("negative_integer_exponents") && !exponent_type.is_unsigned() {
+        let negative = exponent.as_slice::<i64>()?.iter().any(|exponent| *exponent < 0);
+        ensure!(!negative || base.is_empty(), "integers cannot be raised to a negative power");
+    }
     let divides_by_zero = std::cell::Cell::new(false);
     let power = zip(call, &base, &exponent, |base: i64, exponent: i64| {
         let inverted = exponent < 0 && !exponent_type.is_unsigned();

@@ -1,10 +1,11 @@
 //! Comparisons, predicates, and logic on booleans and bits.
 
+use inferry_ir::{Dim, Fact};
 use inferry_kernels::broadcast::{self, Walk};
 use inferry_tensor::{DType, Element, Tensor};
 
 use super::symbolic::{self, Rule};
-use crate::error::ensure;
+use crate::error::{ensure, invalid};
 use crate::numeric::{self, Types, with_float, with_number};
 use crate::{Call, Registry, Result, Site, args};
 
@@ -20,7 +21,6 @@ macro_rules! compare {
 }
 
 const COMPARISONS: &[(&str, Eval, Rule)] = &[
-    ("Equal", equal, symbolic::equal),
     ("Less", compare!(Numbers, <), symbolic::less),
     ("LessOrEqual", compare!(Numbers, <=), symbolic::less_or_equal),
     ("Greater", compare!(Numbers, >), |a, b| symbolic::less(b, a)),
@@ -44,9 +44,13 @@ pub(super) fn register(ops: &mut Registry) {
         let infer = move |site: &Site| symbolic::follow(site, symbolic::boolean(site), rule);
         ops.add(&format!("{name}(A, B) -> (C)"), infer, eval);
     }
+    // Without `incompatible_shape_error`, shapes that do not broadcast give a single false.
+    ops.add("Equal(A, B) -> (C) {incompatible_shape_error: int = 1}", infer_equal, equal);
     for &(signature, eval) in LOGIC {
         ops.add(signature, symbolic::like_operands, eval);
     }
+    ops.add(r#"CheckFinite(X) -> (Y) {message: string = ""}"#, Site::like_input, check_finite);
+    ops.add("IsFinite(X) -> (Y)", symbolic::boolean, |call| classify(call, f64::is_finite));
     ops.add("IsNaN(X) -> (Y)", symbolic::boolean, |call| classify(call, f64::is_nan));
     ops.add(
         "IsInf(X) -> (Y) {detect_negative: int = 1, detect_positive: int = 1}",
@@ -65,7 +69,25 @@ fn pairwise<T: Element, O: Element>(call: &mut Call, f: impl Fn(T, T) -> O) -> R
     numeric::zip(call, &a, &b, f)
 }
 
+fn infer_equal(site: &Site) -> Fact {
+    let always_broadcast = |(a, b): (&[Dim], &[Dim])| {
+        let mut pairs = a.iter().rev().zip(b.iter().rev());
+        pairs.all(|(a, b)| a == b || a.value() == Some(1) || b.value() == Some(1))
+    };
+    let shapes = site.shape(0).zip(site.shape(1));
+    if site.attr("incompatible_shape_error") || shapes.is_some_and(always_broadcast) {
+        symbolic::follow(site, symbolic::boolean(site), symbolic::equal)
+    } else {
+        Fact::partial(DType::Bool, None)
+    }
+}
+
 fn equal(call: &mut Call) -> Result<Tensor> {
+    if !call.attr::<bool>("incompatible_shape_error")
+        && args::broadcast_shape(call.tensor(0)?.shape(), call.tensor(1)?.shape()).is_err()
+    {
+        return Ok(Tensor::scalar(false));
+    }
     match numeric::shared_type(call, 0)? {
         DType::String => equal_strings(call),
         DType::Bool => pairwise(call, |a: bool, b| a == b),
@@ -109,6 +131,16 @@ fn shift(call: &mut Call) -> Result<Tensor> {
             (false, false) => x.unbounded_shr(count),
         }
     })
+}
+
+fn check_finite(call: &mut Call) -> Result<Tensor> {
+    let x = call.tensor(0)?.clone();
+    let finite = classify(call, f64::is_finite)?;
+    if let Some(position) = finite.as_slice::<bool>()?.iter().position(|finite| !finite) {
+        let message: &str = call.attr("message");
+        return Err(invalid!("element {position} is NaN or infinite: {message}"));
+    }
+    Ok(x)
 }
 
 fn classify(call: &mut Call, test: impl Fn(f64) -> bool) -> Result<Tensor> {

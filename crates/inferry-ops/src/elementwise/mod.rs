@@ -2,7 +2,9 @@
 
 mod arithmetic;
 mod cast;
+mod complex;
 mod logic;
+mod reinterpret;
 mod select;
 mod symbolic;
 mod unary;
@@ -12,7 +14,9 @@ use crate::Registry;
 pub(crate) fn register(ops: &mut Registry) {
     arithmetic::register(ops);
     cast::register(ops);
+    complex::register(ops);
     logic::register(ops);
+    reinterpret::register(ops);
     select::register(ops);
     unary::register(ops);
 }

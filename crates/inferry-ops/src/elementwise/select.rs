@@ -1,9 +1,9 @@
-//! Ops that choose each element from among their inputs: Where and Clip.
+//! Ops that choose each element from among their inputs: Where, Select and Clip.
 
 use inferry_ir::{Dim, Fact};
 use inferry_kernels::Activation;
 use inferry_kernels::broadcast::{Walk, zip3};
-use inferry_tensor::{Appender, DType, Tensor};
+use inferry_tensor::{Appender, DType, Shape, Tensor};
 
 use super::symbolic;
 use crate::error::ensure;
@@ -11,7 +11,11 @@ use crate::numeric::{self, Number, Types, with_number};
 use crate::{Call, Registry, Result, Site, args};
 
 pub(super) fn register(ops: &mut Registry) {
-    ops.add("Where(condition, X, Y) -> (output)", infer_where, select);
+    ops.add("Where(condition, X, Y) -> (output)", infer_where, |call| {
+        select(call, call.tensor(0)?)
+    });
+    // Nothing broadcasts here, except that the condition may be a scalar or have one flag per row.
+    ops.add("Select(condition, X, Y) -> (output)", infer_select, select_rows);
     ops.add("Clip(input, min?, max?) -> (output)", Site::like_input, clip);
 }
 
@@ -33,10 +37,30 @@ fn infer_where(site: &Site) -> Fact {
     output.with_elements(well_typed.then(|| chosen.collect()))
 }
 
-fn select(call: &mut Call) -> Result<Tensor> {
+fn infer_select(site: &Site) -> Fact {
+    let dims = site.shape(1).or(site.shape(2));
+    if dims.is_some_and(|dims| dims.len() <= 1) && site.shape(1) == site.shape(2) {
+        return infer_where(site);
+    }
+    Fact::partial(site.dtype(1).or(site.dtype(2)), dims.map(<[Dim]>::to_vec))
+}
+
+fn select_rows(call: &mut Call) -> Result<Tensor> {
+    let (condition, x, y) = (call.tensor(0)?, call.tensor(1)?.shape(), call.tensor(2)?.shape());
+    ensure!(x == y, "shapes {x:?} and {y:?} differ");
+    let mut shape = Shape::from_slice(condition.shape());
+    ensure!(
+        x.starts_with(&shape) && (shape.len() <= 1 || shape.len() == x.len()),
+        "a condition of shape {shape:?} fits neither the rows nor the elements of shape {x:?}"
+    );
+    shape.resize(x.len(), 1);
+    select(call, &condition.reshape(shape)?)
+}
+
+fn select(call: &Call, condition: &Tensor) -> Result<Tensor> {
     Types::Booleans.check(call, 0)?;
     let dtype = numeric::shared_type(call, 1)?;
-    let (condition, x, y) = (call.tensor(0)?, call.tensor(1)?, call.tensor(2)?);
+    let (x, y) = (call.tensor(1)?, call.tensor(2)?);
     let shape =
         args::broadcast_shape(condition.shape(), &args::broadcast_shape(x.shape(), y.shape())?)?;
     inferry_tensor::element_count(&shape)?;

@@ -68,6 +68,14 @@ pub(super) fn quotient(a: &Dim, b: &Dim) -> Dim {
     known.unwrap_or_else(Dim::unknown_integer)
 }
 
+/// Division that rounds down.
+pub(super) fn floor_quotient(a: &Dim, b: &Dim) -> Dim {
+    match b.value() {
+        Some(divisor @ 1..) => a.floor_div(divisor),
+        _ => a.exact_div(b).unwrap_or_else(Dim::unknown_integer),
+    }
+}
+
 pub(super) fn maximum(a: &Dim, b: &Dim) -> Dim {
     if a.is_at_least(b.clone()) {
         a.clone()

@@ -8,7 +8,12 @@ use crate::{Call, Registry, Result, Site};
 
 pub(super) fn register(ops: &mut Registry) {
     // Every float type is computed in double precision, which serves any `stash_type`.
-    ops.add("Range(start, limit, delta) -> (output) {stash_type: int = 1}", infer, eval);
+    // A limit that lies behind the start gives an empty range, or without `allow_backwards` an error.
+    ops.add(
+        "Range(start, limit, delta) -> (output) {stash_type: int = 1, allow_backwards: int = 1}",
+        infer,
+        eval,
+    );
 }
 
 fn infer(site: &Site) -> Fact {
@@ -23,7 +28,12 @@ fn infer(site: &Site) -> Fact {
 fn eval(call: &mut Call) -> Result<Tensor> {
     let dtype = call.tensor(0)?.dtype();
     call.tensors(1)?.iter().try_for_each(|bound| bound.expect(dtype))?;
-    ensure!(call.float(2)? != 0.0, "delta cannot be 0");
+    let (start, limit, delta) = (call.float(0)?, call.float(1)?, call.float(2)?);
+    ensure!(delta != 0.0, "delta cannot be 0");
+    ensure!(
+        call.attr("allow_backwards") || (limit - start) * delta.signum() >= 0.0,
+        "steps of {delta} do not lead from {start} to {limit}"
+    );
     let range = if dtype.is_integer() { integers(call)? } else { floats(call, dtype)? };
     Ok(range.cast(dtype, call.memory())?)
 }

@@ -1,14 +1,16 @@
-//! Expand and Tile.
+//! Expand, BroadcastTo and Tile.
 
 use inferry_ir::Fact;
 use inferry_tensor::{Shape, Tensor, element_count};
 
 use super::View;
 use crate::error::ensure;
-use crate::{Call, Registry, Result, Site, args};
+use crate::{Call, Registry, Result, Site, args, numeric};
 
 pub(super) fn register(ops: &mut Registry) {
     ops.add("Expand(input, shape) -> (output)", infer_expand, expand);
+    // Unlike Expand's, this result has exactly the shape that is asked for.
+    ops.add("BroadcastTo(input, shape) -> (output)", infer_broadcast_to, broadcast_to);
     ops.add("Tile(input, repeats) -> (output)", infer_tile, tile);
 }
 
@@ -21,6 +23,17 @@ fn infer_expand(site: &Site) -> Fact {
 fn expand(call: &mut Call) -> Result<Tensor> {
     let input = call.tensor(0)?;
     View::broadcast(input, &args::broadcast_shape(input.shape(), &call.sizes(1)?)?).to_tensor(call)
+}
+
+fn infer_broadcast_to(site: &Site) -> Fact {
+    site.shaped(site.integers(1).map(|asked| asked.into_iter().map(args::as_size).collect()))
+}
+
+fn broadcast_to(call: &mut Call) -> Result<Tensor> {
+    let shape = call.sizes(1)?;
+    element_count(&shape)?;
+    numeric::check_broadcasts_to(call, 0, &shape)?;
+    View::broadcast(call.tensor(0)?, &shape).to_tensor(call)
 }
 
 fn infer_tile(site: &Site) -> Fact {

@@ -2,8 +2,12 @@
 
 mod concat;
 mod expand;
+mod reorder;
 mod slice;
+mod slice_by_size;
 mod split;
+mod stack;
+mod strided_slice;
 mod transpose;
 mod view;
 
@@ -14,7 +18,11 @@ use crate::Registry;
 pub(crate) fn register(ops: &mut Registry) {
     concat::register(ops);
     expand::register(ops);
+    reorder::register(ops);
     slice::register(ops);
+    slice_by_size::register(ops);
     split::register(ops);
+    stack::register(ops);
+    strided_slice::register(ops);
     transpose::register(ops);
 }

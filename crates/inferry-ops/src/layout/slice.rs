@@ -30,7 +30,7 @@ fn span(size: usize, start: i64, end: i64, step: i64) -> (usize, usize) {
     (start as usize, (distance.max(0) as u64).div_ceil(step.unsigned_abs()) as usize)
 }
 
-fn symbolic_len(size: &Dim, start: &Dim, end: &Dim, step: &Dim) -> Option<Dim> {
+pub(super) fn symbolic_len(size: &Dim, start: &Dim, end: &Dim, step: &Dim) -> Option<Dim> {
     let step = step.value().filter(|step| *step != 0)?;
     if let (Some(size), Some(start), Some(end)) = (size.size(), start.value(), end.value()) {
         return Some(Dim::of(span(size, start, end, step).1));

@@ -1,14 +1,17 @@
 //! Split.
 
+use std::ops::Sub;
+
 use inferry_ir::{Dim, Fact};
 use inferry_tensor::{Shape, Tensor};
 
 use super::View;
-use crate::error::ensure;
+use crate::error::{ensure, invalid};
 use crate::{Call, Registry, Result, Site, args};
 
 pub(super) fn register(ops: &mut Registry) {
-    ops.add("Split(input, split?) -> (outputs...) {axis: int = 0, num_outputs: int?}", infer, eval);
+    // With `allow_rest`, one size may be -1, for what the others leave.
+    ops.add("Split(input, split?) -> (outputs...) {axis: int = 0, num_outputs: int?, allow_rest: int = 0}", infer, eval);
 }
 
 /// Parts as equal as can be, where only the last ones are shorter.
@@ -17,13 +20,27 @@ fn even_parts(size: usize, count: usize) -> Shape {
     (0..count).map(|part| longest.min(size.saturating_sub(part * longest))).collect()
 }
 
+/// `sizes`, with the first -1 replaced by what the others leave of `total`.
+fn with_rest(sizes: &[i64], total: usize) -> Result<Shape> {
+    let given = sizes.iter().filter_map(|&size| usize::try_from(size).ok());
+    let mut rest = total.checked_sub(given.fold(0, usize::saturating_add));
+    let parts =
+        sizes.iter().map(|&size| if size == -1 { rest.take() } else { size.try_into().ok() });
+    parts.collect::<Option<_>>().ok_or_else(|| invalid!("sizes {sizes:?} do not split {total}"))
+}
+
 fn infer(site: &Site) -> Vec<Fact> {
     let count = site.output_count();
     let part_dims = |part: usize| {
         let mut dims = site.shape(0)?.to_vec();
         let axis = args::from_either_end(site.attr("axis"), dims.len())?;
         let len = match dims[axis].size() {
-            _ if site.has(1) => site.input(1).elements().and_then(|sizes| sizes.get(part).cloned()),
+            _ if site.has(1) => site.input(1).elements().and_then(|sizes| {
+                let size = sizes.get(part)?;
+                let rest =
+                    || sizes.iter().cloned().fold(dims[axis].clone() + size.clone(), Dim::sub);
+                Some(if size.value() == Some(-1) { rest() } else { size.clone() })
+            }),
             Some(size) if count <= Fact::MOST_ELEMENTS => {
                 Some(Dim::of(even_parts(size, count)[part]))
             }
@@ -40,6 +57,7 @@ fn eval(call: &mut Call) -> Result<Vec<Tensor>> {
     let axis = args::axis(call.attr("axis"), input.rank())?;
     let size = input.shape()[axis];
     let sizes = match call.attr::<Option<i64>>("num_outputs") {
+        _ if call.has(1) && call.attr("allow_rest") => with_rest(&call.ints(1)?, size)?,
         _ if call.has(1) => call.sizes(1)?,
         Some(asked) => {
             ensure!(

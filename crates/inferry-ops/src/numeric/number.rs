@@ -12,6 +12,8 @@ pub(crate) trait Number: Element + PartialOrd {
     fn times(self, other: Self) -> Self;
     /// Integers round towards zero, and panic if `divisor` is zero.
     fn over(self, divisor: Self) -> Self;
+    /// Like [`over`](Self::over), but rounds down to a whole number.
+    fn floor_over(self, divisor: Self) -> Self;
     /// What [`over`](Self::over) leaves, with the sign of `self`.
     fn remainder(self, divisor: Self) -> Self;
     /// The remainder of a division that rounds down, with the sign of `divisor`.
@@ -67,6 +69,7 @@ macro_rules! floats {
             minus: a - b,
             times: a * b,
             over: a / b,
+            floor_over: (a / b).floor(),
             remainder: a % b,
             modulo: floor_remainder(a % b, b).copysign(b),
         }
@@ -80,6 +83,7 @@ macro_rules! integers {
             minus: a.wrapping_sub(b),
             times: a.wrapping_mul(b),
             over: a.wrapping_div(b),
+            floor_over: a.wrapping_div(b) - Self::from(a.modulo(b) != a.remainder(b)),
             remainder: a.wrapping_rem(b),
             modulo: floor_remainder(a.wrapping_rem(b), b),
         }

@@ -37,6 +37,7 @@ pub(super) fn register(ops: &mut Registry) {
         let signature = format!(
             "Reduce{name}(data, axes?) -> (reduced) {{keepdims: int = 1, noop_with_empty_axes: int = 0}}"
         );
+        let infer = move |site: &Site| follow(site, infer(site), name);
         ops.add(&signature, infer, move |call| eval(call, types, statistic));
     }
 }
@@ -61,6 +62,19 @@ fn infer(site: &Site) -> Fact {
         }
         None => keep.then(|| args::unknown_dims(dims.len())),
     }))
+}
+
+/// `output`, with the sum or the product of a vector of sizes.
+fn follow(site: &Site, output: Fact, statistic: &str) -> Fact {
+    let is_total = output.known_shape().is_some_and(|shape| shape.iter().all(|size| *size == 1));
+    let elements =
+        site.input(0).elements().filter(|_| is_total && site.dtype(0) != Some(DType::Bool));
+    let total = elements.and_then(|all| match statistic {
+        "Sum" => Some(all.into_iter().fold(Dim::from(0), |sum, size| sum + size)),
+        "Prod" => Some(all.iter().product()),
+        _ => None,
+    });
+    output.with_elements(total.map(|total| vec![total]))
 }
 
 fn eval(call: &mut Call, types: Types, statistic: Statistic) -> Result<Tensor> {

@@ -1,5 +1,6 @@
 //! Ops that read or change a tensor's shape and leave its elements where they are.
 
+mod ensure;
 mod pick_dims;
 mod query;
 mod reshape;
@@ -9,6 +10,7 @@ use crate::Registry;
 
 pub(crate) fn register(ops: &mut Registry) {
     ops.add("Identity(input) -> (output)", |site| site.input(0).clone(), |call| call.take_value(0));
+    ensure::register(ops);
     pick_dims::register(ops);
     query::register(ops);
     reshape::register(ops);

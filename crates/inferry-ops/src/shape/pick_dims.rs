@@ -4,13 +4,13 @@ use inferry_ir::{Dim, Fact};
 use inferry_tensor::{DType, Tensor};
 
 use crate::error::{ensure, invalid};
-use crate::{Attributes, Call, Registry, Result, Site, args};
+use crate::{Attributes, Call, Registry, Result, Site, args, numeric};
 
 pub(super) fn register(ops: &mut Registry) {
     // Element i is the size of axis `values[i]` of input `sources[i]`, or `values[i]` itself where
     // the source is negative.
     ops.add(
-        "PickDims(tensors...) -> (sizes) {sources: ints, values: ints, scalar: int = 0}",
+        "PickDims(tensors...) -> (sizes) {sources: ints, values: ints, scalar: int = 0, to: type = int64}",
         infer,
         eval,
     );
@@ -27,7 +27,7 @@ fn infer(site: &Site) -> Fact {
         None => Some(Dim::from(value)),
     });
     let shape = (!site.attr::<bool>("scalar")).then(|| Dim::of(elements.len()));
-    Fact::tensor(DType::I64, shape).with_elements(elements.collect())
+    Fact::tensor(site.attr::<DType>("to"), shape).with_elements(elements.collect())
 }
 
 fn eval(call: &mut Call) -> Result<Tensor> {
@@ -46,5 +46,5 @@ fn eval(call: &mut Call) -> Result<Tensor> {
             None => value,
         };
     }
-    Ok(sizes.finish())
+    numeric::convert(call, sizes.finish(), call.attr("to"))
 }

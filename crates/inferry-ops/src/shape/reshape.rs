@@ -7,7 +7,13 @@ use crate::error::{ensure, invalid};
 use crate::{Call, Registry, Result, Site, args};
 
 pub(super) fn register(ops: &mut Registry) {
-    ops.add("Reshape(data, shape) -> (reshaped) {allowzero: int = 0}", infer_reshape, reshape);
+    // Beside a size of 0, any size would do for -1. With `skip_zeros` it is not refused, but worked
+    // out from the sizes that are not 0, so that an empty batch keeps the shape of its items.
+    ops.add(
+        "Reshape(data, shape) -> (reshaped) {allowzero: int = 0, skip_zeros: int = 0}",
+        infer_reshape,
+        reshape,
+    );
     ops.add("Flatten(input) -> (output) {axis: int = 1}", infer_flatten, flatten);
 }
 
@@ -52,7 +58,13 @@ fn reshape(call: &mut Call) -> Result<Tensor> {
         });
     }
     if let Some(rest) = rest {
-        shape[rest] = data.len().checked_div(element_count(&shape)?).ok_or_else(mismatch)?;
+        let skips = shape.contains(&0) && call.attr("skip_zeros");
+        let count = |sizes: &[usize]| {
+            element_count(
+                &sizes.iter().copied().filter(|size| !skips || *size > 0).collect::<Shape>(),
+            )
+        };
+        shape[rest] = count(data.shape())?.checked_div(count(&shape)?).ok_or_else(mismatch)?;
     }
     data.reshape(shape).map_err(|_| mismatch())
 }

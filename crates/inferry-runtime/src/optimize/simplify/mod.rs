@@ -9,6 +9,7 @@ use super::editor::Rule;
 pub(super) const RULES: &[Rule] = &[
     no_op::remove,
     shape_arithmetic::pick_dims,
+    transposes::settle_order,
     transposes::merge,
     transposes::through_merged_batch,
 ];

@@ -12,7 +12,9 @@ pub(super) fn remove(graph: &mut Editor, node: &Node) -> Option<Rewrite> {
             graph.fact(input).dtype().is_some_and(|dtype| graph.fact(output).dtype() == Some(dtype))
         }
         "Concat" => node.inputs.len() == 1 && graph.same_shape(input, output),
-        "Reshape" | "Flatten" | "Squeeze" | "Tile" => graph.same_shape(input, output),
+        "Reshape" | "Flatten" | "Squeeze" | "Tile" | "EnsureShape" | "BroadcastTo" => {
+            graph.same_shape(input, output)
+        }
         "Transpose" => graph.perm(node)?.is_sorted(),
         "Slice" => {
             let forwards =

@@ -10,8 +10,10 @@ use crate::optimize::pattern;
 ///
 /// Equal lists then become one node, and stop holding on to the tensors they were read from.
 pub(super) fn pick_dims(graph: &mut Editor, node: &Node) -> Option<Rewrite> {
-    let fact = graph.fact(node.output(0)?);
-    let rank = fact.rank().filter(|rank| *rank <= 1 && fact.dtype() == Some(DType::I64))?;
+    let [Some(output)] = node.outputs[..] else { return None };
+    let fact = graph.fact(output);
+    let rank = fact.rank().filter(|rank| *rank <= 1)?;
+    let dtype = fact.dtype().filter(|dtype| matches!(dtype, DType::I32 | DType::I64))?;
     let (mut tensors, mut sources, mut values) = (Vec::new(), Vec::new(), Vec::new());
     for element in fact.elements()? {
         let (source, value) = match element.value() {
@@ -30,7 +32,8 @@ pub(super) fn pick_dims(graph: &mut Editor, node: &Node) -> Option<Rewrite> {
     let picked = pattern::node("PickDims", tensors)
         .with("sources", sources)
         .with("values", values)
-        .with("scalar", rank == 0);
+        .with("scalar", rank == 0)
+        .with("to", dtype);
     let unchanged = picked.op == node.op && picked.inputs == node.inputs;
     (!unchanged).then_some(Rewrite::Node(picked))
 }
