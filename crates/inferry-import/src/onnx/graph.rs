@@ -248,8 +248,19 @@ impl<'m> Reader<'m> {
             let given = inputs.get(position).copied().flatten();
             scope.define(name, given.map_or(Binding::Omitted, Binding::Value))?;
         }
+        let first_own = graph.values.len();
         self.add_nodes(&function.node, graph, &mut scope)?;
-        function.output.iter().take(outputs.len()).map(|name| scope.binding(name)).collect()
+        let results = function.output.iter().zip(outputs).map(|(inner, outer)| {
+            let binding = scope.binding(inner)?;
+            // Callers may ask for an inner value by name, and know only the one outside the function.
+            if let (Binding::Value(id), Some(name)) = (binding, outer)
+                && id.index() >= first_own
+            {
+                graph[id].name = name.into();
+            }
+            Ok(binding)
+        });
+        results.collect()
     }
 }
 

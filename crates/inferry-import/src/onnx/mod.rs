@@ -49,7 +49,9 @@ impl Importer {
         let foreign = || describe_foreign_file(bytes).map(|what| invalid!("{what}"));
         let model = decoded.map_err(|error| foreign().unwrap_or_else(|| undecodable(&error)))?;
         let Some(graph) = &model.graph else {
-            return Err(foreign().unwrap_or_else(|| invalid!("not an ONNX model: it has no graph")));
+            return Err(foreign().unwrap_or_else(|| {
+                invalid!("the file has no graph: it is truncated, or not an ONNX model")
+            }));
         };
         let survey = Survey::new(self, &model, graph)?;
         Ok(Reader::new(self, storage, &survey, model.ir_version).main_graph(graph)?.into())

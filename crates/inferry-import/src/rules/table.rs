@@ -15,6 +15,12 @@ const EMBEDDED: &[(&str, &str, &[u8])] = &[
         include_str!("../generated/onnx.signatures"),
         include_bytes!("../generated/onnx.binpb"),
     ),
+    #[cfg(feature = "tensorflow")]
+    (
+        "tensorflow",
+        include_str!("../generated/tensorflow.signatures"),
+        include_bytes!("../generated/tensorflow.binpb"),
+    ),
 ];
 
 pub(super) static BUILTIN: LazyLock<Vec<(Arc<Framework>, Arc<Table>)>> = LazyLock::new(|| {

@@ -1,0 +1,44 @@
+//! Raises TensorFlow 1's dataflow control (Switch, Merge, Enter, Exit and NextIteration) to
+//! functional If, Case and While nodes.
+//!
+//! [`flow`] finds the nodes that matter, [`guards`] finds the branches and loops that each one lies
+//! in, and [`emit`] moves them into functions.
+
+mod emit;
+mod flow;
+mod guards;
+mod proto;
+
+use std::collections::HashMap;
+
+use inferry_proto::tensorflow::GraphDef;
+
+use crate::Result;
+use flow::Flow;
+use guards::Guards;
+
+/// Rewrites the part of `graph` that `roots` reach, which are names of nodes or of their outputs.
+///
+/// Values outside every branch and loop keep their names. The new functions name a node's output
+/// as the main graph does, `node:1`, and declare values of unknown type as variants.
+pub(super) fn raise<'a>(
+    graph: &mut GraphDef,
+    roots: impl IntoIterator<Item = &'a str>,
+) -> Result<()> {
+    if !graph.node.iter().any(|node| flow::is_dataflow_control(&node.op)) {
+        return Ok(());
+    }
+    let flow = Flow::new(&graph.node, roots)?;
+    let (nodes, functions) = emit::main_graph(&flow, &Guards::new(&flow)?)?;
+    let places: HashMap<&str, usize> =
+        graph.node.iter().enumerate().map(|(place, node)| (&*node.name, place)).collect();
+    let places: Vec<_> = nodes.iter().map(|node| places.get(&*node.name).copied()).collect();
+    for (node, place) in nodes.into_iter().zip(places) {
+        match place {
+            Some(place) => graph.node[place] = node,
+            None => graph.node.push(node),
+        }
+    }
+    graph.library.get_or_insert_default().function.extend(functions);
+    Ok(())
+}
