@@ -33,7 +33,7 @@ impl ValueType {
                 dtype: Some(tensor.dtype()),
                 shape: Some(tensor.shape().iter().copied().map(Dim::of).collect()),
             },
-            Value::Table(_) => ValueType::Unknown,
+            Value::List(_) | Value::Table(_) => ValueType::Unknown,
             Value::Sequence(_) => ValueType::Sequence(Box::default()),
             Value::Optional(held) => ValueType::Optional(Box::new(
                 held.as_deref().map(ValueType::of).unwrap_or_default(),

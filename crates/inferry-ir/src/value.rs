@@ -7,7 +7,7 @@ use inferry_tensor::{Element, Tensor};
 use ndarray::{ArrayView, Dimension};
 
 use crate::error::invalid;
-use crate::{IrError, Table};
+use crate::{IrError, List, Table};
 
 /// An input, output or intermediate result of a graph. Clones share their contents.
 #[derive(Clone, Debug, PartialEq)]
@@ -18,6 +18,8 @@ pub enum Value {
     Sequence(Arc<Vec<Value>>),
     /// A value that may be absent.
     Optional(Option<Arc<Value>>),
+    /// A typed list of tensors. Its only owner can change it without a copy.
+    List(Arc<List>),
     /// A lookup table.
     Table(Table),
 }
@@ -54,6 +56,7 @@ impl Value {
             Value::Tensor(_) => "a tensor",
             Value::Sequence(_) => "a sequence",
             Value::Optional(_) => "an optional",
+            Value::List(_) => "a tensor list",
             Value::Table(_) => "a lookup table",
         }
     }
@@ -64,6 +67,7 @@ impl Value {
             Value::Tensor(tensor) => tensor.size_in_bytes(),
             Value::Sequence(items) => items.iter().map(Value::size_in_bytes).sum(),
             Value::Optional(held) => held.as_deref().map_or(0, Value::size_in_bytes),
+            Value::List(list) => list.size_in_bytes(),
             Value::Table(table) => table.size_in_bytes(),
         }
     }
@@ -85,6 +89,7 @@ impl fmt::Display for Value {
             },
             Value::Optional(Some(held)) => write!(f, "optional {held}"),
             Value::Optional(None) => f.write_str("none"),
+            Value::List(list) => list.fmt(f),
             Value::Table(table) => write!(f, "{table:?}"),
         }
     }

@@ -10,15 +10,30 @@ use crate::{Attributes, BoundOp, Call, Facts, Op, OpError, Outputs, Result, Site
 
 const FAMILIES: &[fn(&mut Registry)] = &[
     // Each family's module registers its own ops.
+    crate::control::register,
     crate::elementwise::register,
     crate::normalize::register,
     crate::reduce::register,
     crate::attention::register,
+    crate::detection::register,
     crate::generate::register,
+    crate::image::register,
     crate::index::register,
     crate::layout::register,
+    crate::lookup::register,
+    crate::list::register,
     crate::matrix::register,
+    crate::quantize::register,
+    crate::example::register,
+    crate::ragged::register,
+    crate::segment::register,
+    crate::block::register,
+    crate::order::register,
+    crate::pad::register,
+    crate::scan::register,
+    crate::signal::register,
     crate::shape::register,
+    crate::sparse::register,
 ];
 
 type Prepare = dyn Fn(Attributes) -> Result<Arc<dyn Op>> + Send + Sync;
