@@ -4,6 +4,7 @@ Run it with the `onnx` package installed, after a new release of that package.
 """
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,11 @@ OLDEST_OPSET = 7
 
 # The reader makes sparse tensors dense, and spells a type out as text.
 KINDS = {"SPARSE_TENSOR": "tensor", "TYPE_PROTO": "string"}
-ARITIES = {"Single": "", "Optional": "?", "Variadic": "..."}
+ARITIES = {
+    OpSchema.FormalParameterOption.Single: "",
+    OpSchema.FormalParameterOption.Optional: "?",
+    OpSchema.FormalParameterOption.Variadic: "...",
+}
 
 
 def literal(value: object) -> str:
@@ -32,15 +37,16 @@ def literal(value: object) -> str:
 
 def attribute(spec: OpSchema.Attribute) -> str:
     """An attribute with its type, and what its absence means."""
-    text = f"{spec.name}: {KINDS.get(spec.type.name, spec.type.name.lower())}"
+    kind = str(spec.type).removeprefix("AttrType.")
+    text = f"{spec.name}: {KINDS.get(kind, kind.lower())}"
     if spec.default_value.type:
         return f"{text} = {literal(onnx.helper.get_attribute_value(spec.default_value))}"
     return text if spec.required else f"{text}?"
 
 
-def parameters(params: list[OpSchema.FormalParameter]) -> str:
+def parameters(params: Sequence[OpSchema.FormalParameter]) -> str:
     """A list of inputs or outputs."""
-    return ", ".join(re.sub(r"\W", "", param.name) + ARITIES[param.option.name] for param in params)
+    return ", ".join(re.sub(r"\W", "", param.name) + ARITIES[param.option] for param in params)
 
 
 def signature(schema: OpSchema) -> str:

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import numpy as np
-from onnx import ModelProto, TensorProto, helper, numpy_helper
+from onnx import ModelProto, OptionalProto, SequenceProto, TensorProto, helper, numpy_helper
 
 DATA = Path(__file__).parent / "data"
 
@@ -37,7 +37,7 @@ def element_types() -> ModelProto:
 def main() -> None:
     """Writes each file."""
     vector = np.array([5, -6], np.int64)
-    messages = {
+    messages: dict[str, ModelProto | TensorProto | SequenceProto | OptionalProto] = {
         "relu.onnx": relu(),
         "element_types.onnx": element_types(),
         "tensor.pb": numpy_helper.from_array(vector, "one"),

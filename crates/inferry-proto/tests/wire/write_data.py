@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import numpy as np
-from onnx import ModelProto, TensorProto, helper, numpy_helper
+from onnx import MapProto, ModelProto, OptionalProto, SequenceProto, TensorProto, helper, numpy_helper
 
 DATA = Path(__file__).parent / "data"
 
@@ -28,7 +28,7 @@ def model() -> ModelProto:
 def main() -> None:
     """Writes one file for each kind of root message."""
     vector = np.array([5, -6], np.int64)
-    messages = {
+    messages: dict[str, ModelProto | SequenceProto | MapProto | OptionalProto] = {
         "model.onnx": model(),
         "sequence.pb": numpy_helper.from_list([vector, vector[:1]], "list"),
         "map.pb": numpy_helper.from_dict({np.int64(4): vector}, "map"),
