@@ -25,21 +25,27 @@
 pub mod attention;
 mod binary;
 pub mod broadcast;
+pub mod conv;
 pub mod gemm;
 pub mod layout;
 mod math;
 mod norm;
 mod pool;
+mod pooling;
 mod reduce;
+mod rows;
 mod scratch;
 pub mod simd;
 mod softmax;
 mod split;
 mod unary;
+pub mod window;
 
 pub use binary::{Binary, binary, binary_in_place};
 pub use norm::Norm;
 pub use pool::ThreadPool;
+pub use pooling::{Pooling, pool_windows};
 pub use reduce::{Reduction, reduce};
+pub use rows::sum_rows;
 pub use softmax::{Softmax, softmax, softmax_in_place};
 pub use unary::{Activation, Unary, map, map_in_place};

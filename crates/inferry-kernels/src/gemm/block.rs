@@ -12,10 +12,10 @@ use crate::scratch::with_scratch;
 /// Terms summed in registers before they are added to the output. A strip of A is then 12 KiB and
 /// stays in the first-level cache; deeper blocks gain a percent or two but round worse. It fixes
 /// the order of summation, so all paths must use it.
-const BLOCK_DEPTH: usize = 512;
+pub(super) const BLOCK_DEPTH: usize = 512;
 
 /// Values in a block of B: 128 KiB, so that it and the next stay in the second-level cache.
-const BLOCK_LEN: usize = 1 << 15;
+pub(super) const BLOCK_LEN: usize = 1 << 15;
 
 /// Columns in the widest tile.
 pub(super) const TILE_COLS: usize = TILE_PANELS * PANEL;
@@ -33,7 +33,7 @@ pub(crate) const UNPACKED_ROWS: usize = 2 * TILE_ROWS;
 /// Rows of B by which prefetches lead when each row is read once: enough to hide memory latency.
 const STREAM_LEAD: usize = 32;
 
-const LINE_BYTES: usize = PANEL * size_of::<f32>();
+pub(super) const LINE_BYTES: usize = PANEL * size_of::<f32>();
 
 /// A right-hand matrix in either form.
 #[derive(Clone, Copy)]
@@ -234,7 +234,7 @@ impl Region<'_> {
 ///
 /// # Safety
 /// As for [`Tiles::run`], with one more panel of B and `width` more columns of everything else.
-unsafe fn run_edge(tiles: Tiles, strip: &Strip<'_>, width: usize) {
+pub(super) unsafe fn run_edge(tiles: Tiles, strip: &Strip<'_>, width: usize) {
     let col = strip.panels * PANEL;
     let stage = |source: Option<*const f32>, rows: usize, stride: usize| {
         let mut lines = [[0.0; PANEL]; TILE_ROWS];

@@ -31,7 +31,7 @@ pub(crate) fn part(len: usize, unit: usize, parts: usize, index: usize) -> Range
 }
 
 /// A grid of tasks over the rows and columns of an output.
-pub(super) struct Grid {
+pub(crate) struct Grid {
     m: usize,
     n: usize,
     row_parts: usize,
@@ -42,7 +42,7 @@ pub(super) struct Grid {
 impl Grid {
     /// Plans an `m` x `k` x `n` product with at most `max_rows` rows in a task. It prefers to cut
     /// columns, so that each weight is fetched by one thread. `m` and `n` must not be zero.
-    pub(super) fn new(threads: usize, (m, k, n): (usize, usize, usize), max_rows: usize) -> Self {
+    pub(crate) fn new(threads: usize, (m, k, n): (usize, usize, usize), max_rows: usize) -> Self {
         // Fewer rows than a tile take as long as a tile, since they wait for memory.
         let tasks = task_count(threads, m.max(TILE_ROWS).saturating_mul(k).saturating_mul(n));
         let mut row_parts = m.div_ceil(max_rows);
@@ -63,12 +63,12 @@ impl Grid {
         Self { m, n, row_parts: row_parts.min(m.div_ceil(TILE_ROWS)), col_parts, col_unit }
     }
 
-    pub(super) fn tasks(&self) -> usize {
+    pub(crate) fn tasks(&self) -> usize {
         self.row_parts * self.col_parts
     }
 
     /// The rows and columns of a task.
-    pub(super) fn task(&self, index: usize) -> (Range<usize>, Range<usize>) {
+    pub(crate) fn task(&self, index: usize) -> (Range<usize>, Range<usize>) {
         let rows = part(self.m, TILE_ROWS, self.row_parts, index / self.col_parts);
         (rows, part(self.n, self.col_unit, self.col_parts, index % self.col_parts))
     }

@@ -6,6 +6,7 @@
 
 mod block;
 mod grid;
+mod indirect;
 mod matrix;
 mod pack;
 mod tile;
@@ -14,7 +15,8 @@ mod untuned;
 use std::marker::PhantomData;
 
 pub(crate) use block::{Region, Rhs, UNPACKED_ROWS, blocks};
-pub(crate) use grid::{part, task_count};
+pub(crate) use grid::{Grid, part, task_count};
+pub(crate) use indirect::{Indirect, Piece};
 pub use matrix::MatRef;
 pub(crate) use matrix::fits;
 pub(crate) use pack::{PANEL, pack_serial};
@@ -24,8 +26,8 @@ pub use untuned::gemm_f64;
 
 use crate::ThreadPool;
 use crate::pool::SharedMut;
+use crate::simd::{Level, dispatch};
 use crate::unary::Activation;
-use grid::Grid;
 
 /// Most rows in a task on packed weights: 216 KiB of A at a depth of 384, half a second-level cache.
 const PACKED_TASK_ROWS: usize = 144;
@@ -53,7 +55,33 @@ impl Default for Epilogue<'_> {
 }
 
 impl Epilogue<'_> {
-    fn check(&self, m: usize, n: usize) {
+    /// Finishes the `sums` from position `at` of a result with `n` columns: whole rows, or a part of one.
+    pub(crate) fn apply(&self, level: Level, n: usize, at: usize, sums: &mut [f32]) {
+        #[inline(always)]
+        fn add(sums: &mut [f32], terms: &[f32]) {
+            for (sum, term) in sums.iter_mut().zip(terms) {
+                *sum += term;
+            }
+        }
+        dispatch!(level, _simd => {
+            if self.alpha != 1.0 {
+                sums.iter_mut().for_each(|sum| *sum *= self.alpha);
+            }
+            if let Some(bias) = self.bias.map(|bias| &bias[at % n..]) {
+                for row in sums.chunks_mut(n) {
+                    add(row, bias);
+                }
+            }
+            if let Some(residual) = self.residual {
+                add(sums, &residual[at..]);
+            }
+        });
+        if let Some(activation) = self.activation {
+            activation.apply_slice(level, sums);
+        }
+    }
+
+    pub(crate) fn check(&self, m: usize, n: usize) {
         assert!(self.bias.is_none_or(|bias| bias.len() == n), "the bias must hold {n} values");
         let matches = |residual: &[f32]| Some(residual.len()) == m.checked_mul(n);
         assert!(self.residual.is_none_or(matches), "the residual must hold {m} x {n} values");

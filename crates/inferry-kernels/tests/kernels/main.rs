@@ -7,3 +7,4 @@ mod rows;
 mod sampling;
 mod strided;
 mod unary;
+mod windows;
