@@ -20,12 +20,14 @@
 mod args;
 mod attributes;
 mod call;
+mod channels;
 mod epilogue;
 mod error;
 mod numeric;
 mod op;
 mod registry;
 mod site;
+mod sliding;
 
 mod control;
 mod elementwise;
@@ -40,6 +42,8 @@ mod layout;
 mod lookup;
 mod list;
 mod matrix;
+mod conv;
+mod pool;
 mod quantize;
 mod example;
 mod ragged;

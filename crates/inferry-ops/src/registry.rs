@@ -23,6 +23,8 @@ const FAMILIES: &[fn(&mut Registry)] = &[
     crate::lookup::register,
     crate::list::register,
     crate::matrix::register,
+    crate::conv::register,
+    crate::pool::register,
     crate::quantize::register,
     crate::example::register,
     crate::ragged::register,
@@ -33,6 +35,7 @@ const FAMILIES: &[fn(&mut Registry)] = &[
     crate::scan::register,
     crate::signal::register,
     crate::shape::register,
+    crate::strings::register,
     crate::sparse::register,
 ];
 

@@ -2,4 +2,6 @@
 
 mod cast;
 mod memory;
+mod ragged;
+mod sparse;
 mod views;
