@@ -69,6 +69,12 @@ impl<'a> Site<'a> {
         })
     }
 
+    /// The value of an input that is a constant with one integer.
+    pub fn int(&self, index: usize) -> Option<i64> {
+        let [only] = &self.input(index).elements()?[..] else { return None };
+        only.value()
+    }
+
     /// A tensor with the first input's element type and these dimensions.
     pub fn shaped(&self, shape: Option<Vec<Dim>>) -> Fact {
         Fact::partial(self.dtype(0), shape)

@@ -4,55 +4,88 @@ use inferry_ir::{Dim, Fact};
 use inferry_tensor::{Shape, Tensor, row_major_strides};
 use smallvec::smallvec;
 
-use super::gather_runs;
+use super::{Indexing, gather_runs};
 use crate::error::{ensure, invalid};
 use crate::{Call, Registry, Result, Site, args};
 
 pub(super) fn register(ops: &mut Registry) {
-    ops.add("Gather(data, indices) -> (output) {axis: int = 0}", infer_gather, gather);
+    // `chosen_axis` overrides `axis`. The first `batch_dims` axes of the indices pair with the data's.
+    ops.add(
+        "Gather(data, indices, chosen_axis?) -> (output) \
+         {axis: int = 0, batch_dims: int = 0, negative_indices: int = 1}",
+        infer_gather,
+        gather,
+    );
     ops.add(
         "GatherElements(data, indices) -> (output) {axis: int = 0}",
         |site| site.shaped(site.shape(1).map(<[Dim]>::to_vec)),
         gather_elements,
     );
     ops.add(
-        "GatherND(data, indices) -> (output) {batch_dims: int = 0}",
+        "GatherND(data, indices) -> (output) {batch_dims: int = 0, negative_indices: int = 1}",
         infer_gather_nd,
         gather_nd,
     );
 }
 
+/// The number of batch axes, where a negative one is relative to the rank of the indices.
+fn batch_rank(batch_dims: i64, indices_rank: usize) -> Option<usize> {
+    let count = if batch_dims < 0 { batch_dims + indices_rank as i64 } else { batch_dims };
+    usize::try_from(count).ok().filter(|count| *count <= indices_rank)
+}
+
 fn infer_gather(site: &Site) -> Fact {
+    let axis = if site.has(2) { site.int(2) } else { Some(site.attr("axis")) };
     let dims = site.shape(0).zip(site.shape(1)).and_then(|(data, indices)| {
-        let axis = args::from_either_end(site.attr("axis"), data.len())?;
-        Some([&data[..axis], indices, &data[axis + 1..]].concat())
+        let picked = &indices[batch_rank(site.attr("batch_dims"), indices.len())?..];
+        let Some(axis) = axis else {
+            return Some(args::unknown_dims(data.len().checked_sub(1)? + picked.len()));
+        };
+        let axis = args::from_either_end(axis, data.len())?;
+        Some([&data[..axis], picked, &data[axis + 1..]].concat())
     });
+    let indexing = Indexing::of(site.attrs());
+    let is_plain = site.input(0).rank() == Some(1) && site.attr::<i64>("batch_dims") == 0;
     let elements =
-        site.input(0).elements().filter(|_| site.input(0).rank() == Some(1)).and_then(|all| {
-            let pick =
-                |index: &Dim| Some(all[args::from_either_end(index.value()?, all.len())?].clone());
+        site.input(0).elements().filter(|_| is_plain && axis.is_some()).and_then(|all| {
+            let pick = |index: &Dim| Some(all[indexing.find(index.value()?, all.len())?].clone());
             site.input(1).elements()?.iter().map(pick).collect()
         });
     site.shaped(dims).with_elements(elements)
 }
 
 fn gather(call: &mut Call) -> Result<Tensor> {
-    let (data, indices) = (call.tensor(0)?, call.indices(1)?);
-    let axis = args::axis(call.attr("axis"), data.rank())?;
+    let (data, indices, indexing) = (call.tensor(0)?, call.indices(1)?, Indexing::of(call.attrs()));
+    let axis = args::axis(if call.has(2) { call.int(2)? } else { call.attr("axis") }, data.rank())?;
+    let (before, batch_dims) = (&data.shape()[..axis], call.attr("batch_dims"));
+    let layout = || {
+        let (batch, picked) = indices.shape().split_at(batch_rank(batch_dims, indices.rank())?);
+        Some((before.strip_prefix(batch)?, picked))
+    };
+    let (between, picked) = layout().ok_or_else(|| {
+        invalid!(
+            "indices of shape {:?} do not fit data of shape {:?} with axis {axis} and batch_dims \
+             {batch_dims}",
+            indices.shape(),
+            data.shape()
+        )
+    })?;
     let (_, size, inner) = args::around_axis(data.shape(), axis);
-    let shape: Shape = [&data.shape()[..axis], indices.shape(), &data.shape()[axis + 1..]]
-        .into_iter()
-        .flatten()
-        .copied()
-        .collect();
-    let indices = indices.as_slice::<i64>()?;
-    let (mut block, mut next) = (0, 0);
+    let shape: Shape =
+        [before, picked, &data.shape()[axis + 1..]].into_iter().flatten().copied().collect();
+    let (indices, per_batch) = (indices.as_slice::<i64>()?, picked.iter().product::<usize>());
+    let blocks_per_batch = between.iter().product::<usize>();
+    let (mut block, mut blocks_left, mut next, mut end) = (0, blocks_per_batch, 0, per_batch);
     gather_runs(call.memory(), data, &shape, inner, || {
-        if next == indices.len() {
-            (block, next) = (block + size, 0);
+        if next == end {
+            (block, blocks_left) = (block + size, blocks_left - 1);
+            if blocks_left == 0 {
+                (blocks_left, end) = (blocks_per_batch, end + per_batch);
+            }
+            next = end - per_batch;
         }
         next += 1;
-        Ok(block + args::index(indices[next - 1], size)?)
+        Ok(block + indexing.resolve(indices[next - 1], size)?)
     })
 }
 
@@ -106,6 +139,7 @@ fn gather_nd(call: &mut Call) -> Result<Tensor> {
     })?;
     let shape: Shape = leading.iter().chain(kept).copied().collect();
     let (indices, per_batch) = (indices.as_slice::<i64>()?, per_batch.iter().product::<usize>());
+    let indexing = Indexing::of(call.attrs());
     let (mut batch, mut left, mut indices) = (0, per_batch, indices.iter());
     gather_runs(call.memory(), data, &shape, kept.iter().product(), || {
         if left == 0 {
@@ -113,6 +147,8 @@ fn gather_nd(call: &mut Call) -> Result<Tensor> {
         }
         left -= 1;
         let mut tuple = indexed.iter().zip(&mut indices);
-        tuple.try_fold(batch, |found, (&size, &index)| Ok(found * size + args::index(index, size)?))
+        tuple.try_fold(batch, |found, (&size, &index)| {
+            Ok(found * size + indexing.resolve(index, size)?)
+        })
     })
 }

@@ -1,0 +1,9 @@
+//! Signal processing.
+
+mod dft;
+
+use crate::Registry;
+
+pub(crate) fn register(ops: &mut Registry) {
+    dft::register(ops);
+}
