@@ -19,6 +19,8 @@ mod foreign;
 #[cfg(feature = "onnx")]
 pub mod onnx;
 pub mod rules;
+#[cfg(feature = "tensorflow")]
+pub mod tensorflow;
 
 use inferry_tensor::Memory;
 

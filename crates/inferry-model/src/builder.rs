@@ -54,13 +54,13 @@ impl ModelBuilder {
     /// Reads, checks and prepares a model.
     pub fn load(&self, path: impl AsRef<Path>) -> Result<Model> {
         let (path, memory) = (path.as_ref(), self.memory());
-        self.prepare(Format::of(path)?.read(path, &memory)?, memory)
+        self.prepare(self.read(Format::of(path)?, path, &memory)?, memory)
     }
 
     /// Describes a model. Ops that are not supported are listed, not refused.
     pub fn inspect(&self, path: impl AsRef<Path>) -> Result<Summary> {
         let (format, memory) = (Format::of(path.as_ref())?, self.memory());
-        match format.read(path.as_ref(), &memory) {
+        match self.read(format, path.as_ref(), &memory) {
             Ok(program) => {
                 let summary = Summary::of(format.name(), &program);
                 Ok(summary.with_prepared(&self.prepare(program, memory)?))
@@ -70,6 +70,10 @@ impl ModelBuilder {
             }
             Err(error) => Err(error),
         }
+    }
+
+    fn read(&self, format: Format, path: &Path, memory: &Memory) -> Result<Program> {
+        format.read(path, self.signature.as_deref(), &self.outputs, memory)
     }
 
     fn memory(&self) -> Memory {

@@ -34,7 +34,7 @@ impl From<RunError> for Error {
     }
 }
 
-#[cfg(feature = "onnx")]
+#[cfg(any(feature = "onnx", feature = "tensorflow"))]
 impl From<inferry_import::ImportError> for Error {
     fn from(error: inferry_import::ImportError) -> Error {
         let missing_ops = error.missing_ops().iter().map(ToString::to_string).collect();

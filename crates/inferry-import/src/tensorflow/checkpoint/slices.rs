@@ -4,7 +4,6 @@ use std::ops::Range;
 
 use inferry_proto::tensorflow::TensorSliceProto;
 use inferry_proto::tensorflow::tensor_slice_proto::Extent;
-use inferry_proto::tensorflow::tensor_slice_proto::extent::HasLength;
 use inferry_tensor::{Appender, DType, Memory, Shape, Tensor};
 
 use crate::Result;
@@ -112,7 +111,7 @@ impl Slice {
 const WHOLE_AXIS: i64 = -1;
 
 fn start_and_length(extent: &Extent) -> (i64, i64) {
-    (extent.start, extent.has_length.as_ref().map_or(WHOLE_AXIS, |HasLength::Length(len)| *len))
+    (extent.start, extent.length.unwrap_or(WHOLE_AXIS))
 }
 
 /// The index key of one stored part, in an encoding that sorts as its fields do.

@@ -7,11 +7,11 @@ use std::collections::{BTreeSet, HashSet};
 
 use inferry_ir::MAX_NESTING;
 use inferry_proto::tensorflow::attr_value::Value;
-use inferry_proto::tensorflow::{DataType, FunctionDef, NameAttrList, NodeDef, OpDef};
+use inferry_proto::tensorflow::{FunctionDef, NameAttrList, NodeDef, OpDef};
 
 use super::flow::{Edge, Flow, Node, Role};
 use super::guards::{Conditional, Guard, Guards};
-use super::proto::{self, ANY_TYPE};
+use super::proto;
 use crate::Result;
 use crate::error::unsupported;
 
@@ -22,7 +22,8 @@ const MOST_COPIES: usize = 64;
 pub(super) fn main_graph(flow: &Flow, guards: &Guards) -> Result<(Vec<NodeDef>, Vec<FunctionDef>)> {
     let budget = flow.nodes.len().saturating_mul(MOST_COPIES);
     let mut emitter = Emitter { flow, guards, functions: Vec::new(), budget };
-    let mut main = Body { pending: flow.roots.iter().map(|root| root.node).collect(), ..Body::default() };
+    let mut main =
+        Body { pending: flow.roots.iter().map(|root| root.node).collect(), ..Body::default() };
     emitter.complete(&mut main)?;
     Ok((main.nodes, emitter.functions))
 }
@@ -124,10 +125,15 @@ impl Emitter<'_> {
         let Node { def, role, inputs, controls } = &self.flow.nodes[node];
         let input = match *role {
             Role::Plain => {
-                return Ok(NodeDef { input: self.inputs(body, inputs, controls), ..(*def).clone() });
+                return Ok(NodeDef {
+                    input: self.inputs(body, inputs, controls),
+                    ..(*def).clone()
+                });
             }
             Role::Merge => return self.merge(body, node),
-            Role::Exit(frame, position) => vec![format!("{}:{position}", self.repeat(body, frame)?)],
+            Role::Exit(frame, position) => {
+                vec![format!("{}:{position}", self.repeat(body, frame)?)]
+            }
             Role::State(position) => {
                 [vec![state_name(position)], self.inputs(body, &[], controls)].concat()
             }
@@ -137,21 +143,14 @@ impl Emitter<'_> {
             }
             _ => self.inputs(body, &inputs[..1], controls),
         };
-        Ok(proto::node(&def.name, "Identity", input, [("T", Value::Type(self.dtype(node)))]))
+        // Identity reads a variable, where IdentityN passes the reference on.
+        let op = if def.op.starts_with("Ref") { "IdentityN" } else { "Identity" };
+        Ok(proto::node(&def.name, op, input, []))
     }
 
-    /// The type of the value that a control flow node passes on.
-    fn dtype(&self, node: usize) -> i32 {
-        match proto::attr(self.flow.nodes[node].def, "T") {
-            Some(&Value::Type(dtype)) if !self.guards.is_list[node] => dtype,
-            _ => ANY_TYPE,
-        }
-    }
-
-    /// The types of a Merge's value and, if it is read, of its `value_index`.
-    fn merge_types(&self, merge: usize) -> Vec<i32> {
-        let index = self.flow.second_output_read.contains(&merge).then_some(DataType::DtInt32);
-        [self.dtype(merge)].into_iter().chain(index.map(i32::from)).collect()
+    /// The results that a Merge needs: its value and, if it is read, its `value_index`.
+    fn width(&self, merge: usize) -> usize {
+        1 + usize::from(self.flow.second_output_read.contains(&merge))
     }
 
     fn merge(&mut self, body: &mut Body, merge: usize) -> Result<NodeDef> {
@@ -162,10 +161,9 @@ impl Emitter<'_> {
             body.nodes.push(node);
         }
         let earlier = conditional.merges.iter().take_while(|&&other| other != merge);
-        let first: usize = earlier.map(|&other| self.merge_types(other).len()).sum();
-        let types = self.merge_types(merge);
-        let inputs = (first..first + types.len()).map(|port| format!("{name}:{port}")).collect();
-        Ok(proto::node(self.flow.name(merge), "IdentityN", inputs, [("T", proto::types(types))]))
+        let first: usize = earlier.map(|&other| self.width(other)).sum();
+        let inputs = (first..first + self.width(merge)).map(|port| format!("{name}:{port}"));
+        Ok(proto::node(self.flow.name(merge), "IdentityN", inputs.collect(), []))
     }
 
     fn conditional(&mut self, body: &mut Body, name: &str, found: &Conditional) -> Result<NodeDef> {
@@ -175,25 +173,29 @@ impl Emitter<'_> {
             branches.push(self.branch(body, merges, Guard::Branch(*selector), branch)?);
         }
         let (captures, controls) = needs(&branches);
-        let results: Vec<_> = merges.iter().flat_map(|&merge| self.merge_types(merge)).collect();
-        let define = |branch| self.define(name, branch, &[], &captures, &results);
+        let define = |branch| self.define(name, branch, 0, &captures);
         let functions: Vec<_> = branches.into_iter().map(define).collect();
         let inputs = self.inputs(body, &[&[selector.value], &captures[..]].concat(), &controls);
-        let mut attrs = vec![
-            ("Tin", proto::types(vec![ANY_TYPE; captures.len()])),
-            ("Tout", proto::types(results)),
-        ];
-        if selector.is_index {
-            attrs.push(("branches", proto::functions(functions)));
-            return Ok(proto::node(name, "Case", inputs, attrs));
-        }
-        attrs.push(("Tcond", Value::Type(DataType::DtBool.into())));
-        let functions = functions.into_iter().map(Value::Func);
-        attrs.extend(["else_branch", "then_branch"].into_iter().zip(functions));
-        Ok(proto::node(name, "If", inputs, attrs))
+        Ok(if selector.is_index {
+            proto::node(name, "Case", inputs, [("branches", proto::functions(functions))])
+        } else {
+            let functions = functions.into_iter().map(Value::Func);
+            proto::node(
+                name,
+                "If",
+                inputs,
+                ["else_branch", "then_branch"].into_iter().zip(functions),
+            )
+        })
     }
 
-    fn branch(&mut self, outer: &Body, merges: &[usize], guard: Guard, branch: usize) -> Result<Body> {
+    fn branch(
+        &mut self,
+        outer: &Body,
+        merges: &[usize],
+        guard: Guard,
+        branch: usize,
+    ) -> Result<Body> {
         let mut body = outer.nested(guard)?;
         for &merge in merges {
             let Node { inputs, controls, .. } = &self.flow.nodes[merge];
@@ -203,7 +205,7 @@ impl Emitter<'_> {
                 }
                 let value = self.read(&mut body, edge);
                 body.results.push(value);
-                if self.flow.second_output_read.contains(&merge) {
+                if self.width(merge) > 1 {
                     let name = format!("{} index", self.flow.name(merge));
                     body.nodes.push(proto::int32_constant(&name, index));
                     body.results.push(format!("{name}:0"));
@@ -244,32 +246,21 @@ impl Emitter<'_> {
 
         let (captures, controls) = needs([&cond, &body]);
         body.results.extend(captures.iter().copied().map(capture_name));
-        let state: Vec<_> = found.state.iter().map(|&(enter, _)| self.dtype(enter)).collect();
-        let all = [&state[..], &vec![ANY_TYPE; captures.len()]].concat();
-        let cond = self.define(&name, cond, &state, &captures, &[DataType::DtBool.into()]);
-        let body = self.define(&name, body, &state, &captures, &all);
+        let [cond, body] = [cond, body].map(|one| self.define(&name, one, next.len(), &captures));
         let initial = found.state.iter().map(|&(enter, _)| first(enter));
         let inputs = self.inputs(outer, &Vec::from_iter(initial.chain(captures)), &controls);
-        let attrs =
-            [("T", proto::types(all)), ("cond", Value::Func(cond)), ("body", Value::Func(body))];
+        let attrs = [("cond", Value::Func(cond)), ("body", Value::Func(body))];
         outer.nodes.push(proto::node(&name, "While", inputs, attrs));
         Ok(name)
     }
 
-    /// Adds `body` to the library, as a function of state of these types and then of `captures`.
-    fn define(
-        &mut self,
-        owner: &str,
-        body: Body,
-        state: &[i32],
-        captures: &[Edge],
-        results: &[i32],
-    ) -> NameAttrList {
+    /// Adds `body` to the library, as a function of so many values of state and then of `captures`.
+    fn define(&mut self, owner: &str, body: Body, state: usize, captures: &[Edge]) -> NameAttrList {
         let name = format!("{owner} {}", self.functions.len());
-        let state = state.iter().enumerate().map(|(i, &dtype)| proto::argument(state_name(i), dtype));
-        let captures = captures.iter().map(|&edge| proto::argument(capture_name(edge), ANY_TYPE));
-        let result = |(i, &dtype)| proto::argument(format!("result {i}"), dtype);
-        let output_arg: Vec<_> = results.iter().enumerate().map(result).collect();
+        let arguments =
+            (0..state).map(state_name).chain(captures.iter().copied().map(capture_name));
+        let result = |position| proto::argument(format!("result {position}"));
+        let output_arg: Vec<_> = (0..body.results.len()).map(result).collect();
         let control_output = BTreeSet::from_iter(body.control_results);
         self.functions.push(FunctionDef {
             node_def: body.nodes,
@@ -277,7 +268,7 @@ impl Emitter<'_> {
             control_ret: control_output.iter().map(|name| (name.clone(), name.clone())).collect(),
             signature: Some(OpDef {
                 name: name.clone(),
-                input_arg: state.chain(captures).collect(),
+                input_arg: arguments.map(proto::argument).collect(),
                 output_arg,
                 control_output: control_output.into_iter().collect(),
                 ..OpDef::default()

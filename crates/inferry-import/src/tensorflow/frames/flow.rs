@@ -5,8 +5,8 @@ use std::collections::{HashMap, HashSet};
 use inferry_proto::tensorflow::NodeDef;
 use inferry_proto::tensorflow::attr_value::Value;
 
-use super::proto::attr;
 use crate::error::{invalid, unsupported};
+use crate::tensorflow::{attribute, body};
 use crate::{ImportError, Result};
 
 /// An output of a node.
@@ -69,12 +69,6 @@ pub(super) fn is_dataflow_control(op: &str) -> bool {
     matches!(base_op(op), "Switch" | "_SwitchN" | "Merge" | "Enter" | "Exit" | "NextIteration")
 }
 
-fn split_port(name: &str) -> (&str, usize) {
-    let name = name.strip_prefix('^').unwrap_or(name);
-    let split = name.rsplit_once(':').and_then(|(node, port)| Some((node, port.parse().ok()?)));
-    split.unwrap_or((name, 0))
-}
-
 impl<'a> Flow<'a> {
     pub(super) fn new<'r>(
         defs: &'a [NodeDef],
@@ -83,8 +77,8 @@ impl<'a> Flow<'a> {
         let mut by_name: HashMap<&str, (&NodeDef, Option<usize>)> =
             defs.iter().map(|def| (&*def.name, (def, None))).collect();
         let mut reach = |name: &str, nodes: &mut Vec<Node<'a>>| {
-            let (name, port) = split_port(name);
-            let (def, index) = by_name.get_mut(name)?;
+            let body::Edge { source, index: port, .. } = body::Edge::parse(name);
+            let (def, index) = by_name.get_mut(source)?;
             let node = *index.get_or_insert_with(|| {
                 nodes.push(Node { def, role: Role::Plain, inputs: vec![], controls: vec![] });
                 nodes.len() - 1
@@ -156,23 +150,35 @@ impl<'a> Flow<'a> {
 
     fn local_role(&self, node: usize, frames: &mut HashMap<&'a [u8], usize>) -> Result<Role> {
         let Node { def, inputs, .. } = &self.nodes[node];
-        Ok(match (self.op(node), &inputs[..], attr(def, "num_outs"), attr(def, "frame_name")) {
-            ("Switch", [_, by], ..) if self.op(by.node) == "LoopCond" => Role::LoopSwitch,
-            ("Switch", [_, _], ..) => Role::Switch(2),
-            ("_SwitchN", [_, _], Some(&Value::I(count @ 1..)), _) => Role::Switch(count as usize),
-            ("Merge", [_, ..], ..) => Role::Merge,
-            ("Enter", [_], _, Some(Value::S(frame))) => {
-                let count = frames.len();
-                Role::Enter(*frames.entry(frame).or_insert(count))
-            }
-            ("LoopCond", [_], ..) => Role::LoopCond,
-            ("NextIteration", [_], ..) => Role::NextIteration,
-            ("Exit", [_], ..) => Role::Plain,
-            (op, ..) if is_dataflow_control(op) || op == "LoopCond" => {
-                return Err(invalid!("node {:?} lacks the arguments that {op} takes", def.name));
-            }
-            _ => Role::Plain,
-        })
+        Ok(
+            match (
+                self.op(node),
+                &inputs[..],
+                attribute::get(def, "num_outs"),
+                attribute::get(def, "frame_name"),
+            ) {
+                ("Switch", [_, by], ..) if self.op(by.node) == "LoopCond" => Role::LoopSwitch,
+                ("Switch", [_, _], ..) => Role::Switch(2),
+                ("_SwitchN", [_, _], Some(&Value::I(count @ 1..)), _) => {
+                    Role::Switch(count as usize)
+                }
+                ("Merge", [_, ..], ..) => Role::Merge,
+                ("Enter", [_], _, Some(Value::S(frame))) => {
+                    let count = frames.len();
+                    Role::Enter(*frames.entry(frame).or_insert(count))
+                }
+                ("LoopCond", [_], ..) => Role::LoopCond,
+                ("NextIteration", [_], ..) => Role::NextIteration,
+                ("Exit", [_], ..) => Role::Plain,
+                (op, ..) if is_dataflow_control(op) || op == "LoopCond" => {
+                    return Err(invalid!(
+                        "node {:?} lacks the arguments that {op} takes",
+                        def.name
+                    ));
+                }
+                _ => Role::Plain,
+            },
+        )
     }
 
     fn recognize_state(&mut self, merge: usize) -> Result<()> {
@@ -217,7 +223,7 @@ impl<'a> Flow<'a> {
         let Node { role, inputs, .. } = &self.nodes[node];
         let readable = |edge: &Edge| match self.nodes[edge.node].role {
             Role::Enter(_) => {
-                let constant = attr(self.nodes[edge.node].def, "is_constant");
+                let constant = attribute::get(self.nodes[edge.node].def, "is_constant");
                 matches!(role, Role::State(_)) != matches!(constant, Some(Value::B(true)))
             }
             Role::LoopSwitch => edge.port == usize::from(!matches!(role, Role::Exit(..))),

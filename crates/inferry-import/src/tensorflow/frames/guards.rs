@@ -42,8 +42,6 @@ pub(super) struct Guards<'a> {
     selectors: HashMap<usize, Selector>,
     /// For each node, the value that it only passes on through Identity nodes.
     sources: Vec<Option<Edge>>,
-    /// Whether a node gives a TensorArray's flow, which is declared a float but holds a list.
-    pub(super) is_list: Vec<bool>,
     pub(super) conditionals: Vec<Conditional>,
     /// Each Merge's place in `conditionals`.
     pub(super) conditional_of: HashMap<usize, usize>,
@@ -57,7 +55,6 @@ impl<'a> Guards<'a> {
             scopes: vec![Scope::new(); count + flow.loops.len()],
             selectors: HashMap::new(),
             sources: vec![None; count],
-            is_list: vec![false; count],
             conditionals: Vec::new(),
             conditional_of: HashMap::new(),
         };
@@ -157,12 +154,6 @@ impl<'a> Guards<'a> {
             }
             _ => {}
         }
-        self.is_list[node] = match flow.op(node) {
-            "TensorArrayV3" | "TensorArrayWriteV3" => true,
-            "TensorArrayScatterV3" | "TensorArraySplitV3" => true,
-            op if *role == Role::Plain && !matches!(op, "Identity" | "StopGradient") => false,
-            _ => inputs.first().is_some_and(|edge| self.is_list[edge.node]),
-        };
         let scopes = self.incoming(node).map(|(_, scope)| scope).chain(also);
         let scope = self.union(node, scopes, closed)?;
         if matches!(role, Role::Switch(_))
@@ -201,7 +192,9 @@ impl<'a> Guards<'a> {
             // An Exit stands for its whole loop.
             if let Role::Exit(frame, _) = self.flow.nodes[node].role {
                 let first = self.flow.loops[frame].exits[0];
-                self.scopes[node].keys().for_each(|&guard| sets.join((first, guard), (node, guard)));
+                self.scopes[node]
+                    .keys()
+                    .for_each(|&guard| sets.join((first, guard), (node, guard)));
             }
         }
         let mut groups = HashMap::new();
@@ -250,7 +243,9 @@ fn order(flow: &Flow) -> Result<Vec<usize>> {
         done += 1;
     }
     match waiting[..count].iter().rposition(|&left| left > 0) {
-        Some(node) => Err(invalid!("node {:?} depends on a cycle that is no loop", flow.name(node))),
+        Some(node) => {
+            Err(invalid!("node {:?} depends on a cycle that is no loop", flow.name(node)))
+        }
         None => Ok(order),
     }
 }

@@ -8,6 +8,8 @@ mod emit;
 mod flow;
 mod guards;
 mod proto;
+#[cfg(test)]
+mod tests;
 
 use std::collections::HashMap;
 
@@ -20,7 +22,8 @@ use guards::Guards;
 /// Rewrites the part of `graph` that `roots` reach, which are names of nodes or of their outputs.
 ///
 /// Values outside every branch and loop keep their names. The new functions name a node's output
-/// as the main graph does, `node:1`, and declare values of unknown type as variants.
+/// as the main graph does, `node:1`, and like the new nodes they declare no types, which tracing
+/// does not need.
 pub(super) fn raise<'a>(
     graph: &mut GraphDef,
     roots: impl IntoIterator<Item = &'a str>,

@@ -1,4 +1,4 @@
-//! Reading and writing the few kinds of message that raising needs.
+//! Writing the few kinds of message that raising needs.
 
 use inferry_proto::tensorflow::attr_value::{ListValue, Value};
 use inferry_proto::tensorflow::op_def::ArgDef;
@@ -6,20 +6,14 @@ use inferry_proto::tensorflow::{
     AttrValue, DataType, NameAttrList, NodeDef, TensorProto, TensorShapeProto,
 };
 
-/// Stands for a type that is not known, since a variant may hold anything.
-pub(super) const ANY_TYPE: i32 = DataType::DtVariant as i32;
-
-pub(super) fn attr<'a>(node: &'a NodeDef, name: &str) -> Option<&'a Value> {
-    node.attr.get(name)?.value.as_ref()
-}
-
 pub(super) fn node<'a>(
     name: &str,
     op: &str,
     input: Vec<String>,
     attrs: impl IntoIterator<Item = (&'a str, Value)>,
 ) -> NodeDef {
-    let attrs = attrs.into_iter().map(|(key, value)| (key.into(), AttrValue { value: Some(value) }));
+    let attrs =
+        attrs.into_iter().map(|(key, value)| (key.into(), AttrValue { value: Some(value) }));
     NodeDef { name: name.into(), op: op.into(), input, attr: attrs.collect(), ..NodeDef::default() }
 }
 
@@ -31,10 +25,6 @@ pub(super) fn int32_constant(name: &str, value: i32) -> NodeDef {
     node(name, "Const", Vec::new(), attrs)
 }
 
-pub(super) fn types(types: Vec<i32>) -> Value {
-    Value::List(ListValue { r#type: types, ..ListValue::default() }.into())
-}
-
 pub(super) fn function(name: String) -> NameAttrList {
     NameAttrList { name, ..NameAttrList::default() }
 }
@@ -43,6 +33,6 @@ pub(super) fn functions(func: Vec<NameAttrList>) -> Value {
     Value::List(ListValue { func, ..ListValue::default() }.into())
 }
 
-pub(super) fn argument(name: String, dtype: i32) -> ArgDef {
-    ArgDef { name, r#type: dtype, ..ArgDef::default() }
+pub(super) fn argument(name: String) -> ArgDef {
+    ArgDef { name, ..ArgDef::default() }
 }

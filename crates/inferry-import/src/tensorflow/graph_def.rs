@@ -1,0 +1,108 @@
+//! A graph by itself: its placeholders are the inputs, and its nodes name the outputs.
+
+use std::collections::HashSet;
+
+use inferry_ir::{ErrorKind, Fact, Program};
+use inferry_proto::tensorflow::{GraphDef, NodeDef};
+
+use super::body::{Body, Edge, origin, tensor_name};
+use super::schema::Schemas;
+use super::trace::Tracer;
+use super::{attribute, emit, frames, tensor};
+use crate::error::invalid;
+use crate::{ImportError, Importer, Result};
+
+/// Before this version a placeholder's empty shape meant an unknown one.
+const FIRST_VERSION_WITH_SCALAR_PLACEHOLDERS: i32 = 22;
+
+pub(super) fn import(
+    importer: &Importer,
+    mut graph: GraphDef,
+    asked: &[String],
+) -> Result<Program> {
+    if graph.node.is_empty() {
+        return Err(invalid!("the file has no nodes: it is empty, or not a TensorFlow GraphDef"));
+    }
+    let outputs = choose_outputs(importer, &graph, asked)?;
+    let initializers = graph.node.iter().filter(|node| is_initializer(node));
+    let initializers: Vec<_> = initializers.map(|node| node.name.clone()).collect();
+    frames::raise(&mut graph, outputs.iter().chain(&initializers).map(String::as_str))?;
+    let mut tracer = Tracer::new(importer, &graph)?;
+    let roots: Vec<_> = outputs.iter().map(|name| Edge::parse(name)).collect();
+    let reached = tracer.main.order(&roots, |_| false)?;
+    let reached: HashSet<&str> = reached.into_iter().map(|node| &*node.name).collect();
+
+    // TensorFlow's users run the table initializers by hand before they run a frozen graph.
+    tracer.load(initializers.iter().map(String::as_str).filter(|name| !reached.contains(name)))?;
+
+    let version = graph.versions.as_ref().map_or(graph.version, |versions| versions.producer);
+    for node in &graph.node {
+        if matches!(&*node.op, "Placeholder" | "PlaceholderV2") || tracer.default_of(node).is_some()
+        {
+            match declared(node, version) {
+                Ok(fact) => tracer.add_input(node.name.clone(), &node.name, fact, None)?,
+                Err(error) if reached.contains(&*node.name) => {
+                    return Err(error.within(origin(node)));
+                }
+                Err(_) => {}
+            }
+        }
+    }
+    let outputs = outputs.iter().map(|name| (name.clone(), name.as_str(), Fact::default()));
+    emit::program(importer, &tracer.serve(outputs.collect())?, Program::MAIN, None)
+}
+
+fn is_initializer(node: &NodeDef) -> bool {
+    node.op.starts_with("InitializeTable") || node.op.starts_with("LookupTableImport")
+}
+
+fn declared(placeholder: &NodeDef, version: i32) -> Result<Fact> {
+    let is_vague =
+        placeholder.op == "Placeholder" && version < FIRST_VERSION_WITH_SCALAR_PLACEHOLDERS;
+    let sizes =
+        attribute::shape(placeholder, "shape").filter(|sizes| !is_vague || !sizes.is_empty());
+    Ok(tensor::fact(attribute::element_type(placeholder, "dtype")?, sizes))
+}
+
+fn choose_outputs(importer: &Importer, graph: &GraphDef, asked: &[String]) -> Result<Vec<String>> {
+    let body = Body::new(&graph.node)?;
+    match asked.iter().find(|name| body.get(Edge::parse(name).source).is_none()) {
+        None if !asked.is_empty() => Ok(asked.to_vec()),
+        None => unread(importer, graph, &body),
+        Some(name) => {
+            let known = unread(importer, graph, &body).unwrap_or_default();
+            let message = format!("the model has no node {name:?}; its outputs are {known:?}");
+            Err(ImportError::new(ErrorKind::BadInput, message))
+        }
+    }
+}
+
+/// The outputs of the nodes that nothing reads.
+fn unread(importer: &Importer, graph: &GraphDef, body: &Body) -> Result<Vec<String>> {
+    let inputs = graph.node.iter().flat_map(|node| &node.input);
+    let read: HashSet<&str> = inputs.map(|text| Edge::parse(text).source).collect();
+    // TF1's conditionals leave spare switches, each perhaps with an Identity, that have no value.
+    let is_spare = |node: &NodeDef| {
+        let source = node.input.first().and_then(|text| body.get(Edge::parse(text).source));
+        matches!(&*node.op, "Placeholder" | "PlaceholderV2" | "Switch")
+            || node.op == "Identity" && source.is_some_and(|source| source.op == "Switch")
+    };
+    let mut schemas = Schemas::new(importer.rules());
+    let mut names = Vec::new();
+    for node in graph.node.iter().filter(|node| !read.contains(&*node.name) && !is_spare(node)) {
+        let mut library = graph.library.iter().flat_map(|library| &library.function);
+        let count = schemas.output_count(node).map_err(|error| error.within(origin(node)))?;
+        let count = count.or_else(|| {
+            let callee = library.find_map(|f| f.signature.as_ref().filter(|f| f.name == node.op));
+            callee.map(|callee| callee.output_arg.len())
+        });
+        importer.memory().check(names.len(), 1 << 10)?;
+        names.extend((0..count.unwrap_or(1)).map(|output| tensor_name(&node.name, output)));
+    }
+    if names.is_empty() {
+        let all: Vec<_> = graph.node.iter().map(|node| Edge::control(&node.name)).collect();
+        body.order(&all, |_| false)?;
+        return Err(invalid!("no node of the graph stands out as its result; name the outputs"));
+    }
+    Ok(names)
+}
