@@ -1,5 +1,6 @@
 //! Small graphs, written as text, through the optimiser and the executor.
 
+mod control;
 mod fusion;
 mod inputs;
 mod running;
