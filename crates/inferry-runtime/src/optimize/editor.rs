@@ -7,7 +7,7 @@ use inferry_ir::{Dim, Fact, Graph, Node, Origin, Value, ValueId};
 use inferry_ops::{Attributes, OpDef};
 
 use super::merge::Key;
-use super::{fold, subgraphs};
+use super::{fold, inline, subgraphs};
 use crate::{Engine, Result, RunError};
 
 /// Looks at a node and at the nodes before it, and may offer something better.
@@ -39,6 +39,8 @@ struct Links {
 pub(super) struct Editor<'a> {
     graph: &'a mut Graph,
     engine: &'a Engine,
+    /// The nodes still to visit, the next one last.
+    pending: Vec<Node>,
     visited: Vec<Option<Node>>,
     links: Vec<Links>,
     /// The outputs of the latest node to compute each thing.
@@ -59,7 +61,8 @@ impl<'a> Editor<'a> {
             .chain(graph.outputs.iter().map(|output| output.value));
         reads.for_each(|id| links[id.index()].readers += 1);
         let (visited, seen, dim_sources) = Default::default();
-        Editor { graph, engine, visited, links, seen, dim_sources, origin: None }
+        let pending = std::mem::take(&mut graph.nodes).into_iter().rev().collect();
+        Editor { graph, engine, pending, visited, links, seen, dim_sources, origin: None }
     }
 
     /// Infers each node's outputs, folds or merges it if it can, and otherwise tries `rules` on it.
@@ -70,6 +73,10 @@ impl<'a> Editor<'a> {
             }
         }
         self.sweep(|editor, mut node| {
+            if let Some(nodes) = inline::taken_branch(&node, editor.graph) {
+                editor.splice(&node, nodes);
+                return Ok(());
+            }
             for unread in subgraphs::optimize(&mut node, editor.graph, editor.engine)? {
                 editor.release(unread);
             }
@@ -153,7 +160,7 @@ impl<'a> Editor<'a> {
     }
 
     fn sweep(mut self, mut visit: impl FnMut(&mut Self, Node) -> Result<()>) -> Result<()> {
-        for mut node in std::mem::take(&mut self.graph.nodes) {
+        while let Some(mut node) = self.pending.pop() {
             node.inputs.iter_mut().flatten().for_each(|id| *id = self.resolve(*id));
             visit(&mut self, node)?;
         }
@@ -162,6 +169,14 @@ impl<'a> Editor<'a> {
         }
         self.graph.nodes = self.visited.into_iter().flatten().collect();
         Ok(())
+    }
+
+    /// Visits `nodes` next, in the place of `old`.
+    fn splice(&mut self, old: &Node, nodes: Vec<Node>) {
+        self.links.resize(self.graph.values.len(), Links::default());
+        nodes.iter().flat_map(Node::reads).for_each(|id| self.links[id.index()].readers += 1);
+        old.reads().for_each(|id| self.release(id));
+        self.pending.extend(nodes.into_iter().rev());
     }
 
     fn infer(&mut self, node: &Node) -> Result<()> {

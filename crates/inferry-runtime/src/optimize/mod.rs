@@ -3,6 +3,7 @@
 mod editor;
 mod fold;
 mod fuse;
+mod inline;
 mod merge;
 mod pattern;
 mod simplify;

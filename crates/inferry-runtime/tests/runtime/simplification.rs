@@ -1,4 +1,6 @@
+use inferry_ir::Graph;
 use inferry_runtime::Engine;
+use inferry_tensor::Tensor;
 
 use crate::support::{check_becomes, graph, noise, prepare, run};
 
@@ -64,4 +66,48 @@ fn a_long_chain_needs_no_deep_stack() {
     let chain: String = (0..20_000).map(|i| format!("; x{} = Neg x{i}", i + 1)).collect();
     let x = noise(&[2], 0);
     assert_eq!(run(&prepare(&format!("x0: n {chain}")), &[("x0", x.clone())]).unwrap(), [x.into()]);
+}
+
+#[test]
+fn shape_arithmetic_is_followed_through_int32() {
+    let text = "x: b n 6; wide = Shape x; s = Cast wide to=int32; one = Cast 1 to=int32;
+        b = StridedSlice s [0] [1] [1] shrink_axis_mask=1; rest = StridedSlice s [1] [0] [1] end_mask=1;
+        size = ReduceProd rest keepdims=0; flat = Stack b size one; y = Reshape x flat allowzero=1";
+    assert_eq!(prepare(text).outputs()[0].value_type.to_string(), "float32[b, 6*n, 1]");
+    check_becomes(
+        &text.replace("b size one", "b one").replace("x: b n 6", "x: b 1 1"),
+        &["PickDims", "Reshape"],
+    );
+}
+
+#[test]
+fn known_axes_make_the_plain_ops() {
+    check_becomes("x: n 3; y = ConcatAlong -1 x x", &["Concat"]);
+    check_becomes("x: n 3 4; t = Permute x [1,0,2]; y = MatrixTranspose t", &["Transpose"]);
+}
+
+#[test]
+fn a_shape_check_goes_only_if_it_must_pass() {
+    check_becomes("x: n 3; m = EnsureShape x shape=[-1,3]; y = Exp m", &["Exp"]);
+    let model = prepare("x: n 3; m = EnsureShape x shape=[2,3]; y = Exp m");
+    assert!(run(&model, &[("x", noise(&[4, 3], 0))]).is_err());
+}
+
+#[test]
+fn a_branch_that_is_always_taken_replaces_its_if() {
+    let choose = |condition: &str| {
+        let mut outer = graph(&format!(
+            "x: n 3; s = Shape x; size = Gather s {condition}; c = Equal size 3; y = If c x"
+        ));
+        for (name, op) in [("then_branch", "Neg"), ("else_branch", "Abs")] {
+            let branch = Graph { captures: 1, ..graph(&format!("x: n 3; y = {op} x")) };
+            outer.nodes.last_mut().unwrap().attrs.set(name, branch);
+        }
+        let model = Engine::default().prepare(outer).unwrap();
+        let outputs = run(&model, &[("x", Tensor::from_vec([1, 3], vec![1f32; 3]).unwrap())]);
+        let first = outputs.unwrap()[0].tensor().unwrap().as_slice::<f32>().unwrap()[0];
+        (model.op_counts().contains_key("If"), first)
+    };
+    assert_eq!(choose("1"), (false, -1.0));
+    assert_eq!(choose("0"), (true, 1.0));
 }
