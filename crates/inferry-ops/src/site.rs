@@ -75,6 +75,11 @@ impl<'a> Site<'a> {
         only.value()
     }
 
+    /// The axis in an optional input, or else in the attribute `axis`.
+    pub(crate) fn axis(&self, index: usize) -> Option<i64> {
+        if self.has(index) { self.input(index).ints()?.pop() } else { Some(self.attr("axis")) }
+    }
+
     /// A tensor with the first input's element type and these dimensions.
     pub fn shaped(&self, shape: Option<Vec<Dim>>) -> Fact {
         Fact::partial(self.dtype(0), shape)

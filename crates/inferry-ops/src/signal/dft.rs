@@ -6,7 +6,7 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use inferry_ir::{Dim, Fact};
-use inferry_tensor::{Complex64, DType, Shape, Tensor};
+use inferry_tensor::{Complex64, DType, Shape};
 use rustfft::{Fft, FftDirection, FftPlannerScalar};
 
 use crate::error::{ensure, invalid};
