@@ -81,15 +81,10 @@ fn choose_outputs(importer: &Importer, graph: &GraphDef, asked: &[String]) -> Re
 fn unread(importer: &Importer, graph: &GraphDef, body: &Body) -> Result<Vec<String>> {
     let inputs = graph.node.iter().flat_map(|node| &node.input);
     let read: HashSet<&str> = inputs.map(|text| Edge::parse(text).source).collect();
-    // TF1's conditionals leave spare switches, each perhaps with an Identity, that have no value.
-    let is_spare = |node: &NodeDef| {
-        let source = node.input.first().and_then(|text| body.get(Edge::parse(text).source));
-        matches!(&*node.op, "Placeholder" | "PlaceholderV2" | "Switch")
-            || node.op == "Identity" && source.is_some_and(|source| source.op == "Switch")
-    };
+    let is_input = |node: &NodeDef| matches!(&*node.op, "Placeholder" | "PlaceholderV2");
     let mut schemas = Schemas::new(importer.rules());
     let mut names = Vec::new();
-    for node in graph.node.iter().filter(|node| !read.contains(&*node.name) && !is_spare(node)) {
+    for node in graph.node.iter().filter(|node| !read.contains(&*node.name) && !is_input(node)) {
         let mut library = graph.library.iter().flat_map(|library| &library.function);
         let count = schemas.output_count(node).map_err(|error| error.within(origin(node)))?;
         let count = count.or_else(|| {
@@ -99,6 +94,8 @@ fn unread(importer: &Importer, graph: &GraphDef, body: &Body) -> Result<Vec<Stri
         importer.memory().check(names.len(), 1 << 10)?;
         names.extend((0..count.unwrap_or(1)).map(|output| tensor_name(&node.name, output)));
     }
+    // TF1's branches and loops leave spare values, which not every run has.
+    frames::retain_outermost(graph, &mut names)?;
     if names.is_empty() {
         let all: Vec<_> = graph.node.iter().map(|node| Edge::control(&node.name)).collect();
         body.order(&all, |_| false)?;

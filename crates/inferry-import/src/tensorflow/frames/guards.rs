@@ -64,10 +64,6 @@ impl<'a> Guards<'a> {
                 None => guards.node_scope(index)?,
             };
         }
-        if let Some(root) = flow.roots.iter().find(|root| !guards.of_edge(**root).is_empty()) {
-            let fault = "is needed as a result, but lies inside a branch or a loop";
-            return Err(flow.unstructured(root.node, fault));
-        }
         guards.group_merges();
         Ok(guards)
     }

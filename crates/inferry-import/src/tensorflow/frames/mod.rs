@@ -28,11 +28,16 @@ pub(super) fn raise<'a>(
     graph: &mut GraphDef,
     roots: impl IntoIterator<Item = &'a str>,
 ) -> Result<()> {
-    if !graph.node.iter().any(|node| flow::is_dataflow_control(&node.op)) {
+    if !has_dataflow_control(graph) {
         return Ok(());
     }
     let flow = Flow::new(&graph.node, roots)?;
-    let (nodes, functions) = emit::main_graph(&flow, &Guards::new(&flow)?)?;
+    let guards = Guards::new(&flow)?;
+    if let Some(root) = flow.roots.iter().find(|root| !guards.of_edge(**root).is_empty()) {
+        let fault = "is needed as a result, but lies inside a branch or a loop";
+        return Err(flow.unstructured(root.node, fault));
+    }
+    let (nodes, functions) = emit::main_graph(&flow, &guards)?;
     let places: HashMap<&str, usize> =
         graph.node.iter().enumerate().map(|(place, node)| (&*node.name, place)).collect();
     let places: Vec<_> = nodes.iter().map(|node| places.get(&*node.name).copied()).collect();
@@ -44,4 +49,19 @@ pub(super) fn raise<'a>(
     }
     graph.library.get_or_insert_default().function.extend(functions);
     Ok(())
+}
+
+/// Removes the names of values that lie inside a branch or a loop. All must be in `graph`.
+pub(super) fn retain_outermost(graph: &GraphDef, names: &mut Vec<String>) -> Result<()> {
+    if has_dataflow_control(graph) {
+        let flow = Flow::new(&graph.node, names.iter().map(String::as_str))?;
+        let guards = Guards::new(&flow)?;
+        let mut is_outermost = flow.roots.iter().map(|&root| guards.of_edge(root).is_empty());
+        names.retain(|_| is_outermost.next() == Some(true));
+    }
+    Ok(())
+}
+
+fn has_dataflow_control(graph: &GraphDef) -> bool {
+    graph.node.iter().any(|node| flow::is_dataflow_control(&node.op))
 }

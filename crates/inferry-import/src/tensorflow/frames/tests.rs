@@ -1,11 +1,11 @@
 use inferry_proto::tensorflow::GraphDef;
 use inferry_proto::tensorflow::attr_value::Value;
 
-use super::{proto, raise};
+use super::{proto, raise, retain_outermost};
 use crate::Result;
 
-/// Raises statements of the form `name Op inputs...` for the root `y`. `Invariant` is an Enter.
-fn raised(text: &str) -> Result<GraphDef> {
+/// Statements of the form `name Op inputs...`. `Invariant` is an Enter.
+fn graph(text: &str) -> GraphDef {
     let node = |statement: &str| {
         let words: Vec<_> = statement.split_whitespace().map(String::from).collect();
         let attrs = [
@@ -16,7 +16,11 @@ fn raised(text: &str) -> Result<GraphDef> {
         proto::node(&words[0], &words[1].replace("Invariant", "Enter"), words[2..].into(), attrs)
     };
     let node = format!("x Placeholder; p Placeholder; {text}").split(';').map(node).collect();
-    let mut graph = GraphDef { node, ..GraphDef::default() };
+    GraphDef { node, ..GraphDef::default() }
+}
+
+fn raised(text: &str) -> Result<GraphDef> {
+    let mut graph = graph(text);
     raise(&mut graph, ["y"]).map(|()| graph)
 }
 
@@ -87,4 +91,12 @@ fn unstructured_uses_are_refused_only_where_they_are_reached() {
         assert!(error.contains(fault), "{error}");
     }
     assert!(functions("unused Merge x p; y Neg x").is_empty());
+}
+
+#[test]
+fn values_inside_a_branch_are_no_default_outputs() {
+    let graph = graph("s Switch x p; t Identity s:1; spare Const ^t; y Merge s t");
+    let mut names = ["s:1", "spare", "y"].map(String::from).to_vec();
+    retain_outermost(&graph, &mut names).unwrap();
+    assert_eq!(names, ["y"]);
 }
