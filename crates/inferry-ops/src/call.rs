@@ -145,6 +145,11 @@ impl<'a> Call<'a> {
         self.indices(index)?.item().map_err(|_| self.not_single(index))
     }
 
+    /// The axis in an optional input, or else in the attribute `axis`.
+    pub(crate) fn axis(&self, index: usize) -> Result<i64> {
+        if self.has(index) { self.int(index) } else { Ok(self.attr("axis")) }
+    }
+
     /// An input that holds one number of any type.
     pub fn float(&self, index: usize) -> Result<f64> {
         self.tensor(index)?

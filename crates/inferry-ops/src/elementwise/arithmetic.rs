@@ -4,6 +4,7 @@ use inferry_ir::Dim;
 use inferry_kernels::{Binary, Unary};
 use inferry_tensor::{DType, Tensor};
 
+use super::complex;
 use super::symbolic::{self, Rule};
 use crate::error::ensure;
 use crate::numeric::{self, Number, Types, with_float, with_number, zip};
@@ -43,7 +44,10 @@ const FOLDS: &[(&str, Step, Rule)] = &[
 pub(super) fn register(ops: &mut Registry) {
     for &(signature, step, rule) in FOLDS {
         let infer = move |site: &Site| symbolic::follow(site, symbolic::like_operands(site), rule);
-        ops.add(signature, infer, move |call| fold(call, step));
+        ops.add(signature, infer, move |call| match complex::operator(call) {
+            Some(operator) => complex::fold(call, operator),
+            None => fold(call, step),
+        });
     }
     ops.add("Mean(data_0...) -> (mean)", symbolic::like_operands, mean);
     ops.add("Mod(A, B) -> (C) {fmod: int = 0}", symbolic::like_operands, modulo);

@@ -1,4 +1,4 @@
-//! Ops that put complex numbers together and take them apart.
+//! Ops that put complex numbers together and take them apart, and their arithmetic.
 
 use inferry_ir::{Dim, Fact};
 use inferry_tensor::{Complex32, Complex64, DType, Element, Tensor};
@@ -22,12 +22,47 @@ const MEASURES: &[(&str, Measure)] = &[
     ("Angle", |z| z.im.atan2(z.re)),
 ];
 
+pub(super) type Operator = fn(Complex64, Complex64) -> Complex64;
+
+/// The arithmetic ops that take complex numbers too.
+const OPERATORS: &[(&str, Operator)] = &[
+    ("Add", |a, b| a + b),
+    ("Sum", |a, b| a + b),
+    ("Sub", |a, b| a - b),
+    ("Mul", |a, b| a * b),
+    ("Div", quotient),
+];
+
 pub(super) fn register(ops: &mut Registry) {
     for &(name, f) in MEASURES {
         ops.add(&format!("{name}(Z) -> (Y)"), infer_measure, move |call| measure(call, f));
     }
     ops.add("Complex(real, imag) -> (Z)", infer_complex, complex);
     ops.add("Conj(Z) -> (Y)", Site::like_input, conjugate);
+}
+
+/// What the call's op does to two complex numbers, if it is given such numbers and takes them.
+pub(super) fn operator(call: &Call) -> Option<Operator> {
+    call.tensor(0).ok().filter(|first| first.dtype().is_complex())?;
+    let name = &call.attrs().signature.name;
+    OPERATORS.iter().find(|(known, _)| known == name).map(|(_, operator)| *operator)
+}
+
+/// Combines all the inputs, in double precision.
+pub(super) fn fold(call: &mut Call, operator: Operator) -> Result<Tensor> {
+    let dtype = numeric::shared_type(call, 0)?;
+    let mut result = numeric::take_as(call, 0, DType::Complex128)?;
+    for index in 1..call.input_count() {
+        let next = numeric::take_as(call, index, DType::Complex128)?;
+        result = numeric::zip(call, &result, &next, operator)?;
+    }
+    numeric::convert(call, result, dtype)
+}
+
+/// Scales the divisor first, so that its squared length neither overflows nor vanishes.
+fn quotient(a: Complex64, b: Complex64) -> Complex64 {
+    let scale = b.re.abs().max(b.im.abs());
+    if scale == 0.0 { a / scale } else { (a / scale) / (b / scale) }
 }
 
 fn infer_measure(site: &Site) -> Fact {

@@ -2,7 +2,7 @@
 
 use inferry_ir::{Dim, Fact};
 use inferry_kernels::broadcast::{self, Walk};
-use inferry_tensor::{DType, Element, Tensor};
+use inferry_tensor::{Complex64, DType, Element, Tensor};
 
 use super::symbolic::{self, Rule};
 use crate::error::{ensure, invalid};
@@ -91,6 +91,7 @@ fn equal(call: &mut Call) -> Result<Tensor> {
     match numeric::shared_type(call, 0)? {
         DType::String => equal_strings(call),
         DType::Bool => pairwise(call, |a: bool, b| a == b),
+        dtype if dtype.is_complex() => pairwise(call, |a: Complex64, b| a == b),
         _ => compare!(Numbers, ==)(call),
     }
 }

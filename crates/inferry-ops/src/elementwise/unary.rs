@@ -6,7 +6,7 @@ use std::ops::Neg;
 use inferry_ir::{AttrKind, Fact};
 use inferry_kernels::Activation::{Gelu, GeluTanh, HardSwish, Relu, Sigmoid, Tanh};
 use inferry_kernels::Unary;
-use inferry_tensor::{DType, Tensor};
+use inferry_tensor::{Complex64, DType, Tensor};
 
 use crate::numeric::{self, Types};
 use crate::{Call, Registry, Result, Site};
@@ -21,10 +21,12 @@ struct Function {
     kernel: Option<fn([f32; 2]) -> Unary>,
     /// The exact form for integers.
     integer: Option<fn(i128) -> i128>,
+    /// The form for complex numbers, if the op takes them.
+    complex: Option<fn(Complex64) -> Complex64>,
 }
 
 const fn real(real: fn(f64, [f64; 2]) -> f64) -> Function {
-    Function { types: Types::Floats, real, kernel: None, integer: None }
+    Function { types: Types::Floats, real, kernel: None, integer: None, complex: None }
 }
 
 #[rustfmt::skip]
@@ -36,7 +38,7 @@ const FUNCTIONS: &[(&str, Function)] = &[
     ("Round(X) -> (Y)", real(|x, _| x.round_ties_even()).kernel(|_| Unary::Round)),
     ("Sqrt(X) -> (Y)", real(|x, _| x.sqrt()).kernel(|_| Unary::Sqrt)),
     ("Reciprocal(X) -> (Y)", real(|x, _| x.recip()).kernel(|_| Unary::Reciprocal)),
-    ("Exp(input) -> (output)", real(|x, _| x.exp()).kernel(|_| Unary::Exp)),
+    ("Exp(input) -> (output)", real(|x, _| x.exp()).kernel(|_| Unary::Exp).complex(complex_exp)),
     ("Log(input) -> (output)", real(|x, _| x.ln())),
     ("Expm1(X) -> (Y)", real(|x, _| x.exp_m1())),
     ("Log1p(X) -> (Y)", real(|x, _| x.ln_1p())),
@@ -79,7 +81,8 @@ const FUNCTIONS: &[(&str, Function)] = &[
         real(|x, [bias, lambd]| if x < -lambd { x + bias } else if x > lambd { x - bias } else { 0.0 }).any_number()),
 ];
 
-const NEG: Function = real(|x, _| -x).kernel(|_| Unary::Neg).integer(i128::neg);
+const NEG: Function =
+    real(|x, _| -x).kernel(|_| Unary::Neg).integer(i128::neg).complex(Complex64::neg);
 const GELU: Function =
     real(|x, _| 0.5 * x * libm::erfc(-x * FRAC_1_SQRT_2)).kernel(|_| Gelu.into());
 const GELU_TANH: Function =
@@ -100,6 +103,11 @@ fn infer_neg(site: &Site) -> Fact {
     let elements = site.input(0).elements().filter(|_| site.dtype(0) != Some(DType::Bool));
     Site::like_input(site)
         .with_elements(elements.map(|elements| elements.into_iter().map(Neg::neg).collect()))
+}
+
+fn complex_exp(z: Complex64) -> Complex64 {
+    let (length, (sin, cos)) = (z.re.exp(), z.im.sin_cos());
+    Complex64::new(length * cos, if z.im == 0.0 { z.im } else { length * sin })
 }
 
 fn sigmoid(x: f64) -> f64 {
@@ -124,13 +132,22 @@ impl Function {
         Function { integer: Some(integer), ..self.any_number() }
     }
 
+    const fn complex(self, complex: fn(Complex64) -> Complex64) -> Function {
+        Function { complex: Some(complex), ..self }
+    }
+
     /// Admits integers, which without an exact form go through `f64`.
     const fn any_number(self) -> Function {
         Function { types: Types::Numbers, ..self }
     }
 
     fn eval(&self, call: &mut Call) -> Result<Tensor> {
-        let dtype = self.types.check(call, 0)?;
+        let dtype = call.tensor(0)?.dtype();
+        if let Some(f) = self.complex.filter(|_| dtype.is_complex()) {
+            let z = numeric::take_as(call, 0, DType::Complex128)?;
+            return numeric::convert(call, numeric::map(call, z, f)?, dtype);
+        }
+        self.types.check(call, 0)?;
         let specs = call.attrs().signature.attrs.iter();
         let mut parameters = [0.0f32; 2];
         for (parameter, spec) in

@@ -1,4 +1,4 @@
-//! Concat.
+//! Concat, and a form that the optimiser turns into it once it knows the axis.
 
 use inferry_ir::{Dim, Fact};
 use inferry_tensor::{Appender, Memory, Shape, Tensor};
@@ -7,14 +7,27 @@ use crate::error::{ensure, invalid};
 use crate::{Registry, Result, Site, args};
 
 pub(super) fn register(ops: &mut Registry) {
-    ops.add("Concat(inputs...) -> (concat_result) {axis: int}", infer, |call| {
-        concat(call.memory(), &call.tensors(0)?, call.attr("axis"))
+    ops.add(
+        "Concat(inputs...) -> (concat_result) {axis: int}",
+        |site| infer(site, site.attr("axis")),
+        |call| concat(call.memory(), &call.tensors(0)?, call.attr("axis")),
+    );
+    ops.add("ConcatAlong(axis, inputs...) -> (concat_result)", infer_along, |call| {
+        concat(call.memory(), &call.tensors(1)?, call.int(0)?)
     });
 }
 
-fn infer(site: &Site) -> Fact {
+fn infer_along(site: &Site) -> Fact {
+    let parts = Site { inputs: site.inputs.get(1..).unwrap_or_default(), ..*site };
+    match site.input(0).ints().as_deref() {
+        Some(&[axis]) => infer(&parts, axis),
+        _ => parts.shaped(parts.inputs().find_map(Fact::rank).map(args::unknown_dims)),
+    }
+}
+
+fn infer(site: &Site, axis: i64) -> Fact {
     let dims = site.inputs().find_map(Fact::shape).and_then(|first| {
-        let axis = args::from_either_end(site.attr("axis"), first.len())?;
+        let axis = args::from_either_end(axis, first.len())?;
         let along = |input: &Fact| input.shape().and_then(|dims| dims.get(axis).cloned());
         let mut dims = first.to_vec();
         let total = site

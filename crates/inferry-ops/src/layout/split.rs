@@ -10,8 +10,9 @@ use crate::error::{ensure, invalid};
 use crate::{Call, Registry, Result, Site, args};
 
 pub(super) fn register(ops: &mut Registry) {
+    // `along` takes the place of `axis`.
     // With `allow_rest`, one size may be -1, for what the others leave.
-    ops.add("Split(input, split?) -> (outputs...) {axis: int = 0, num_outputs: int?, allow_rest: int = 0}", infer, eval);
+    ops.add("Split(input, split?, along?) -> (outputs...) {axis: int = 0, num_outputs: int?, allow_rest: int = 0}", infer, eval);
 }
 
 /// Parts as equal as can be, where only the last ones are shorter.
@@ -33,7 +34,8 @@ fn infer(site: &Site) -> Vec<Fact> {
     let count = site.output_count();
     let part_dims = |part: usize| {
         let mut dims = site.shape(0)?.to_vec();
-        let axis = args::from_either_end(site.attr("axis"), dims.len())?;
+        let Some(axis) = site.axis(2) else { return Some(args::unknown_dims(dims.len())) };
+        let axis = args::from_either_end(axis, dims.len())?;
         let len = match dims[axis].size() {
             _ if site.has(1) => site.input(1).elements().and_then(|sizes| {
                 let size = sizes.get(part)?;
@@ -54,7 +56,7 @@ fn infer(site: &Site) -> Vec<Fact> {
 
 fn eval(call: &mut Call) -> Result<Vec<Tensor>> {
     let (input, count) = (call.tensor(0)?, call.output_count());
-    let axis = args::axis(call.attr("axis"), input.rank())?;
+    let axis = args::axis(call.axis(2)?, input.rank())?;
     let size = input.shape()[axis];
     let sizes = match call.attr::<Option<i64>>("num_outputs") {
         _ if call.has(1) && call.attr("allow_rest") => with_rest(&call.ints(1)?, size)?,

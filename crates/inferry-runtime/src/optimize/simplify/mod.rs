@@ -1,5 +1,6 @@
 //! Rewrites that leave less to do, and bring different exporters' graphs to one form.
 
+mod known_axes;
 mod no_op;
 mod shape_arithmetic;
 mod transposes;
@@ -9,7 +10,7 @@ use super::editor::Rule;
 pub(super) const RULES: &[Rule] = &[
     no_op::remove,
     shape_arithmetic::pick_dims,
-    transposes::settle_order,
+    known_axes::settle,
     transposes::merge,
     transposes::through_merged_batch,
 ];

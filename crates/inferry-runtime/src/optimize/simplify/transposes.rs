@@ -5,17 +5,6 @@ use inferry_ir::Node;
 use crate::optimize::editor::{Editor, Rewrite};
 use crate::optimize::pattern::{self, compose, of};
 
-/// An order of axes that has become known makes a plain Transpose, which the other rules know.
-pub(super) fn settle_order(graph: &mut Editor, node: &Node) -> Option<Rewrite> {
-    let input = node.input(0)?;
-    let perm = match &*node.op {
-        "Permute" => graph.fact(node.input(1)?).ints()?,
-        "MatrixTranspose" => swap_last_two(graph.fact(input).rank().filter(|rank| *rank >= 2)?),
-        _ => return None,
-    };
-    Some(Rewrite::Node(pattern::node("Transpose", [input]).with("perm", perm)))
-}
-
 /// Two transposes are one.
 pub(super) fn merge(graph: &mut Editor, node: &Node) -> Option<Rewrite> {
     let first = graph.made_by(of(node, "Transpose")?.input(0)?, "Transpose")?;
@@ -40,7 +29,7 @@ pub(super) fn through_merged_batch(graph: &mut Editor, node: &Node) -> Option<Re
     })
 }
 
-fn swap_last_two(rank: usize) -> Vec<i64> {
+pub(super) fn swap_last_two(rank: usize) -> Vec<i64> {
     let mut perm: Vec<i64> = (0..rank as i64).collect();
     perm.swap(rank - 2, rank - 1);
     perm
