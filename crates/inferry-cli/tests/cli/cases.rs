@@ -59,10 +59,14 @@ fn numbered(folder: &Path, stem: &str) -> impl Iterator<Item = PathBuf> {
 }
 
 fn check(case: &Path, data: &Path, flags: &[&str]) -> Result<()> {
-    let spec: Json = serde_json::from_slice(&fs::read(case.join("case.json"))?)?;
+    let path = case.join("case.json");
+    let spec = if path.exists() { serde_json::from_slice(&fs::read(path)?)? } else { Json::Null };
     let results = tempfile::tempdir()?;
     let mut command = inferry(case);
-    command.args(["run", "model.onnx", "--output-format", "pb"]).args(flags);
+    let model = ["model.onnx", "model.pb", "model.pbtxt", "model"];
+    let model = model.into_iter().find(|name| case.join(name).exists()).context("no model")?;
+    command.args(["run", model, "--output-format", "pb"]).args(flags);
+    command.args(spec["signature"].as_str().into_iter().flat_map(|key| ["--signature", key]));
     command.arg("--output-dir").arg(results.path());
     for input in numbered(data, "input") {
         command.arg("--input").arg(input.strip_prefix(case)?);
