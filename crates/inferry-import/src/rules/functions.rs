@@ -54,6 +54,8 @@ const OTHERS: &[(&str, Function)] = &[
     ("ndarraysizeat", Function::Computed(size_at)),
     ("not", Function::Computed(|call| test_number(call, |number| number == 0.0))),
     ("pick", Function::Computed(pick)),
+    ("spatialaxes", Function::ComputedFromTwo(super::spatial::axes, 0)),
+    ("spatialpads", Function::ComputedFromTwo(super::spatial::pads, 0)),
     ("stringcontains", Function::Computed(|call| test_string(call, contains))),
     ("stringequals", Function::Computed(|call| test_string(call, |a, b| a == b))),
     ("stringnotequalsadapterrule", Function::Computed(|call| test_string(call, |a, b| a != b))),
@@ -99,7 +101,7 @@ impl Call<'_> {
         }
     }
 
-    fn read(&self, name: &str) -> Result<Option<Attr>> {
+    pub(super) fn read(&self, name: &str) -> Result<Option<Attr>> {
         match self.arguments.inputs(name) {
             Some(values) => constant(self.graph, values),
             None => Ok(self.arguments.attr(name).cloned()),

@@ -14,6 +14,7 @@ mod interpreter;
 mod operand;
 mod plan;
 mod source;
+mod spatial;
 mod step;
 mod table;
 

@@ -109,8 +109,10 @@ impl Resolver<'_, '_> {
                 Function::Literal => self.set_text(target, &format!("={value}"))?,
                 Function::Computed(apply) | Function::ComputedFromTwo(apply, _) => {
                     let (source, parameters) = source_and_parameters(rule, target, value);
-                    if let Function::ComputedFromTwo(_, position) = function {
-                        self.note_argument(parameters.get(position).map_or("", String::as_str))?;
+                    if let Function::ComputedFromTwo(_, position) = function
+                        && let Some(second) = parameters.get(position)
+                    {
+                        self.note_argument(second)?;
                     }
                     let source = source.to_owned();
                     self.set(target, Operand::Computed { function: apply, source, parameters })?;

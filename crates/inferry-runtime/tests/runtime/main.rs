@@ -1,6 +1,7 @@
 //! Small graphs, written as text, through the optimiser and the executor.
 
 mod control;
+mod convolution;
 mod fusion;
 mod inputs;
 mod running;

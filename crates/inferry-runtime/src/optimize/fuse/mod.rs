@@ -2,6 +2,7 @@
 
 mod activation;
 mod attention;
+mod conv;
 mod gelu;
 mod linear;
 mod norm;
@@ -20,5 +21,8 @@ pub(super) const RULES: &[Rule] = &[
     linear::from_matmul,
     linear::from_gemm,
     linear::absorb_addend,
+    conv::pack,
+    conv::absorb_affine,
+    conv::absorb_residual,
     activation::absorb,
 ];

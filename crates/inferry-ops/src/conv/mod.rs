@@ -1,0 +1,19 @@
+//! Convolutions.
+//!
+//! Weights are `[filters, channels of a group, kernel...]` wherever the images have their channels.
+//! A `group` of 0 stands for as many groups as the channels call for.
+
+mod filters;
+mod forward;
+mod packed;
+mod patches;
+mod transposed;
+
+use crate::Registry;
+
+pub(crate) fn register(ops: &mut Registry) {
+    forward::register(ops);
+    packed::register(ops);
+    patches::register(ops);
+    transposed::register(ops);
+}
