@@ -17,6 +17,7 @@ const INTRODUCTION: &str = "\
 Each row is an entry of a [rule table](rules.md): a framework's op, and the IR ops that it becomes.
 For ONNX, a range with no start begins with the op's definition in opset 7, or with its first if that is later.
 Constants and function calls are part of a model's structure, and need no entry.
+So are TensorFlow's variables, control flow and identities, which [tensorflow.md](tensorflow.md#ops) lists.
 ";
 
 pub(super) fn generate() -> Result<Vec<Generated>> {

@@ -6,3 +6,4 @@ mod onnx_graphs;
 mod onnx_tensors;
 mod support;
 mod tables;
+mod tensorflow;

@@ -11,11 +11,12 @@ fn the_builtin_tables_have_no_faults() {
 }
 
 #[test]
-fn every_onnx_signature_parses() {
+fn every_signature_parses() {
     let rules = Rules::builtin();
-    let onnx = rules.framework("onnx").unwrap();
-    for (domain, op, version) in onnx.versions() {
-        assert_eq!(onnx.signature(domain, op, version).unwrap().unwrap().name, op);
+    for framework in ["onnx", "tensorflow"].map(|name| rules.framework(name).unwrap()) {
+        for (domain, op, version) in framework.versions() {
+            assert_eq!(framework.signature(domain, op, version).unwrap().unwrap().name, op);
+        }
     }
 }
 

@@ -42,8 +42,7 @@ impl<'m> Tracer<'m> {
         if found != expected {
             return Err(invalid!("it gives {found} arguments, but {name:?} takes {expected}"));
         }
-        let size: usize = function.node_def.iter().map(|node| 1 + node.input.len()).sum();
-        self.charge(1 + found + signature.output_arg.len() + size)?;
+        self.budget.inline(name, &self.functions)?;
 
         let results = signature.output_arg.iter().map(|result| {
             let text = function.ret.get(&result.name);
@@ -68,7 +67,8 @@ impl<'m> Tracer<'m> {
     /// Traces a function that may not run, and so leaves the resources as they were.
     fn nested(&mut self, name: &'m str, arguments: &[Item]) -> Result<Nested> {
         let before = self.resources.contents.clone();
-        self.charge(before.len() / 16)?;
+        // Copying an entry costs far less than tracing a node.
+        self.budget.spend(before.len() / 16)?;
         let (steps, effects) = (take(&mut self.steps), take(&mut self.effects));
         self.depth += 1;
         let results = self.call(name, arguments)?;
@@ -107,6 +107,9 @@ impl<'m> Tracer<'m> {
             }
             names.into()
         };
+        if let [only] = names[..] {
+            return self.call(only, arguments);
+        }
         let arms = names.into_iter().map(|name| self.nested(name, arguments));
         let mut arms = arms.collect::<Result<Vec<_>>>()?;
         let count = arms[0].results.len();

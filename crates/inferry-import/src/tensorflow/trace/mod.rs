@@ -1,5 +1,6 @@
 //! Follows a model as TensorFlow would load and run it, and records a [`Flow`].
 
+mod budget;
 mod control;
 mod resource;
 mod table;
@@ -7,11 +8,12 @@ mod table;
 use std::collections::HashMap;
 use std::mem::take;
 
-use inferry_ir::{Attrs, ErrorKind, Fact};
+use inferry_ir::{Attrs, Fact};
 use inferry_proto::tensorflow::attr_value::Value;
 use inferry_proto::tensorflow::{FunctionDef, GraphDef, NodeDef};
 use inferry_tensor::{Memory, Tensor};
 
+use self::budget::{Budget, Functions};
 use self::resource::Resources;
 use super::attribute;
 use super::body::{Body, Edge, origin};
@@ -19,9 +21,6 @@ use super::flow::{Constant, Flow, Kind, Port, Step, Terminal, Traced};
 use super::schema::{MAX_OUTPUTS, Schemas};
 use crate::error::invalid;
 use crate::{ImportError, Importer, Result};
-
-/// How much inlining may add, in nodes and edges. Calls that double at each level get there fast.
-const MAX_INLINED: usize = 1 << 21;
 
 /// What travels along an edge.
 #[derive(Clone, Copy, PartialEq)]
@@ -54,7 +53,7 @@ struct Frame<'m> {
 
 pub(super) struct Tracer<'m> {
     pub(super) main: Body<'m>,
-    functions: HashMap<&'m str, &'m FunctionDef>,
+    functions: Functions<'m>,
     schemas: Schemas<'m>,
     memory: &'m Memory,
     flow: Flow<'m>,
@@ -71,7 +70,7 @@ pub(super) struct Tracer<'m> {
     calls: Vec<&'m str>,
     /// How many branches and loops lie around the region.
     depth: usize,
-    inlined: usize,
+    budget: Budget<'m>,
 }
 
 impl<'m> Tracer<'m> {
@@ -93,7 +92,7 @@ impl<'m> Tracer<'m> {
             effects: Vec::new(),
             calls: Vec::new(),
             depth: 0,
-            inlined: 0,
+            budget: Budget::default(),
         })
     }
 
@@ -249,7 +248,7 @@ impl<'m> Tracer<'m> {
         let count = self.schemas.output_count(node)?;
         let port = self.add(node, Kind::Rule, &inputs);
         // An op without results, or of which nothing is known, may be there for its effect.
-        if matches!(count, None | Some(0)) || node.op == "CheckNumerics" {
+        if matches!(count, None | Some(0)) || node.op.starts_with("CheckNumerics") {
             self.effects.push(port);
         }
         Ok(Results::Step(port.step, count.unwrap_or(MAX_OUTPUTS)))
@@ -295,16 +294,6 @@ impl<'m> Tracer<'m> {
             return value;
         }
         self.add(node, Kind::ir("After"), &[&[value], effects].concat())
-    }
-
-    /// Counts what inlining adds.
-    fn charge(&mut self, size: usize) -> Result<()> {
-        self.inlined += size;
-        if self.inlined <= MAX_INLINED {
-            return Ok(());
-        }
-        let message = format!("inlining its functions exceeds {MAX_INLINED} nodes and edges");
-        Err(ImportError::new(ErrorKind::LimitExceeded, message))
     }
 }
 

@@ -24,6 +24,7 @@ pub(super) struct Resources<'m> {
     pub(super) contents: Contents,
     /// By whether it is a table, container and name.
     shared: HashMap<(bool, &'m [u8], &'m [u8]), usize>,
+    is_serving: bool,
 }
 
 pub(super) struct Resource<'m> {
@@ -43,16 +44,14 @@ impl<'m> Resources<'m> {
         for resource in &mut self.all {
             (resource.is_read, resource.writer) = (false, None);
         }
+        self.is_serving = true;
         self.contents.clone()
     }
 
     /// The values from load that a run replaces, each with the reason why no output may need it.
     pub(super) fn overwritten(&self, loaded: &Contents) -> Vec<(Port, ImportError)> {
         let refusal = |(id, resource): (usize, &Resource)| {
-            let (writer, name) = (origin(resource.writer?), &resource.node.name);
-            let error = unsupported!(
-                "{writer} changes {name:?} for later runs; state between runs is not supported"
-            );
+            let error = lasting_change(resource.node).within(origin(resource.writer?));
             Some((loaded.get(&id).copied().or(resource.blank)?, error))
         };
         self.all.iter().enumerate().filter_map(refusal).collect()
@@ -71,6 +70,11 @@ impl<'m> Resources<'m> {
     pub(super) fn write(&mut self, id: usize, writer: &'m NodeDef, value: Port) {
         self.all[id].writer = Some(writer);
         self.contents.insert(id, value);
+    }
+
+    /// Whether a run found it without a value, so that only the first run may be giving it one.
+    fn is_filled_on_demand(&self, id: usize) -> bool {
+        self.is_serving && self.all[id].is_read && !self.contents.contains_key(&id)
     }
 
     /// Whether it is a TF1 variable, which any op may read as a tensor.
@@ -99,9 +103,11 @@ impl<'m> Tracer<'m> {
             ("ReadVariableOp", &[Resource(id)]) => self.read(id).into(),
             // Freezing may leave the read of a variable that has become a constant.
             ("ReadVariableOp", &[Value(port)]) => port.into(),
-            ("VarIsInitializedOp" | "IsVariableInitialized", &[Resource(id)]) => self
-                .constant(node, Tensor::scalar(self.resources.contents.contains_key(&id)))
-                .into(),
+            ("VarIsInitializedOp" | "IsVariableInitialized", &[Resource(id)]) => {
+                self.resources.all[id].is_read = true;
+                let has_value = self.resources.contents.contains_key(&id);
+                self.constant(node, Tensor::scalar(has_value)).into()
+            }
             ("DisableCopyOnRead", [Resource(_)]) => Results::Items(Vec::new()),
             (
                 op @ ("AssignVariableOp"
@@ -116,6 +122,9 @@ impl<'m> Tracer<'m> {
                 if let Some(update) = ["Add", "Sub"].into_iter().find(|name| op.contains(name)) {
                     let old = self.read(id);
                     value = self.add(node, Kind::ir(update), &[old, value]);
+                }
+                if self.resources.is_filled_on_demand(id) && self.flow[value].varies {
+                    value = self.fault(node, lasting_change(self.resources.all[id].node));
                 }
                 self.resources.write(id, node, value);
                 Results::Items(vec![Resource(id)])
@@ -220,4 +229,9 @@ pub(super) fn shared_name(node: &NodeDef) -> &[u8] {
         [] => node.name.as_bytes(),
         name => name,
     }
+}
+
+fn lasting_change(resource: &NodeDef) -> ImportError {
+    let name = &resource.name;
+    unsupported!("it changes {name:?} for later runs; state between runs is not supported")
 }
