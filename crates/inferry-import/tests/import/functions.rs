@@ -87,3 +87,24 @@ fn a_value_that_a_function_has_no_answer_for_is_refused() {
     assert_refused(entry("pick", "list", "strides: 4"), "no element 4");
     assert_refused(entry("valuemapping", "n", "strides"), "expected type int, found int64[4]");
 }
+
+#[test]
+fn spatial_functions_refuse_what_they_would_drop() {
+    let spatial = |function: &str, format: &str, list: &[i64]| {
+        let rule = format!(
+            "opName: 'Any' rule {{ functionName: '{function}' inputToOutput {{ key: 'list' value: 'strides: format' }} }}"
+        );
+        let attrs = [("format", format.into()), ("strides", list.to_vec().into())];
+        map(&toy_rules(&[("Pool", &rule)]), 1, "y = Pool(x)", &attrs)
+    };
+    for (function, format, list, expected) in [
+        ("spatialaxes", "NHWC", &[1, 2, 3, 1][..], " list=[2, 3]"),
+        ("spatialaxes", "NCHW", &[1, 1, 2, 3], " list=[2, 3]"),
+        ("spatialpads", "NHWC", &[0, 0, 1, 2, 3, 4, 0, 0], " list=[1, 3, 2, 4]"),
+        ("spatialpads", "NHWC", &[], ""),
+    ] {
+        assert_eq!(spatial(function, format, list).unwrap(), format!("y = Any(x){expected}"));
+    }
+    let error = spatial("spatialaxes", "NCHW", &[1, 2, 3, 1]).unwrap_err();
+    assert!(error.to_string().contains("the batch and the channels"), "{error}");
+}
