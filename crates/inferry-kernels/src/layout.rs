@@ -60,7 +60,6 @@ fn copy_sized<const N: usize>(pool: &ThreadPool, source: &[u8], view: Strided<'_
     let walk = view.walk(out.len());
     let (columns, step) = (walk.run_len(), walk.steps()[0]);
     if step > 1
-        && columns >= TILE
         && let Some(rows) = walk.over_runs().filter(|rows| rows.steps()[0] == 1)
     {
         let level = simd::level();

@@ -63,6 +63,9 @@ impl Tensor {
             (DType::Complex128, DType::Complex64) => {
                 map(cast_slice(source), cast_slice_mut(out), |x: f64| x as f32)
             }
+            (DType::I32, DType::I64) => {
+                map(cast_slice::<_, i32>(source), cast_slice_mut(out), i64::from)
+            }
             (DType::U64, _) => narrow::<u64>(cast_slice(source), to, options, out),
             (DType::I64, _) => narrow::<i64>(cast_slice(source), to, options, out),
             _ if from.is_float() || from.is_complex() => {

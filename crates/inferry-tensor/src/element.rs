@@ -48,14 +48,18 @@ impl Element for bool {
     const DTYPE: DType = DType::Bool;
 }
 
+#[expect(unsafe_code, reason = "a safe cast would check a mask one byte at a time")]
 impl sealed::FromBytes for bool {
     fn from_bytes(bytes: &[u8]) -> &[Self] {
-        bytemuck::checked::cast_slice(bytes)
+        assert!(bytes.iter().fold(0, |all, byte| all | byte) <= 1, "a bool is 0 or 1");
+        // SAFETY: a bool has the size and alignment of a byte, and each byte is 0 or 1.
+        unsafe { std::slice::from_raw_parts(bytes.as_ptr().cast(), bytes.len()) }
     }
 
     fn from_bytes_mut(bytes: &mut [u8]) -> &mut [Self] {
         make_boolean(bytes);
-        bytemuck::checked::cast_slice_mut(bytes)
+        // SAFETY: as above, and any bool that is written is a valid byte.
+        unsafe { std::slice::from_raw_parts_mut(bytes.as_mut_ptr().cast(), bytes.len()) }
     }
 }
 

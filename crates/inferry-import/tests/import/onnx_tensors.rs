@@ -46,7 +46,10 @@ fn every_element_type_is_read_from_raw_and_listed_data_and_written_back() {
         };
         assert_eq!(numbers(tensor), expected, "{}", info.name);
         if info.name.starts_with("raw") {
-            assert_eq!(encode_value(&info.name, &tensor.clone().into()).unwrap(), proto.encode_to_vec());
+            assert_eq!(
+                encode_value(&info.name, &tensor.clone().into()).unwrap(),
+                proto.encode_to_vec()
+            );
         }
     }
 }

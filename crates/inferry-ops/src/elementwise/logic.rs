@@ -100,6 +100,13 @@ fn equal_strings(call: &Call) -> Result<Tensor> {
     let (a, b) = (call.tensor(0)?, call.tensor(1)?);
     let shape = args::broadcast_shape(a.shape(), b.shape())?;
     let mut out = call.memory().uninit(DType::Bool, &shape)?;
+    let (many, one) = if a.len() == 1 { (b, a) } else { (a, b) };
+    if one.len() == 1 {
+        let wanted = &one.as_strings()?[0];
+        let pairs = out.as_mut_slice()?.iter_mut().zip(many.as_strings()?.iter());
+        pairs.for_each(|(out, text)| *out = text == wanted);
+        return Ok(out.finish());
+    }
     let walk = Walk::broadcast(&shape, &[a.shape(), b.shape()]);
     call.memory().check(a.len() + b.len(), size_of::<&[u8]>())?;
     let (a, b): (Vec<_>, Vec<_>) =

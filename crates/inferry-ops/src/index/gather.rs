@@ -75,6 +75,11 @@ fn gather(call: &mut Call) -> Result<Tensor> {
         [before, picked, &data.shape()[axis + 1..]].into_iter().flatten().copied().collect();
     let (indices, per_batch) = (indices.as_slice::<i64>()?, picked.iter().product::<usize>());
     let blocks_per_batch = between.iter().product::<usize>();
+    if before.iter().all(|size| *size == 1) {
+        let mut indices = indices.iter().copied();
+        let locate = move || indexing.resolve(indices.next().unwrap_or(0), size);
+        return gather_runs(call.memory(), data, &shape, inner, locate);
+    }
     let (mut block, mut blocks_left, mut next, mut end) = (0, blocks_per_batch, 0, per_batch);
     gather_runs(call.memory(), data, &shape, inner, || {
         if next == end {
@@ -141,7 +146,7 @@ fn gather_nd(call: &mut Call) -> Result<Tensor> {
     let (indices, per_batch) = (indices.as_slice::<i64>()?, per_batch.iter().product::<usize>());
     let indexing = Indexing::of(call.attrs());
     let (mut batch, mut left, mut indices) = (0, per_batch, indices.iter());
-    gather_runs(call.memory(), data, &shape, kept.iter().product(), || {
+    gather_runs(call.memory(), data, &shape, kept.iter().product(), move || {
         if left == 0 {
             (batch, left) = (batch + 1, per_batch);
         }

@@ -16,10 +16,16 @@ pub(crate) fn gather_runs(
 ) -> Result<Tensor> {
     if source.dtype() == DType::String || shape.contains(&0) {
         let mut out = Appender::new(memory, source.dtype(), shape)?;
+        // Runs that follow each other are copied together, as they are when a mask drops few.
+        let mut pending = 0..0;
         for _ in 0..shape.iter().product::<usize>() / run.max(1) {
             let start = locate()? * run;
-            out.append(source, start..start + run)?;
+            if start != pending.end {
+                out.append(source, std::mem::replace(&mut pending, start..start))?;
+            }
+            pending.end += run;
         }
+        out.append(source, pending)?;
         return Ok(out.finish()?);
     }
     let mut tensor = memory.uninit(source.dtype(), shape)?;
@@ -29,6 +35,7 @@ pub(crate) fn gather_runs(
         1 => copy_runs(bytes, 1, out, locate),
         4 => copy_runs(bytes, 4, out, locate),
         8 => copy_runs(bytes, 8, out, locate),
+        16 => copy_runs(bytes, 16, out, locate),
         len => copy_runs(bytes, len, out, locate),
     }?;
     Ok(tensor.finish())

@@ -60,6 +60,7 @@ fn eval(call: &mut Call) -> Result<[Tensor; 4]> {
     let has_nan = x.dtype().is_float() || x.dtype().is_complex();
     let nan_differs = has_nan && !call.attr::<bool>("equal_nan");
     let mut firsts = match width {
+        1 if !has_nan && let Some(firsts) = group_close_keys(groups, keys) => firsts,
         1 => group(groups, |i| Some(keys[i]).filter(|key| !(nan_differs && *key == NAN))),
         _ => group(groups, |i| Some(row(i)).filter(|row| !(nan_differs && row.contains(&NAN)))),
     };
@@ -82,6 +83,26 @@ fn eval(call: &mut Call) -> Result<[Tensor; 4]> {
     let mut places = (0..outer).flat_map(|block| firsts.iter().map(move |row| block * size + row));
     let y = gather_runs(call.memory(), &x, &shape, inner, || Ok(places.next().unwrap_or(0)))?;
     Ok([y, indices, inverse.finish(), counts])
+}
+
+/// [`group`] by a plain table, if the keys lie close together, as ids and hash buckets do.
+fn group_close_keys(groups: &mut [i64], keys: &[u64]) -> Option<Vec<usize>> {
+    const UNSEEN: u32 = u32::MAX;
+    let (least, most) =
+        keys.iter().fold((u64::MAX, 0), |(least, most), &key| (key.min(least), key.max(most)));
+    let span = most
+        .checked_sub(least)
+        .filter(|span| span / 8 < keys.len() as u64 && *span < UNSEEN.into())?;
+    let (mut seen, mut firsts) = (vec![UNSEEN; span as usize + 1], Vec::new());
+    for (position, (group, key)) in groups.iter_mut().zip(keys).enumerate() {
+        let slot = &mut seen[(key - least) as usize];
+        if *slot == UNSEEN {
+            *slot = firsts.len() as u32;
+            firsts.push(position);
+        }
+        *group = (*slot).into();
+    }
+    Some(firsts)
 }
 
 /// Numbers the keys in the order they first appear, and gives the first position of each.
