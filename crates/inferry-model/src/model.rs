@@ -47,6 +47,12 @@ impl Model {
         &self.executable.context().memory
     }
 
+    /// Whether the model takes statistics over a whole batch, as dynamic quantisation does. A row's
+    /// result then depends on its neighbours and on padding, so run rows one by one if it must not.
+    pub fn mixes_rows(&self) -> bool {
+        self.executable.mixes_rows()
+    }
+
     /// Computes the outputs from inputs given by name.
     pub fn run(
         &self,

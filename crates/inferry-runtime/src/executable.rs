@@ -83,6 +83,21 @@ impl Executable {
         counts
     }
 
+    /// Whether some op takes statistics over all the rows of a batch.
+    pub fn mixes_rows(&self) -> bool {
+        let mut found = false;
+        self.graph.for_each_node(&mut |node| {
+            found |= match &*node.op {
+                "DynamicQuantizeLinear" => true,
+                "BatchNormalization" => {
+                    node.attrs.get("training_mode").is_some_and(|mode| *mode != false.into())
+                }
+                _ => false,
+            };
+        });
+        found
+    }
+
     /// Checks the inputs, which are given by name, and computes the outputs.
     pub fn run(
         &self,

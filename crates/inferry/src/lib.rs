@@ -30,5 +30,6 @@ pub use inferry_model::{Error, Model, ModelBuilder, Outputs, Port, RunOptions};
 pub use inferry_pipeline as pipeline;
 pub use inferry_tensor as tensor;
 pub use inferry_tensor::{DType, Tensor, TensorError};
+pub use inferry_batch as batch;
 pub use inferry_text as text;
 pub use ndarray;

@@ -1,0 +1,4 @@
+//! Batching as its users see it.
+
+mod dynamic;
+mod planner;
