@@ -24,7 +24,7 @@ pub(super) fn group_count(
 }
 
 /// The kernel's sizes in weights of this shape, which the attribute `kernel_shape` may repeat.
-pub(super) fn kernel_of(attrs: Attributes, weights: &[usize]) -> Result<Vec<i64>> {
+pub(crate) fn kernel_of(attrs: Attributes, weights: &[usize]) -> Result<Vec<i64>> {
     ensure!(weights.len() > 2, "the weights must have 3 or more axes, found shape {weights:?}");
     let kernel: Vec<i64> = weights[2..].iter().map(|&size| size as i64).collect();
     let stated = attrs.get::<Option<&[i64]>>("kernel_shape").unwrap_or(&kernel);
@@ -33,7 +33,7 @@ pub(super) fn kernel_of(attrs: Attributes, weights: &[usize]) -> Result<Vec<i64>
 }
 
 /// The sizes of weights of this shape, in `groups` groups.
-pub(super) fn filter_shape(weights: &[usize], groups: usize) -> Result<FilterShape> {
+pub(crate) fn filter_shape(weights: &[usize], groups: usize) -> Result<FilterShape> {
     let &[filters, group_channels, _, ..] = weights else {
         return Err(invalid!("the weights must have 3 or more axes, found shape {weights:?}"));
     };
@@ -55,7 +55,7 @@ pub(super) fn as_packed(shape: FilterShape) -> FilterShape {
 }
 
 /// The optional input at `index`, which must have one value for each filter.
-pub(super) fn bias<'a>(call: &'a Call, index: usize, filters: usize) -> Result<Option<&'a Tensor>> {
+pub(crate) fn bias<'a>(call: &'a Call, index: usize, filters: usize) -> Result<Option<&'a Tensor>> {
     let bias = call.optional(index)?;
     let shape = bias.map_or(std::slice::from_ref(&filters), Tensor::shape);
     ensure!(shape == [filters], "the bias has shape {shape:?}, but there are {filters} filters");

@@ -32,7 +32,7 @@ pub(super) fn outline(site: &Site, channels: Dim) -> Option<Vec<Dim>> {
     Some(Channels::of(site.attrs()).join(batch, args::unknown_dims(rank.checked_sub(2)?), channels))
 }
 
-fn infer(site: &Site) -> Fact {
+pub(crate) fn infer(site: &Site) -> Fact {
     let filters = site.shape(1).and_then(<[Dim]>::first).cloned().unwrap_or_else(Dim::unknown);
     site.shaped(match known_sliding(site) {
         Some(sliding) => sliding.infer(site, |_| filters),

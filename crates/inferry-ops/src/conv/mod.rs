@@ -9,6 +9,9 @@ mod packed;
 mod patches;
 mod transposed;
 
+pub(crate) use filters::{bias, filter_shape, kernel_of};
+pub(crate) use forward::infer;
+
 use crate::Registry;
 
 pub(crate) fn register(ops: &mut Registry) {

@@ -11,7 +11,7 @@ pub(super) fn register(ops: &mut Registry) {
     ops.add("MatMul(A, B) -> (Y)", infer, eval);
 }
 
-fn infer(site: &Site) -> Fact {
+pub(crate) fn infer(site: &Site) -> Fact {
     let dims = site.shape(0).zip(site.shape(1)).and_then(|(a, b)| {
         let (batch_a, batch_b) = (&a[..a.len().saturating_sub(2)], &b[..b.len().saturating_sub(2)]);
         let mut dims = args::broadcast_dims(batch_a, batch_b)?;

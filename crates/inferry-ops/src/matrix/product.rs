@@ -134,7 +134,7 @@ fn for_each_pair<T: Element>(
     Ok(result.finish())
 }
 
-fn batch_offset(mut index: usize, batch: &[usize], strides: &[usize]) -> usize {
+pub(crate) fn batch_offset(mut index: usize, batch: &[usize], strides: &[usize]) -> usize {
     let mut offset = 0;
     for (size, stride) in batch.iter().zip(strides).rev() {
         offset += index % size * stride;

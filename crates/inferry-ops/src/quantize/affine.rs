@@ -1,0 +1,166 @@
+//! QuantizeLinear, DequantizeLinear and DynamicQuantizeLinear: `real = (level - zero) * scale`.
+
+use inferry_ir::Fact;
+use inferry_tensor::{CastOptions, DType, Tensor};
+
+use super::granularity::Granularity;
+use crate::error::{ensure, invalid};
+use crate::{Attributes, Call, Registry, Result, Site};
+
+const ATTRIBUTES: &str = "axis: int = 1, block_size: int = 0, output_dtype: int = 0";
+
+pub(super) fn register(ops: &mut Registry) {
+    ops.add(
+        &format!(
+            "QuantizeLinear(x, y_scale, y_zero_point?) -> (y)
+             {{{ATTRIBUTES}, saturate: int = 1, precision: int = 0}}"
+        ),
+        |site| infer(site, if site.has(2) { site.dtype(2) } else { Some(DType::U8) }),
+        quantize_linear,
+    );
+    ops.add(
+        &format!("DequantizeLinear(x, x_scale, x_zero_point?) -> (y) {{{ATTRIBUTES}}}"),
+        |site| infer(site, site.dtype(1)),
+        dequantize_linear,
+    );
+    ops.add(
+        "DynamicQuantizeLinear(x) -> (y, y_scale, y_zero_point)",
+        |site| {
+            let scalar = |dtype| Fact::partial(dtype, Some(Vec::new()));
+            let y = Fact::partial(DType::U8, site.shape(0).map(<[_]>::to_vec));
+            [y, scalar(DType::F32), scalar(DType::U8)]
+        },
+        dynamic_quantize,
+    );
+}
+
+fn infer(site: &Site, default: Option<DType>) -> Fact {
+    let stated = DType::from_code(site.attr("output_dtype"));
+    Fact::partial(stated.or(default), site.shape(0).map(<[_]>::to_vec))
+}
+
+/// An attribute that holds an element type's code, or 0 for none.
+fn stated_type(attrs: Attributes, name: &str) -> Result<Option<DType>> {
+    let code: i64 = attrs.get(name);
+    let dtype = DType::from_code(code);
+    ensure!(code == 0 || dtype.is_some(), "{name} is {code}, which is no element type");
+    Ok(dtype)
+}
+
+fn is_real(dtype: DType) -> bool {
+    dtype.is_float() && dtype.bits() >= 16
+}
+
+/// Whether real numbers can be quantised to this type.
+pub(super) fn is_level(dtype: DType) -> bool {
+    (dtype.is_integer() && dtype.bits() <= 16)
+        || (dtype.is_float() && dtype.bits() <= 8 && dtype != DType::F8E8M0)
+}
+
+/// The scale in input 1, the zero point in input 2 or else zeros of `dtype`, and where they apply.
+fn parameters<'a>(call: &'a Call, dtype: DType) -> Result<(&'a Tensor, Tensor, Granularity)> {
+    let (x, scale) = (call.tensor(0)?, call.tensor(1)?);
+    ensure!(
+        is_real(scale.dtype()) || matches!(scale.dtype(), DType::I32 | DType::F8E8M0),
+        "a scale cannot be {}",
+        scale.dtype()
+    );
+    let zero = match call.optional(2)? {
+        Some(zero) => zero.clone(),
+        None => call.memory().zeroed(dtype, scale.shape())?.finish(),
+    };
+    ensure!(zero.dtype() == dtype, "the zero point is {}, expected {dtype}", zero.dtype());
+    ensure!(
+        zero.shape() == scale.shape() || (zero.len() == 1 && scale.len() == 1),
+        "the zero point has shape {:?}, but the scale {:?}",
+        zero.shape(),
+        scale.shape()
+    );
+    let (axis, block) = (call.attr("axis"), call.attr("block_size"));
+    Ok((scale, zero, Granularity::new(x.shape(), scale.shape(), axis, block)?))
+}
+
+fn quantize_linear(call: &mut Call) -> Result<Tensor> {
+    let (x, attrs) = (call.tensor(0)?, call.attrs());
+    ensure!(is_real(x.dtype()) || x.dtype() == DType::I32, "cannot quantise {}", x.dtype());
+    let of_zero = call.optional(2)?.map(Tensor::dtype);
+    let dtype = stated_type(attrs, "output_dtype")?.or(of_zero).unwrap_or(DType::U8);
+    let (scale, zero, granularity) = parameters(call, dtype)?;
+    let precision = stated_type(attrs, "precision")?.unwrap_or(match scale.dtype() {
+        DType::I32 => DType::F64,
+        DType::F8E8M0 => DType::F32,
+        real => real,
+    });
+    ensure!(
+        is_real(precision),
+        "the precision must be a float of 16 bits or more, not {precision}"
+    );
+    let [x, scale] = [x, scale].map(|tensor| tensor.cast(precision, call.memory()));
+    quantize(call, &x?, &scale?, &zero, &granularity, call.attr("saturate"))
+}
+
+/// Divides in the type of `x` and `scale`, and gives levels of the type of `zero`.
+pub(super) fn quantize(
+    call: &Call,
+    x: &Tensor,
+    scale: &Tensor,
+    zero: &Tensor,
+    granularity: &Granularity,
+    saturate: bool,
+) -> Result<Tensor> {
+    let (memory, dtype) = (call.memory(), zero.dtype());
+    ensure!(is_level(dtype), "cannot quantise to {dtype}");
+    let apply = |values: &Tensor, parameters: &Tensor, f: &dyn Fn(f64, f64) -> f64| {
+        let mut values = memory.make_mut(values.cast(DType::F64, memory)?)?;
+        let parameters = parameters.cast(DType::F64, memory)?;
+        let (out, parameters) = (values.as_mut_slice::<f64>()?, parameters.as_slice::<f64>()?);
+        granularity.for_each_run(|run| {
+            for (value, at) in out[run.elements.clone()].iter_mut().zip(run.parameters()) {
+                *value = f(*value, parameters[at]);
+            }
+        });
+        Result::Ok(values.finish())
+    };
+    // An f64 quotient of narrower floats rounds to what their own division would give.
+    let steps = apply(x, scale, &|x, scale| x / scale)?.cast(x.dtype(), memory)?;
+    let levels = if dtype.is_integer() {
+        let count = f64::from(1 << dtype.bits());
+        let low = if dtype.is_unsigned() { 0.0 } else { -count / 2.0 };
+        let high = low + count - 1.0;
+        apply(&steps, zero, &|steps, zero| (steps.round_ties_even() + zero).max(low).min(high))?
+    } else {
+        apply(&steps, zero, &|steps, zero| if zero == 0.0 { steps } else { steps + zero })?
+    };
+    Ok(levels.cast_with(dtype, CastOptions { saturate, ..CastOptions::default() }, memory)?)
+}
+
+fn dequantize_linear(call: &mut Call) -> Result<Tensor> {
+    let (x, memory) = (call.tensor(0)?, call.memory());
+    ensure!(is_level(x.dtype()) || x.dtype() == DType::I32, "cannot dequantise {}", x.dtype());
+    let (scale, zero, granularity) = parameters(call, x.dtype())?;
+    let dtype = stated_type(call.attrs(), "output_dtype")?.unwrap_or(scale.dtype());
+    if !is_real(dtype) {
+        return Err(invalid!("cannot dequantise to {dtype}; set output_dtype to a wider float"));
+    }
+    let (scale, zero) = (scale.cast(DType::F32, memory)?, zero.cast(DType::F32, memory)?);
+    let (scale, zero) = (scale.as_slice::<f32>()?, zero.as_slice::<f32>()?);
+    let mut y = memory.make_mut(x.cast(DType::F32, memory)?)?;
+    let out = y.as_mut_slice::<f32>()?;
+    granularity.for_each_run(|run| {
+        for (value, at) in out[run.elements.clone()].iter_mut().zip(run.parameters()) {
+            *value = (*value - zero[at]) * scale[at];
+        }
+    });
+    Ok(y.finish().cast(dtype, memory)?)
+}
+
+/// Spreads the 256 levels over the range of the whole tensor, widened to include zero.
+fn dynamic_quantize(call: &mut Call) -> Result<[Tensor; 3]> {
+    let x = call.tensor(0)?;
+    let widen = |(low, high): (f32, f32), &value| (low.min(value), high.max(value));
+    let (low, high) = x.as_slice::<f32>()?.iter().fold((0.0, 0.0), widen);
+    let scale = if low == high { 1.0 } else { (high - low) / 255.0 };
+    let zero = Tensor::scalar((-low / scale).round_ties_even() as u8);
+    let scale = Tensor::scalar(scale);
+    Ok([quantize(call, x, &scale, &zero, &Granularity::per_tensor(x.len()), true)?, scale, zero])
+}
