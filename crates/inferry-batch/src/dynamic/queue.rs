@@ -7,6 +7,9 @@ use std::time::Instant;
 use super::ticket::{self, Reply};
 use super::{BatcherBuilder, RequestError, Ticket};
 
+/// Requests, and where the answer to each one goes.
+type Batch<Q, A, E> = (Vec<Q>, Vec<Reply<A, E>>);
+
 pub(super) struct Queue<Q, A, E> {
     limits: BatcherBuilder,
     state: Mutex<State<Q, A, E>>,
@@ -75,7 +78,7 @@ impl<Q, A, E> Queue<Q, A, E> {
     }
 
     /// Blocks until a batch is due; `None` once the queue is closed and empty.
-    pub(super) fn next_batch(&self) -> Option<(Vec<Q>, Vec<Reply<A, E>>)> {
+    pub(super) fn next_batch(&self) -> Option<Batch<Q, A, E>> {
         let mut state = self.lock();
         loop {
             state.drop_cancelled();

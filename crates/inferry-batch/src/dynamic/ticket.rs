@@ -9,13 +9,16 @@ use super::RequestError;
 
 type Answer<A, E> = Result<A, RequestError<E>>;
 
+/// The answer once it is there, and until then the task that awaits it.
+type State<A, E> = (Option<Answer<A, E>>, Option<Waker>);
+
 struct Slot<A, E> {
-    state: Mutex<(Option<Answer<A, E>>, Option<Waker>)>,
+    state: Mutex<State<A, E>>,
     filled: Condvar,
 }
 
 impl<A, E> Slot<A, E> {
-    fn lock(&self) -> MutexGuard<'_, (Option<Answer<A, E>>, Option<Waker>)> {
+    fn lock(&self) -> MutexGuard<'_, State<A, E>> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
