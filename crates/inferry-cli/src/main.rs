@@ -7,6 +7,7 @@ mod load;
 mod progress;
 mod staged_file;
 mod table;
+mod text_job;
 mod texts;
 
 use std::io::{self, BufWriter, Write};
@@ -14,7 +15,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-use crate::commands::{bench, embed, inspect, run};
+use crate::commands::{bench, classify, embed, inspect, rerank, run};
 
 /// Runs trained models on the CPU.
 #[derive(Parser)]
@@ -31,6 +32,10 @@ enum Command {
     Inspect(inspect::Args),
     /// Turn texts into vectors
     Embed(embed::Args),
+    /// Give each text a label
+    Classify(classify::Args),
+    /// Score texts against a query
+    Rerank(rerank::Args),
 }
 
 fn main() -> ExitCode {
@@ -40,6 +45,8 @@ fn main() -> ExitCode {
         Command::Bench(args) => bench::execute(args, &mut out),
         Command::Inspect(args) => inspect::execute(args, &mut out),
         Command::Embed(args) => embed::execute(args, &mut out),
+        Command::Classify(args) => classify::execute(args, &mut out),
+        Command::Rerank(args) => rerank::execute(args, &mut out),
     };
     let flushed = out.flush();
     match done.and_then(|()| Ok(flushed?)) {

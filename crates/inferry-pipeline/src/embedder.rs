@@ -1,27 +1,30 @@
 //! From texts to vectors.
 
-use inferry_ir::{Dim, ValueType};
-use inferry_model::{Model, ModelBuilder, Port};
-use inferry_tensor::{DType, Tensor};
-use ndarray::{Array2, ArrayViewMut1, Axis, Ix3};
-use tokenizers::Encoding;
+use std::sync::Arc;
 
+use ndarray::{Array1, Array2, ArrayView2, s};
+
+use crate::config::{Config, PipelineConfig};
 use crate::encoder::Encoder;
+use crate::graph::Head;
 use crate::modules::Modules;
-use crate::tokenizer::Tokenizer;
-use crate::{Error, Pooling, Result, Source};
+use crate::{Answer, Builder, Result, Source};
 
-/// The floor under a length that is divided by, as in PyTorch's `normalize`.
-const LEAST_NORM: f32 = 1e-12;
-
-/// Turns texts into vectors as sentence-transformers does. Threads can share one.
+/// Turns texts into vectors as sentence-transformers does. Threads can share one, and its clones
+/// share the model.
+#[derive(Clone)]
 pub struct Embedder {
-    tokenizer: Tokenizer,
+    shared: Arc<Shared>,
+    prompt: String,
+    /// The tokens at the start of each text that are left out of the pooling.
+    skipped: usize,
+}
+
+struct Shared {
     encoder: Encoder,
     modules: Modules,
-    /// The graph's output with a vector for each token, and the length of those vectors.
-    output: String,
-    width: usize,
+    config: PipelineConfig,
+    dimension: usize,
 }
 
 /// The vectors of some texts.
@@ -34,50 +37,19 @@ pub struct Embeddings {
     pub truncated: usize,
 }
 
-/// Loads an [`Embedder`] with settings beyond those in the model's files.
-#[derive(Clone)]
-#[must_use]
-pub struct EmbedderBuilder {
-    model: ModelBuilder,
-    pooling: Option<Pooling>,
-    max_tokens: Option<usize>,
-}
-
-impl EmbedderBuilder {
-    /// How the graph is loaded: its threads, memory limit and optimisation.
-    pub fn model(self, model: ModelBuilder) -> Self {
-        Self { model, ..self }
-    }
-
-    /// The pooling, in place of what the model states.
-    pub fn pooling(self, pooling: impl Into<Option<Pooling>>) -> Self {
-        Self { pooling: pooling.into(), ..self }
-    }
-
-    /// The most tokens of a text, special ones included, in place of what the model states.
-    pub fn max_tokens(self, max_tokens: impl Into<Option<usize>>) -> Self {
-        Self { max_tokens: max_tokens.into(), ..self }
-    }
-
+impl Builder<Embedder> {
     /// Loads the model. The settings are read first, so a refusal costs no large download.
-    pub fn load(self, source: &Source) -> Result<Embedder> {
-        let modules = Modules::read(&source.settings, self.pooling)?;
-        if modules.pooling.is_empty() {
-            return Err(Error::PoolingNotStated);
-        }
-        let tokenizer = Tokenizer::load(source, &modules.transformer_prefix, self.max_tokens)?;
-        let encoder = Encoder::load(&source.weights, &modules.transformer_prefix, &self.model)?;
-        let port = token_output(encoder.outputs())?;
-        let output = port.name.clone();
-        let width = match dims(port).and_then(|dims| dims.last()?.size()) {
-            Some(declared) => declared,
-            None => {
-                let outputs = encoder.run(&Encoding::new(vec![0.into()], None, None))?;
-                let shape = outputs[&*output].as_tensor().map(Tensor::shape);
-                shape.and_then(<[usize]>::last).copied().unwrap_or(0)
-            }
-        };
-        Ok(Embedder { tokenizer, encoder, modules, output, width })
+    pub fn load(&self, source: &Source) -> Result<Embedder> {
+        let modules = Modules::read(&source.settings, self.options.pooling)?;
+        let config = PipelineConfig::read(&source.settings)?;
+        let prompt = config.default_prompt()?.to_owned();
+        let transformer = Config::read_sentence(source, &modules.transformer_prefix)?;
+        let encoder = Encoder::load(source, &transformer, Head::TokenVectors, &self.options)?;
+        let full = modules.dimension(encoder.width)?;
+        encoder.graph.memory().check(full, size_of::<f32>())?;
+        let dimension = config.truncate_dim.map_or(full, |kept| kept.min(full));
+        let shared = Arc::new(Shared { encoder, modules, config, dimension });
+        Embedder { shared, prompt: String::new(), skipped: 0 }.with_prompt(&prompt)
     }
 }
 
@@ -88,82 +60,64 @@ impl Embedder {
     }
 
     /// A way to supply or replace settings.
-    pub fn builder() -> EmbedderBuilder {
-        EmbedderBuilder { model: Model::builder(), pooling: None, max_tokens: None }
+    pub fn builder() -> Builder<Embedder> {
+        Builder::new()
+    }
+
+    /// The same model, with `prompt` before each text in place of its default prompt.
+    pub fn with_prompt(&self, prompt: &str) -> Result<Embedder> {
+        let Shared { encoder, modules, .. } = &*self.shared;
+        let is_pooled = modules.include_prompt || prompt.is_empty();
+        let skipped = if is_pooled { 0 } else { encoder.tokenizer.prompt_length(prompt)? };
+        Ok(Embedder { shared: self.shared.clone(), prompt: prompt.into(), skipped })
+    }
+
+    /// The same model, with one of the prompts that it states. Every model has `query` and
+    /// `document`, which are empty unless it states them.
+    pub fn with_prompt_name(&self, name: &str) -> Result<Embedder> {
+        self.with_prompt(self.shared.config.prompt(name)?)
     }
 
     /// The length of each vector.
     pub fn dimension(&self) -> usize {
-        self.width.saturating_mul(self.modules.pooling.len())
+        self.shared.dimension
     }
 
-    /// The most tokens of a text that count, special ones included.
+    /// The most tokens of a text that count, the prompt's and special ones included.
     pub fn max_tokens(&self) -> usize {
-        self.tokenizer.max_tokens
+        self.shared.encoder.tokenizer.max_tokens
     }
 
     /// The vector of each text. It does not depend on the other texts.
     ///
     /// A text with no tokens at all, not even special ones, gives zeros.
     pub fn embed(&self, texts: &[impl AsRef<str>]) -> Result<Embeddings> {
-        self.encoder
-            .memory()
-            .check(texts.len(), self.dimension().saturating_mul(size_of::<f32>()))?;
+        let row_bytes = self.dimension() * size_of::<f32>();
+        self.shared.encoder.graph.memory().check(texts.len(), row_bytes)?;
         let mut vectors = Array2::zeros((texts.len(), self.dimension()));
         let mut truncated = 0;
-        for (text, vector) in texts.iter().zip(vectors.outer_iter_mut()) {
-            // sentence-transformers strips each text, which matters where a space is a token.
-            let tokens = self.tokenizer.encode(text.as_ref().trim())?;
-            truncated += usize::from(tokens.truncated);
-            if !tokens.encoding.is_empty() {
-                self.embed_tokens(&tokens.encoding, vector)?;
-            }
+        for (answer, mut row) in self.stream(texts).zip(vectors.outer_iter_mut()) {
+            let answer = answer?;
+            row.assign(&answer.value);
+            truncated += usize::from(answer.truncated);
         }
         Ok(Embeddings { vectors, truncated })
     }
 
-    fn embed_tokens(&self, text: &Encoding, mut vector: ArrayViewMut1<'_, f32>) -> Result<()> {
-        let outputs = self.encoder.run(text)?;
-        let (found, expected) = (&outputs[&*self.output], [1, text.len(), self.width]);
-        let hidden =
-            found.as_tensor().filter(|hidden| hidden.shape() == expected && !hidden.is_empty());
-        let hidden = hidden.ok_or_else(|| {
-            Error::Invalid(format!(
-                "output {:?} is {}, but a vector for each token has shape {expected:?}",
-                self.output,
-                ValueType::of(found)
-            ))
-        })?;
-        let hidden = hidden.cast(DType::F32, self.encoder.memory())?;
-        let tokens = hidden.view::<f32, Ix3>()?.index_axis_move(Axis(0), 0);
-        let parts = vector.axis_chunks_iter_mut(Axis(0), self.width);
-        for (mode, mut part) in self.modules.pooling.iter().zip(parts) {
-            part.assign(&mode.apply(tokens));
-        }
-        if self.modules.normalize {
-            vector /= vector.dot(&vector).sqrt().max(LEAST_NORM);
-        }
-        Ok(())
-    }
-}
-
-fn dims(port: &Port) -> Option<&[Dim]> {
-    match &port.value_type {
-        ValueType::Tensor { shape, .. } => shape.as_deref(),
-        _ => None,
-    }
-}
-
-/// The output that exporters name for the token vectors, or else the only one that could hold them.
-fn token_output(outputs: &[Port]) -> Result<&Port> {
-    let named = |port: &&Port| matches!(&*port.name, "last_hidden_state" | "token_embeddings");
-    let possible = |port: &&Port| port.name != "logits" && dims(port).is_none_or(|d| d.len() == 3);
-    match (outputs.iter().find(named), &outputs.iter().filter(possible).collect::<Vec<_>>()[..]) {
-        (Some(port), _) | (None, &[port]) => Ok(port),
-        _ => Err(Error::Unsupported(format!(
-            "cannot tell which of the outputs {:?} has a vector for each token; one named \
-             last_hidden_state or token_embeddings would work",
-            outputs.iter().map(|port| &port.name).collect::<Vec<_>>()
-        ))),
+    /// The vector of each text, in order, holding one [window](Builder::window) of them at a time.
+    /// An error ends the stream.
+    pub fn stream(
+        &self,
+        texts: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> impl Iterator<Item = Result<Answer<Array1<f32>>>> {
+        let Shared { encoder, modules, dimension, .. } = &*self.shared;
+        let encode = move |text: &str| encoder.tokenizer.encode(&[&self.prompt, text].concat());
+        let pool = move |values: &[f32]| {
+            let shape = (values.len() / encoder.width, encoder.width);
+            let tokens = ArrayView2::from_shape(shape, values).expect("the graph gives whole rows");
+            modules.apply(tokens, self.skipped).slice(s![..*dimension]).to_owned()
+        };
+        let texts = texts.into_iter().map(move |text| encode(text.as_ref()));
+        encoder.stream(texts, pool, || Ok(Array1::zeros(*dimension)))
     }
 }

@@ -1,96 +1,101 @@
-//! A transformer's graph, fed with the inputs that it declares.
+//! What the pipelines share: a tokenizer, a graph, and batches that leave each answer unchanged.
 
-use inferry_ir::ValueType;
-use inferry_model::{Model, ModelBuilder, Outputs, Port};
-use inferry_tensor::{DType, Memory, Tensor};
-use tokenizers::Encoding;
+use std::{panic, thread};
 
-use crate::source::Store;
-use crate::{Error, Result};
+use inferry_batch::Planner;
 
-/// The inputs that can be made from a text's tokens.
-#[derive(Clone, Copy)]
-enum Feed {
-    Ids,
-    Mask,
-    Segments,
+use crate::builder::Options;
+use crate::config::{Config, Side};
+use crate::graph::{Graph, Head};
+use crate::tokenizer::{Padding, Tokenizer, Tokens};
+use crate::{Error, Result, Source};
+
+/// What a pipeline gives for one text.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Answer<T> {
+    /// The vector, classification or score.
+    pub value: T,
+    /// The tokens that the model read, special ones included.
+    pub tokens: usize,
+    /// Whether the text was longer than the limit, and so was cut.
+    pub truncated: bool,
 }
 
 pub(crate) struct Encoder {
-    model: Model,
-    feeds: Vec<(String, Feed, DType)>,
+    pub(crate) tokenizer: Tokenizer,
+    pub(crate) graph: Graph,
+    /// The length of each token's vector, or the number of scores.
+    pub(crate) width: usize,
+    /// `None` where padding could change a result, so that only texts of one length run together.
+    padding: Option<Padding>,
+    planner: Planner,
 }
 
 impl Encoder {
-    pub(crate) fn load(store: &Store, prefix: &str, builder: &ModelBuilder) -> Result<Encoder> {
-        let model = load_graph(store, prefix, builder)?;
-        let mut feeds = Vec::new();
-        for Port { name, value_type, optional, .. } in model.inputs() {
-            let feed = match name.as_str() {
-                "input_ids" => Feed::Ids,
-                "attention_mask" => Feed::Mask,
-                "token_type_ids" => Feed::Segments,
-                _ if *optional => continue,
-                _ => {
-                    return Err(Error::Unsupported(format!(
-                        "{store}: the graph needs the input {name:?}; only input_ids, \
-                         attention_mask and token_type_ids can be made from a text"
-                    )));
-                }
-            };
-            let dtype = match value_type {
-                ValueType::Tensor { dtype: Some(dtype), .. } => *dtype,
-                _ => DType::I64,
-            };
-            feeds.push((name.clone(), feed, dtype));
-        }
-        if !feeds.iter().any(|(_, feed, _)| matches!(feed, Feed::Ids)) {
-            return Err(Error::Unsupported(format!("{store}: the graph does not take input_ids")));
-        }
-        Ok(Encoder { model, feeds })
+    pub(crate) fn load(
+        source: &Source,
+        config: &Config,
+        head: Head,
+        options: &Options,
+    ) -> Result<Encoder> {
+        let (store, max_tokens) = (&source.weights, config.max_tokens(options.max_tokens)?);
+        // A model with no tokenizer is refused before its graph is downloaded.
+        let file = format!("{}tokenizer.json", config.prefix);
+        store.find(&file)?.ok_or_else(|| store.missing(&file))?;
+        let (tokenizer, graph) = thread::scope(|scope| {
+            let tokenizer = thread::Builder::new()
+                .spawn_scoped(scope, || Tokenizer::load(store, config, max_tokens))
+                .map_err(|error| Error::Io(format!("cannot start a thread: {error}")))?;
+            let graph = Graph::load(store, config, head, &options.model);
+            let tokenizer = tokenizer.join().unwrap_or_else(|cause| panic::resume_unwind(cause));
+            Ok::<_, Error>((tokenizer?, graph?))
+        })?;
+        tokenizer.check_room("")?;
+        // Padding on the left moves a text's tokens, which absolute positions would show.
+        let padding = tokenizer.padding(config).filter(|padding| {
+            graph.takes_mask()
+                && (padding.side == Side::Right || config.model.has_relative_positions())
+        });
+        let most = if graph.runs_texts_alone() { 1 } else { usize::MAX };
+        let planner = Planner::new(options.token_budget).window(options.window).max_items(most);
+        Ok(Encoder { width: graph.width()?, tokenizer, graph, padding, planner })
     }
 
-    pub(crate) fn outputs(&self) -> &[Port] {
-        self.model.outputs()
-    }
-
-    /// Runs the graph on one text, as a batch of one.
-    pub(crate) fn run(&self, text: &Encoding) -> Result<Outputs> {
-        let mut inputs = Vec::with_capacity(self.feeds.len());
-        for (name, feed, dtype) in &self.feeds {
-            let values: Vec<i64> = match (feed, text.type_ids()) {
-                (Feed::Ids, _) => text.ids().iter().copied().map(i64::from).collect(),
-                (Feed::Mask, _) => vec![1; text.len()],
-                (Feed::Segments, Some(segments)) => {
-                    segments.iter().copied().map(i64::from).collect()
-                }
-                (Feed::Segments, None) => vec![0; text.len()],
+    /// Runs tokenised texts a window at a time, and yields what `read` makes of each one's output.
+    /// A text with no tokens at all has no output, and gets `of_nothing`.
+    pub(crate) fn stream<T>(
+        &self,
+        texts: impl Iterator<Item = Result<Tokens>>,
+        read: impl Fn(&[f32]) -> T,
+        of_nothing: impl Fn() -> Result<T>,
+    ) -> impl Iterator<Item = Result<Answer<T>>> {
+        let length = |text: &Result<Tokens>| text.as_ref().map_or(0, |text| text.encoding.len());
+        self.planner.map(texts, length, move |batch| {
+            let batch = batch.into_iter().collect::<Result<Vec<Tokens>>>()?;
+            let texts: Vec<_> = batch.iter().map(|text| &text.encoding).collect();
+            let mut values = Vec::with_capacity(texts.len());
+            let together = |a: usize, b: usize| a == b || self.padding.is_some() && a.min(b) > 0;
+            for group in texts.chunk_by(|a, b| together(a.len(), b.len())) {
+                values.extend(if group[0].is_empty() {
+                    group.iter().map(|_| of_nothing()).collect::<Result<_>>()?
+                } else {
+                    self.graph.run(group, self.padding, self.width, &read)?
+                });
+            }
+            let answer = |(value, text): (T, &Tokens)| Answer {
+                value,
+                tokens: text.encoding.len(),
+                truncated: text.truncated,
             };
-            let tensor = Tensor::from_vec([1, text.len()], values)?;
-            inputs.push((name, tensor.cast(*dtype, self.model.memory())?));
-        }
-        Ok(self.model.run(inputs)?)
-    }
-
-    pub(crate) fn memory(&self) -> &Memory {
-        self.model.memory()
+            Ok(values.into_iter().zip(&batch).map(answer).collect())
+        })
     }
 }
 
-fn load_graph(store: &Store, prefix: &str, builder: &ModelBuilder) -> Result<Model> {
-    for name in ["onnx/model.onnx", "model.onnx"] {
-        let Some(path) = store.find(&format!("{prefix}{name}"))? else { continue };
-        let beside = format!("{prefix}{name}_data");
-        return Ok(match builder.load(&path) {
-            // A large graph keeps its weights in a second file, which may have to be downloaded.
-            Err(_)
-                if !path.with_extension("onnx_data").exists()
-                    && matches!(store.find(&beside), Ok(Some(_))) =>
-            {
-                builder.load(&path)?
-            }
-            loaded => loaded?,
-        });
-    }
-    Err(store.missing("model.onnx or onnx/model.onnx; export the model to ONNX first"))
+/// For a pipeline that has no answer without tokens.
+pub(crate) fn refuse_nothing<T>() -> Result<T> {
+    Err(Error::BadInput(
+        "a text has no tokens, and this model's tokenizer adds none to score".into(),
+    ))
 }

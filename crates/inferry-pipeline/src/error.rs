@@ -1,5 +1,6 @@
 //! What can go wrong in a pipeline.
 
+use inferry_batch::BatchError;
 use inferry_ir::ErrorKind;
 use inferry_tensor::TensorError;
 
@@ -9,7 +10,7 @@ use inferry_tensor::TensorError;
 pub enum Error {
     /// Neither the model's files nor the caller said how to pool.
     #[error(
-        "the model does not state how its token vectors are pooled: it has no modules.json with a Pooling module"
+        "the model does not state how its token vectors are pooled: it has no modules.json with a Pooling module that names a mode"
     )]
     PoolingNotStated,
     /// Neither the model's files nor the caller said where to cut a long text.
@@ -35,6 +36,15 @@ pub enum Error {
     /// A tensor could not be made or read.
     #[error(transparent)]
     Tensor(#[from] TensorError),
+}
+
+impl From<BatchError> for Error {
+    fn from(error: BatchError) -> Error {
+        match error {
+            BatchError::Tensor(error) => Error::Tensor(error),
+            other => Error::Invalid(format!("cannot batch the texts: {other}")),
+        }
+    }
 }
 
 impl Error {

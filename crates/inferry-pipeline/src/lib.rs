@@ -1,5 +1,8 @@
 //! Text pipelines: from raw text to answers, with the settings that a model was published with.
 //!
+//! An [`Embedder`] gives vectors, a [`Classifier`] labels and a [`Reranker`] relevance. Each batches
+//! its texts by length, and a text's answer does not depend on the others.
+//!
 //! This crate knows nothing of servers or terminals. It reaches the network only with the `hub`
 //! feature, and only for files that are not yet cached.
 //!
@@ -12,21 +15,32 @@
 //! # Ok::<(), inferry_pipeline::Error>(())
 //! ```
 
+mod activation;
+mod builder;
+mod classifier;
+mod config;
+mod dense;
 mod embedder;
 mod encoder;
 mod error;
+mod graph;
 #[cfg(feature = "hub")]
 mod hub;
 mod modules;
 mod pooling;
+mod reranker;
 mod source;
 mod tokenizer;
 
-pub use embedder::{Embedder, EmbedderBuilder, Embeddings};
+pub use builder::Builder;
+pub use classifier::{Classification, Classifier};
+pub use embedder::{Embedder, Embeddings};
+pub use encoder::Answer;
 pub use error::Error;
 #[cfg(feature = "hub")]
 pub use hub::{Download, Hub};
 pub use pooling::Pooling;
+pub use reranker::Reranker;
 pub use source::Source;
 
 type Result<T> = std::result::Result<T, Error>;

@@ -1,19 +1,30 @@
 //! The steps that a sentence-transformers model lists in `modules.json`, and their settings.
 
+use ndarray::{Array1, ArrayView2};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use crate::dense::Dense;
 use crate::source::Store;
 use crate::{Error, Pooling, Result};
 
-/// What follows the transformer. A model with no `modules.json` states nothing.
-#[derive(Default)]
+/// The floor under a length that is divided by, as in PyTorch's `normalize`.
+const LEAST_NORM: f32 = 1e-12;
+
+/// What follows an embedder's transformer.
 pub(crate) struct Modules {
-    /// What the names of the transformer's files start with: nothing, or a folder and a slash.
+    /// What the names of the transformer's files start with.
     pub(crate) transformer_prefix: String,
     /// The modes whose results are joined end to end.
-    pub(crate) pooling: Vec<Pooling>,
-    pub(crate) normalize: bool,
+    pooling: Vec<Pooling>,
+    /// Whether a prompt's tokens are pooled with the text's.
+    pub(crate) include_prompt: bool,
+    steps: Vec<Step>,
+}
+
+enum Step {
+    Dense(Box<Dense>),
+    Normalize,
 }
 
 #[derive(Deserialize)]
@@ -24,51 +35,121 @@ struct Entry {
     class: String,
 }
 
-#[derive(Deserialize)]
-struct Prompts {
-    default_prompt_name: Option<String>,
-}
+impl Entry {
+    fn list(store: &Store) -> Result<Vec<Entry>> {
+        Ok(store.json("modules.json")?.unwrap_or_default())
+    }
 
-impl Modules {
-    /// Reads the list. With `pooling` given, the model's own choice is not read.
-    pub(crate) fn read(store: &Store, pooling: Option<Pooling>) -> Result<Modules> {
-        let mut modules = Modules { pooling: pooling.into_iter().collect(), ..Modules::default() };
-        let Some(entries) = store.json::<Vec<Entry>>("modules.json")? else { return Ok(modules) };
-        for (position, Entry { path, class }) in entries.iter().enumerate() {
-            let prefix = if path.is_empty() { String::new() } else { format!("{path}/") };
-            // The library has moved its classes between Python modules, but kept their names.
-            let name =
-                class.strip_prefix("sentence_transformers.").and_then(|c| c.rsplit('.').next());
-            match (position, name) {
-                (0, Some("Transformer")) => modules.transformer_prefix = prefix,
-                (1, Some("Pooling")) if pooling.is_some() => {}
-                (1, Some("Pooling")) => modules.pooling = read_pooling(store, &prefix)?,
-                (2, Some("Normalize")) => modules.normalize = true,
-                _ => {
-                    return Err(Error::Unsupported(format!(
-                        "{store}: module {position} of modules.json is {class}; only Transformer, \
-                         Pooling and Normalize, in that order, can be run"
-                    )));
-                }
+    /// The library has moved its classes between Python modules, but kept their names.
+    fn name(&self) -> Option<&str> {
+        self.class.strip_prefix("sentence_transformers.")?.rsplit('.').next()
+    }
+
+    fn prefix(&self) -> String {
+        if self.path.is_empty() { String::new() } else { format!("{}/", self.path) }
+    }
+
+    fn refusal(&self, store: &Store, position: usize, possible: &str) -> Error {
+        Error::Unsupported(format!(
+            "{store}: module {position} of modules.json is {}; only {possible} can be run",
+            self.class
+        ))
+    }
+
+    /// Refuses a step that works on something other than the pooled vector.
+    fn check_operands(&self, store: &Store) -> Result<()> {
+        let file = format!("{}config.json", self.prefix());
+        let config: Value = store.json(&file)?.unwrap_or_default();
+        for key in ["module_input_name", "module_output_name"] {
+            if !config[key].is_null() && config[key] != "sentence_embedding" {
+                return Err(Error::Unsupported(format!(
+                    "{file} in {store}: {key} is {}; only sentence_embedding can be run",
+                    config[key]
+                )));
             }
         }
-        let prompts = store.json::<Prompts>("config_sentence_transformers.json")?;
-        if let Some(name) = prompts.and_then(|prompts| prompts.default_prompt_name) {
-            return Err(Error::Unsupported(format!(
-                "{store} puts the prompt {name:?} before every text, and prompts are not supported"
-            )));
-        }
-        Ok(modules)
+        Ok(())
     }
 }
 
+impl Modules {
+    /// Reads the list. `pooling` takes the place of the model's own modes.
+    pub(crate) fn read(store: &Store, pooling: Option<Pooling>) -> Result<Modules> {
+        let mut modules = Modules {
+            transformer_prefix: String::new(),
+            pooling: pooling.into_iter().collect(),
+            include_prompt: true,
+            steps: Vec::new(),
+        };
+        for (position, entry) in Entry::list(store)?.iter().enumerate() {
+            match (position, entry.name()) {
+                (0, Some("Transformer")) => modules.transformer_prefix = entry.prefix(),
+                (1, Some("Pooling")) => modules.read_pooling(store, &entry.prefix())?,
+                (2.., Some("Dense")) => {
+                    entry.check_operands(store)?;
+                    modules.steps.push(Step::Dense(Box::new(Dense::load(store, &entry.prefix())?)));
+                }
+                (2.., Some("Normalize")) => {
+                    entry.check_operands(store)?;
+                    modules.steps.push(Step::Normalize);
+                }
+                _ => {
+                    let possible = "Transformer, then Pooling, then Dense and Normalize";
+                    return Err(entry.refusal(store, position, possible));
+                }
+            }
+        }
+        if modules.pooling.is_empty() { Err(Error::PoolingNotStated) } else { Ok(modules) }
+    }
+
+    fn read_pooling(&mut self, store: &Store, prefix: &str) -> Result<()> {
+        let file = format!("{prefix}config.json");
+        let config: Map<String, Value> = store.json(&file)?.unwrap_or_default();
+        self.include_prompt = config.get("include_prompt").is_none_or(|include| include != false);
+        if self.pooling.is_empty() {
+            self.pooling = pooling_modes(store, &file, &config)?;
+        }
+        Ok(())
+    }
+
+    /// The length of the result for token vectors of length `width`.
+    pub(crate) fn dimension(&self, width: usize) -> Result<usize> {
+        let pooled = width.saturating_mul(self.pooling.len());
+        self.steps.iter().try_fold(pooled, |input, step| match step {
+            Step::Dense(dense) => dense.dimension(input),
+            Step::Normalize => Ok(input),
+        })
+    }
+
+    /// One text's vector. The first `skipped` tokens are not pooled.
+    pub(crate) fn apply(&self, tokens: ArrayView2<'_, f32>, skipped: usize) -> Array1<f32> {
+        let pooled = self.pooling.iter().flat_map(|mode| mode.apply(tokens, skipped)).collect();
+        self.steps.iter().fold(pooled, |vector: Array1<f32>, step| match step {
+            Step::Dense(dense) => dense.apply(vector),
+            Step::Normalize => {
+                let norm = vector.dot(&vector).sqrt().max(LEAST_NORM);
+                vector / norm
+            }
+        })
+    }
+}
+
+/// What the names of a cross-encoder's files start with. Its transformer must be its only module.
+pub(crate) fn cross_encoder_prefix(store: &Store) -> Result<String> {
+    let entries = Entry::list(store)?;
+    for (position, entry) in entries.iter().enumerate() {
+        if position > 0 || entry.name() != Some("Transformer") {
+            return Err(entry.refusal(store, position, "a cross-encoder that is one Transformer"));
+        }
+    }
+    Ok(entries.first().map(Entry::prefix).unwrap_or_default())
+}
+
 /// A configuration names its modes in `pooling_mode`, or has a boolean for each.
-fn read_pooling(store: &Store, prefix: &str) -> Result<Vec<Pooling>> {
-    let file = format!("{prefix}config.json");
-    let config: Map<String, Value> = store.json(&file)?.ok_or_else(|| store.missing(&file))?;
+fn pooling_modes(store: &Store, file: &str, config: &Map<String, Value>) -> Result<Vec<Pooling>> {
     let named = |name: &Value| match name {
         Value::String(name) => name.parse(),
-        other => Err(store.malformed(&file, format!("{other} is not the name of a pooling mode"))),
+        other => Err(store.malformed(file, format!("{other} is not the name of a pooling mode"))),
     };
     match config.get("pooling_mode") {
         None | Some(Value::Null) => {}
@@ -83,12 +164,6 @@ fn read_pooling(store: &Store, prefix: &str) -> Result<Vec<Pooling>> {
             )));
         }
     }
-    // sentence-transformers takes the mean unless it is switched off, even beside other modes.
-    let is_on =
-        |mode: &Pooling| config.get(mode.switch()).map_or(*mode == Pooling::Mean, |on| on == true);
-    let modes: Vec<Pooling> = Pooling::ALL.into_iter().filter(is_on).collect();
-    if modes.is_empty() {
-        return Err(store.malformed(&file, "every pooling mode is switched off"));
-    }
-    Ok(modes)
+    let is_on = |mode: &Pooling| config.get(mode.switch()).is_some_and(|on| on == true);
+    Ok(Pooling::ALL.into_iter().filter(is_on).collect())
 }

@@ -59,8 +59,12 @@ impl Pooling {
         }
     }
 
-    /// Pools one row for each real token. There must be at least one.
-    pub(crate) fn apply(self, tokens: ArrayView2<'_, f32>) -> Array1<f32> {
+    /// Pools a text's token vectors, but for the first `skipped`. Zeros if that leaves none.
+    pub(crate) fn apply(self, tokens: ArrayView2<'_, f32>, skipped: usize) -> Array1<f32> {
+        if skipped >= tokens.nrows() {
+            return Array1::zeros(tokens.ncols());
+        }
+        let (_, tokens) = tokens.split_at(Axis(0), skipped);
         let count = tokens.nrows() as f32;
         match self {
             Pooling::Cls => tokens.row(0).to_owned(),
@@ -71,7 +75,7 @@ impl Pooling {
             Pooling::Mean => tokens.sum_axis(Axis(0)) / count,
             Pooling::MeanSqrtLen => tokens.sum_axis(Axis(0)) / count.sqrt(),
             Pooling::WeightedMean => {
-                let weights = Array1::range(1.0, count + 1.0, 1.0);
+                let weights = Array1::range(1.0, count + 1.0, 1.0) + skipped as f32;
                 weights.dot(&tokens) / weights.sum()
             }
             Pooling::LastToken => tokens.row(tokens.nrows() - 1).to_owned(),

@@ -1,109 +1,118 @@
-//! From a text to token ids, cut where the model's settings say.
+//! From a text or a pair to token ids, cut where the model's settings say.
 
-use serde::Deserialize;
-use tokenizers::{EncodeOptions, Encoding, Override, TruncationDirection, TruncationParams};
+use serde_json::{Value, json};
+use tokenizers::{
+    EncodeOptions, Encoding, Inputs, Override, PaddingDirection, TruncationDirection,
+    TruncationParams,
+};
 
+use crate::config::{Config, Side, Token};
 use crate::source::Store;
-use crate::{Error, Result, Source};
+use crate::{Error, Result};
 
-/// transformers writes 1e30 for a tokenizer with no limit.
-const LARGEST_REAL_LIMIT: f64 = 1e9;
-
-#[derive(Default, Deserialize)]
-struct SentenceConfig {
-    max_seq_length: Option<usize>,
-    do_lower_case: Option<bool>,
-}
-
-#[derive(Default, Deserialize)]
-struct TokenizerConfig {
-    model_max_length: Option<f64>,
-    truncation_side: Option<Side>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum Side {
-    Left,
-    Right,
-}
-
-#[derive(Deserialize)]
-struct ModelConfig {
-    max_position_embeddings: Option<usize>,
-}
-
-/// One text's tokens, special ones included, with no padding.
+/// The tokens of one text or pair, special ones included, with no padding.
 pub(crate) struct Tokens {
     pub(crate) encoding: Encoding,
     pub(crate) truncated: bool,
 }
 
+/// How a model's texts are brought to one length.
+#[derive(Clone, Copy)]
+pub(crate) struct Padding {
+    pub(crate) id: u32,
+    pub(crate) side: Side,
+}
+
 pub(crate) struct Tokenizer {
     inner: tokenizers::Tokenizer,
-    lower_case: bool,
     direction: TruncationDirection,
     pub(crate) max_tokens: usize,
 }
 
 impl Tokenizer {
-    /// Reads the files whose names start with `prefix`. `max_tokens` replaces the stated limit.
-    pub(crate) fn load(source: &Source, prefix: &str, max_tokens: Option<usize>) -> Result<Self> {
-        let Source { weights, settings } = source;
-        let file = format!("{prefix}tokenizer.json");
-        let text = weights.text(&file)?.ok_or_else(|| weights.missing(&file))?;
-        let inner = tokenizers::from_str(&text).map_err(|why| weights.malformed(&file, why))?;
-        let sentence: SentenceConfig =
-            settings.json(&format!("{prefix}sentence_bert_config.json"))?.unwrap_or_default();
-        let config: TokenizerConfig =
-            weights.json(&format!("{prefix}tokenizer_config.json"))?.unwrap_or_default();
-        let max_tokens = match max_tokens.or(sentence.max_seq_length) {
-            Some(stated) => stated,
-            None => architecture_limit(weights, prefix, &config)?,
-        };
-        let direction = match config.truncation_side {
-            Some(Side::Left) => TruncationDirection::Left,
-            Some(Side::Right) | None => TruncationDirection::Right,
-        };
-        let lower_case = sentence.do_lower_case.unwrap_or(false);
-        let tokenizer = Tokenizer { inner, lower_case, direction, max_tokens };
-        let special = tokenizer.encode_up_to("", usize::MAX)?.len();
-        if max_tokens <= special {
-            return Err(Error::BadInput(format!(
-                "a limit of {max_tokens} tokens leaves no room for text beside {special} special tokens"
-            )));
+    pub(crate) fn load(store: &Store, config: &Config, max_tokens: usize) -> Result<Tokenizer> {
+        let file = format!("{}tokenizer.json", config.prefix);
+        let mut text = store.text(&file)?.ok_or_else(|| store.missing(&file))?;
+        if config.sentence.do_lower_case == Some(true) {
+            text = with_lower_casing(&text).map_err(|why| store.malformed(&file, why))?;
         }
-        Ok(tokenizer)
+        let inner = tokenizers::from_str(&text).map_err(|why| store.malformed(&file, why))?;
+        let direction = match config.tokenizer.truncation_side {
+            Some(Side::Left) => TruncationDirection::Left,
+            Some(Side::Right) => TruncationDirection::Right,
+            None => inner.get_truncation().map(|stored| stored.direction).unwrap_or_default(),
+        };
+        Ok(Tokenizer { inner, direction, max_tokens })
     }
 
-    pub(crate) fn encode(&self, text: &str) -> Result<Tokens> {
-        let lowered = self.lower_case.then(|| text.to_lowercase());
-        let text = lowered.as_deref().unwrap_or(text);
+    /// Refuses a limit that the special tokens around `empty`, a text or a pair, fill by themselves.
+    pub(crate) fn check_room(&self, empty: impl Into<Inputs>) -> Result<()> {
+        let (limit, special) = (self.max_tokens, self.encode_up_to(empty, usize::MAX)?.len());
+        if limit <= special {
+            return Err(Error::BadInput(format!(
+                "a limit of {limit} tokens leaves no room for text beside {special} special tokens"
+            )));
+        }
+        Ok(())
+    }
+
+    /// The graph's own pad id comes first, because a graph may look for it among the ids.
+    pub(crate) fn padding(&self, config: &Config) -> Option<Padding> {
+        let stored = self.inner.get_padding();
+        let of_graph = config.model.pad_token_id.and_then(|id| id.try_into().ok());
+        let of_token = || {
+            let (Token::Plain(content) | Token::Detailed { content }) =
+                config.tokenizer.pad_token.as_ref()?;
+            self.inner.token_to_id(content)
+        };
+        let id = of_graph.or_else(of_token).or(stored.map(|stored| stored.pad_id))?;
+        let stored_side = match stored.map(|stored| stored.direction) {
+            Some(PaddingDirection::Left) => Side::Left,
+            _ => Side::Right,
+        };
+        Some(Padding { id, side: config.tokenizer.padding_side.unwrap_or(stored_side) })
+    }
+
+    /// Of a pair that is too long, the longer text is cut first.
+    pub(crate) fn encode(&self, input: impl Into<Inputs> + Copy) -> Result<Tokens> {
         // An encoding does not tell whether it was cut, but room for one more token does.
-        let encoding = self.encode_up_to(text, self.max_tokens.saturating_add(1))?;
+        let encoding = self.encode_up_to(input, self.max_tokens.saturating_add(1))?;
         if encoding.len() <= self.max_tokens {
             return Ok(Tokens { encoding, truncated: false });
         }
-        Ok(Tokens { encoding: self.encode_up_to(text, self.max_tokens)?, truncated: true })
+        Ok(Tokens { encoding: self.encode_up_to(input, self.max_tokens)?, truncated: true })
     }
 
-    /// The padding and truncation in `tokenizer.json` are left over from its last use, so they go.
-    fn encode_up_to(&self, text: &str, limit: usize) -> Result<Encoding> {
+    /// How many tokens a prompt takes at the start of a text, opening special ones included.
+    pub(crate) fn prompt_length(&self, prompt: &str) -> Result<usize> {
+        let (tokens, frame) = (self.encode(prompt)?.encoding, self.encode("")?.encoding);
+        let is_closed = tokens.ids().last().is_some_and(|last| frame.ids().contains(last));
+        Ok(tokens.len() - usize::from(is_closed))
+    }
+
+    /// The lengths in `tokenizer.json` are left over from its last use, so they go.
+    fn encode_up_to(&self, input: impl Into<Inputs>, limit: usize) -> Result<Encoding> {
         let truncation = TruncationParams::new(limit).with_direction(self.direction);
         let options =
             EncodeOptions::default().with_padding(Override::Off).with_truncation(truncation);
         let failed = |why: String| Error::BadInput(format!("cannot tokenise a text: {why}"));
-        let encodings = self.inner.encode(text, &options).wait();
+        let encodings = self.inner.encode(input, &options).wait();
         let mut encodings = encodings.map_err(|error| failed(error.to_string()))?;
         encodings.pop().ok_or_else(|| failed("the tokenizer gave no result".into()))
     }
 }
 
-/// The tokenizer's limit, within the model's positions. Those alone do not give one, because some
-/// architectures reserve a few.
-fn architecture_limit(store: &Store, prefix: &str, config: &TokenizerConfig) -> Result<usize> {
-    let stated = config.model_max_length.filter(|limit| *limit < LARGEST_REAL_LIMIT);
-    let limit = stated.ok_or(Error::MaxTokensNotStated)? as usize;
-    let model = store.json::<ModelConfig>(&format!("{prefix}config.json"))?;
-    Ok(model.and_then(|model| model.max_position_embeddings).map_or(limit, |most| most.min(limit)))
+/// Lower-casing is a step of the tokenizer, so that it spares special tokens such as `[SEP]`.
+fn with_lower_casing(tokenizer: &str) -> serde_json::Result<String> {
+    let mut tokenizer: serde_json::Map<String, Value> = serde_json::from_str(tokenizer)?;
+    let lower = json!({ "type": "Lowercase" });
+    let mut steps = match tokenizer.remove("normalizer") {
+        None | Some(Value::Null) => Vec::new(),
+        Some(step) => step["normalizers"].as_array().cloned().unwrap_or_else(|| vec![step]),
+    };
+    if !steps.contains(&lower) {
+        steps.insert(0, lower);
+    }
+    tokenizer.insert("normalizer".into(), json!({ "type": "Sequence", "normalizers": steps }));
+    serde_json::to_string(&tokenizer)
 }

@@ -16,7 +16,7 @@
 //! | feature | adds | needs a C compiler |
 //! | --- | --- | --- |
 //! | `onnx` (default) | ONNX models, and `onnx` for their `.pb` values | no |
-//! | `pipeline` | `pipeline`: from text to embeddings | no |
+//! | `pipeline` | `pipeline`: from text to embeddings, labels and rankings | no |
 //! | `hub` | `pipeline::Hub`: models from the Hugging Face Hub | yes |
 //! | `npy` | `tensor::npy`: NumPy's files | yes |
 

@@ -1,6 +1,8 @@
 //! One module for each command, with its `Args` and its `execute`.
 
 pub(crate) mod bench;
+pub(crate) mod classify;
 pub(crate) mod embed;
 pub(crate) mod inspect;
+pub(crate) mod rerank;
 pub(crate) mod run;

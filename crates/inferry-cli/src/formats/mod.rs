@@ -6,6 +6,7 @@
 
 pub(crate) mod json_input;
 pub(crate) mod json_output;
+pub(crate) mod npy_rows;
 
 use std::path::Path;
 

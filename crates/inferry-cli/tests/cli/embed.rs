@@ -170,8 +170,8 @@ fn what_is_not_stated_or_not_supported_is_refused_by_name() -> Result<()> {
     let embed = |flags: &[&str], code| {
         stderr(inferry(folder.path()).args(["embed", "--model", ".", "noon"]).args(flags), code)
     };
-    fs::write(folder.path().join("modules.json"), modules("Dense").to_string())?;
-    assert!(embed(&[], 1).contains("Dense"));
+    fs::write(folder.path().join("modules.json"), modules("LSTM").to_string())?;
+    assert!(embed(&[], 1).contains("LSTM"));
     fs::remove_file(folder.path().join("modules.json"))?;
     fs::remove_file(folder.path().join("sentence_bert_config.json"))?;
     assert!(embed(&[], 1).contains("--pooling"));
@@ -190,7 +190,13 @@ fn a_cached_hub_model_needs_no_network() -> Result<()> {
 
     let (cache, commit) = (folder.path().join("hub/models--harbour--tiny"), "a".repeat(40));
     write_model(&cache.join("snapshots").join(&commit))?;
-    let absent = ["onnx/model.onnx", "tokenizer_config.json", "config_sentence_transformers.json"];
+    let absent = [
+        "onnx/model.onnx",
+        "config.json",
+        "2/config.json",
+        "tokenizer_config.json",
+        "config_sentence_transformers.json",
+    ];
     let markers = absent.map(|name| (cache.join(".no_exist").join(&commit).join(name), ""));
     for (path, text) in markers.into_iter().chain([(cache.join("refs/main"), &*commit)]) {
         fs::create_dir_all(path.parent().unwrap())?;

@@ -1,0 +1,54 @@
+//! `inferry classify`: a label for each text.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use anyhow::Result;
+use inferry::pipeline::{Classification, Classifier};
+use serde_json::json;
+
+use crate::formats::json_output;
+use crate::text_job::{Job, Report, TextArgs, source, with_advice};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// A folder, or the id of a model on the Hugging Face Hub
+    #[arg(long, value_name = "DIR_OR_HUB_ID")]
+    model: PathBuf,
+    #[command(flatten)]
+    text: TextArgs,
+}
+
+pub(crate) fn execute(args: Args, out: &mut dyn Write) -> Result<()> {
+    let job = Job::new(&args.text);
+    let texts = job.texts()?;
+    let builder = job.configure(Classifier::builder());
+    let classifier = builder.load(&source(Some(&args.model))?).map_err(with_advice)?;
+    job.write(out, &classifier, classifier.stream(texts), classifier.max_tokens())
+}
+
+impl Report for Classifier {
+    type Value = Classification;
+
+    fn plain(&self, out: &mut dyn Write, found: &Classification) -> io::Result<()> {
+        // A tab or a line break in a label would shift the columns or the rows.
+        write!(out, "{}\t{}", found.label.replace(char::is_control, " "), found.score)
+    }
+
+    fn json(&self, out: &mut dyn Write, found: &Classification) -> io::Result<()> {
+        write!(out, r#""label":{},"scores":{{"#, json!(found.label))?;
+        for (position, (label, score)) in self.labels().iter().zip(&found.scores).enumerate() {
+            write!(out, "{}{}:", if position == 0 { "" } else { "," }, json!(label))?;
+            json_output::float(out, score)?;
+        }
+        write!(out, "}}")
+    }
+
+    fn row_shape(&self) -> Vec<usize> {
+        vec![self.labels().len()]
+    }
+
+    fn row(&self, found: &Classification) -> Vec<f32> {
+        found.scores.clone()
+    }
+}

@@ -1,0 +1,51 @@
+//! `inferry rerank`: how well each text answers a query.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use anyhow::Result;
+use inferry::pipeline::Reranker;
+
+use crate::formats::json_output;
+use crate::text_job::{Job, Report, TextArgs, source, with_advice};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// A folder, or the id of a model on the Hugging Face Hub
+    #[arg(long, value_name = "DIR_OR_HUB_ID")]
+    model: PathBuf,
+    /// What the texts are scored against
+    #[arg(long, value_name = "TEXT")]
+    query: String,
+    #[command(flatten)]
+    text: TextArgs,
+}
+
+pub(crate) fn execute(args: Args, out: &mut dyn Write) -> Result<()> {
+    let job = Job::new(&args.text);
+    let texts = job.texts()?;
+    let builder = job.configure(Reranker::builder());
+    let reranker = builder.load(&source(Some(&args.model))?).map_err(with_advice)?;
+    job.write(out, &reranker, reranker.stream(&args.query, texts), reranker.max_tokens())
+}
+
+impl Report for Reranker {
+    type Value = f32;
+
+    fn plain(&self, out: &mut dyn Write, score: &f32) -> io::Result<()> {
+        write!(out, "{score}")
+    }
+
+    fn json(&self, out: &mut dyn Write, score: &f32) -> io::Result<()> {
+        write!(out, r#""score":"#)?;
+        json_output::float(out, score)
+    }
+
+    fn row_shape(&self) -> Vec<usize> {
+        Vec::new()
+    }
+
+    fn row(&self, score: &f32) -> Vec<f32> {
+        vec![*score]
+    }
+}

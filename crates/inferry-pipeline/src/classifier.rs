@@ -1,0 +1,127 @@
+//! From texts to labels.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::activation::Activation;
+use crate::config::{Config, Problem};
+use crate::encoder::{Encoder, refuse_nothing};
+use crate::graph::Head;
+use crate::{Answer, Builder, Error, Result, Source};
+
+/// Labels texts as transformers' text classification pipeline does. Threads can share one.
+///
+/// ```no_run
+/// use inferry_pipeline::{Classifier, Source};
+///
+/// let classifier = Classifier::load(&Source::folder("models/sentiment"))?;
+/// let answers = classifier.classify(&["A smooth crossing."])?;
+/// println!("{}", answers[0].value.label);
+/// # Ok::<(), inferry_pipeline::Error>(())
+/// ```
+pub struct Classifier {
+    encoder: Encoder,
+    labels: Vec<String>,
+    /// What makes each score by itself. With none, a softmax makes them together.
+    activation: Option<Activation>,
+}
+
+/// The scores of one text.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Classification {
+    /// The label with the highest score.
+    pub label: String,
+    /// That label's score.
+    pub score: f32,
+    /// A score for each of [`Classifier::labels`]: probabilities, or a regression's own values.
+    pub scores: Vec<f32>,
+}
+
+impl Builder<Classifier> {
+    /// Loads the model.
+    pub fn load(&self, source: &Source) -> Result<Classifier> {
+        let config = Config::read(source, "")?;
+        let encoder = Encoder::load(source, &config, Head::Logits, &self.options)?;
+        encoder.graph.memory().check(encoder.width, size_of::<String>())?;
+        let labels = labels(config.model.id2label, encoder.width)?;
+        let activation = match (config.model.problem_type, labels.len()) {
+            (Some(Problem::Regression), _) => Some(Activation::Identity),
+            (Some(Problem::MultiLabelClassification), _) | (_, 1) => Some(Activation::Sigmoid),
+            _ => None,
+        };
+        Ok(Classifier { encoder, labels, activation })
+    }
+}
+
+impl Classifier {
+    /// Loads a model with the settings that its files state.
+    pub fn load(source: &Source) -> Result<Classifier> {
+        Classifier::builder().load(source)
+    }
+
+    /// A way to supply or replace settings.
+    pub fn builder() -> Builder<Classifier> {
+        Builder::new()
+    }
+
+    /// The labels, in the order of the scores. A model that names none has `LABEL_0` and so on.
+    pub fn labels(&self) -> &[String] {
+        &self.labels
+    }
+
+    /// The most tokens of a text that count, special ones included.
+    pub fn max_tokens(&self) -> usize {
+        self.encoder.tokenizer.max_tokens
+    }
+
+    /// The scores of each text. They do not depend on the other texts.
+    pub fn classify(&self, texts: &[impl AsRef<str>]) -> Result<Vec<Answer<Classification>>> {
+        self.stream(texts).collect()
+    }
+
+    /// The scores of each text, in order, holding one [window](Builder::window) of them at a time.
+    /// An error ends the stream.
+    pub fn stream(
+        &self,
+        texts: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> impl Iterator<Item = Result<Answer<Classification>>> {
+        let texts = texts.into_iter().map(|text| self.encoder.tokenizer.encode(text.as_ref()));
+        self.encoder.stream(texts, |logits| self.classification(logits), refuse_nothing)
+    }
+
+    fn classification(&self, logits: &[f32]) -> Classification {
+        let scores = match self.activation {
+            Some(activation) => logits.iter().map(|&logit| activation.apply(logit)).collect(),
+            None => softmax(logits),
+        };
+        let best =
+            (0..scores.len()).fold(0, |best, i| if scores[i] > scores[best] { i } else { best });
+        Classification { label: self.labels[best].clone(), score: scores[best], scores }
+    }
+}
+
+fn labels(id2label: Option<BTreeMap<usize, String>>, count: usize) -> Result<Vec<String>> {
+    let Some(stated) = id2label else {
+        return Ok((0..count).map(|id| format!("LABEL_{id}")).collect());
+    };
+    if !stated.keys().copied().eq(0..count) {
+        return Err(Error::Invalid(format!(
+            "id2label in config.json has the ids {:?}, but the graph gives {count} scores",
+            stated.keys()
+        )));
+    }
+    let mut seen = BTreeSet::new();
+    if let Some(label) = stated.values().find(|label| !seen.insert(*label)) {
+        return Err(Error::Invalid(format!(
+            "id2label in config.json has {label:?} twice; each score needs a name of its own"
+        )));
+    }
+    Ok(stated.into_values().collect())
+}
+
+fn softmax(logits: &[f32]) -> Vec<f32> {
+    let largest = logits.iter().copied().fold(f32::NEG_INFINITY, f32::max);
+    let weights = logits.iter().map(|logit| (logit - largest).exp());
+    let total: f32 = weights.clone().sum();
+    weights.map(|weight| weight / total).collect()
+}

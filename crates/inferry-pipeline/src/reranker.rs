@@ -1,0 +1,96 @@
+//! From a query and texts to how well each answers it.
+
+use crate::activation::Activation;
+use crate::config::{Config, PipelineConfig};
+use crate::encoder::{Encoder, refuse_nothing};
+use crate::graph::Head;
+use crate::{Answer, Builder, Error, Result, Source, modules};
+
+/// Scores texts against a query as sentence-transformers' cross-encoder does. Threads can share one.
+///
+/// ```no_run
+/// use inferry_pipeline::{Reranker, Source};
+///
+/// let reranker = Reranker::load(&Source::folder("models/ms-marco-MiniLM-L6-v2"))?;
+/// let texts = ["Tickets cost five euros.", "The ferry leaves at noon."];
+/// for (index, answer) in reranker.rank("When is the boat?", &texts)? {
+///     println!("{:.2} {}", answer.value, texts[index]);
+/// }
+/// # Ok::<(), inferry_pipeline::Error>(())
+/// ```
+pub struct Reranker {
+    encoder: Encoder,
+    activation: Activation,
+    /// Goes before the query.
+    prompt: String,
+}
+
+impl Builder<Reranker> {
+    /// Loads the model.
+    pub fn load(&self, source: &Source) -> Result<Reranker> {
+        let config =
+            Config::read_sentence(source, &modules::cross_encoder_prefix(&source.settings)?)?;
+        let pipeline = PipelineConfig::read(&source.settings)?;
+        let prompt = pipeline.default_prompt()?.to_owned();
+        // Each generation of the library has stated the activation in another place.
+        let stated = (pipeline.activation_fn.as_deref())
+            .or_else(|| config.model.sentence_transformers.as_ref()?.activation_fn.as_deref())
+            .or(config.model.sbert_ce_default_activation_function.as_deref());
+        let activation = stated.map_or(Ok(Activation::Sigmoid), Activation::named)?;
+        let encoder = Encoder::load(source, &config, Head::Logits, &self.options)?;
+        encoder.tokenizer.check_room(("", ""))?;
+        if encoder.width != 1 {
+            return Err(Error::Unsupported(format!(
+                "{} gives {} scores for a pair; ranking needs a model that gives one",
+                source.weights, encoder.width
+            )));
+        }
+        Ok(Reranker { encoder, activation, prompt })
+    }
+}
+
+impl Reranker {
+    /// Loads a model with the settings that its files state.
+    pub fn load(source: &Source) -> Result<Reranker> {
+        Reranker::builder().load(source)
+    }
+
+    /// A way to supply or replace settings.
+    pub fn builder() -> Builder<Reranker> {
+        Builder::new()
+    }
+
+    /// The most tokens of a query and a text together, special ones included.
+    pub fn max_tokens(&self) -> usize {
+        self.encoder.tokenizer.max_tokens
+    }
+
+    /// The score of each text, in order. Higher is better, and none depends on the other texts.
+    pub fn score(&self, query: &str, texts: &[impl AsRef<str>]) -> Result<Vec<Answer<f32>>> {
+        self.stream(query, texts).collect()
+    }
+
+    /// The index and score of each text, best first. Texts that tie keep their order.
+    pub fn rank(
+        &self,
+        query: &str,
+        texts: &[impl AsRef<str>],
+    ) -> Result<Vec<(usize, Answer<f32>)>> {
+        let mut ranked: Vec<_> = self.score(query, texts)?.into_iter().enumerate().collect();
+        ranked.sort_by(|(_, a), (_, b)| b.value.total_cmp(&a.value));
+        Ok(ranked)
+    }
+
+    /// The score of each text, in order, holding one [window](Builder::window) of them at a time.
+    /// An error ends the stream.
+    pub fn stream(
+        &self,
+        query: &str,
+        texts: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> impl Iterator<Item = Result<Answer<f32>>> {
+        let query = [&self.prompt, query].concat();
+        let encode = move |text: &str| self.encoder.tokenizer.encode((query.as_str(), text));
+        let pairs = texts.into_iter().map(move |text| encode(text.as_ref()));
+        self.encoder.stream(pairs, |logits| self.activation.apply(logits[0]), refuse_nothing)
+    }
+}
