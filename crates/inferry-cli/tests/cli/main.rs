@@ -3,6 +3,7 @@
 mod cases;
 mod commands;
 mod embed;
+mod score;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
