@@ -17,6 +17,11 @@ pub(crate) fn lines(reader: impl BufRead) -> impl Iterator<Item = Result<String>
         let line = line.with_context(|| format!("line {number}"))?;
         // UTF-16 with no mark passes for UTF-8 in which every other byte is zero.
         ensure!(!line.contains('\0'), "line {number} holds a zero byte; save the file as UTF-8");
+        // It may end a line or belong to the text, and a guess could change the number of rows.
+        ensure!(
+            !line.contains('\r'),
+            "line {number} holds a carriage return; end lines with LF or CRLF, or use JSON Lines"
+        );
         Ok(match line.strip_prefix('\u{feff}') {
             Some(rest) if number == 1 => rest.to_owned(),
             _ => line,
@@ -46,8 +51,9 @@ pub(crate) fn open(path: &Path) -> Result<Texts> {
 }
 
 fn text_field(line: &str) -> Result<String> {
-    let record: Value = serde_json::from_str(line)
-        .map_err(|error| anyhow!("not valid JSON at column {}", error.column()))?;
+    let record: Value = serde_json::from_str(line).map_err(|error| {
+        anyhow!("not valid JSON at column {}; each line must be one object", error.column())
+    })?;
     let text = record.get("text").and_then(Value::as_str);
     Ok(text.context(r#"expected an object with a string, such as {"text": "..."}"#)?.to_owned())
 }
@@ -66,6 +72,11 @@ mod tests {
             assert_eq!(read(saved.as_bytes())?, ["a", "", "b"]);
         }
         Ok(())
+    }
+
+    #[test]
+    fn a_carriage_return_by_itself_is_refused() {
+        assert!(read(b"tea\rcake\r").unwrap_err().to_string().contains("carriage return"));
     }
 
     #[test]

@@ -52,7 +52,7 @@ impl<P> Builder<P> {
         self
     }
 
-    /// The most tokens in a batch, padding included. It changes the speed, and not the answers.
+    /// The most tokens in a batch, padding included; 512 by default. It changes only the speed.
     pub fn token_budget(mut self, tokens: impl Into<Option<usize>>) -> Self {
         self.options.token_budget = tokens.into().unwrap_or(TOKEN_BUDGET);
         self
