@@ -101,14 +101,23 @@ pub(crate) fn softmax_row<S: Simd>(simd: S, source: Option<&[f32]>, row: &mut [f
 fn log_softmax_row<S: Simd>(simd: S, source: Option<&[f32]>, row: &mut [f32]) {
     let values = source.unwrap_or(row);
     let max = row_max(simd, values);
-    let sum = sum_blocks(
+    // The largest values' ones are counted apart, or they would swallow a tiny sum of the rest.
+    let (zero, one) = (splat(simd, 0.0), splat(simd, 1.0));
+    let largest = sum_blocks(
         simd,
         values,
         f32::NEG_INFINITY,
         #[inline(always)]
-        |sum, x| sum + math::exp_non_positive(simd, x - max),
+        |count, x| count + (x - max).simd_eq(0.0).select(one, zero),
     );
-    let log_sum = (sum as f32).ln();
+    let rest = sum_blocks(
+        simd,
+        values,
+        f32::NEG_INFINITY,
+        #[inline(always)]
+        |sum, x| sum + (x - max).simd_eq(0.0).select(zero, math::exp_non_positive(simd, x - max)),
+    );
+    let log_sum = (largest - 1.0 + rest).ln_1p() as f32;
     map_vectors(
         simd,
         source,

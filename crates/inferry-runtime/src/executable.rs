@@ -8,7 +8,7 @@ use inferry_ops::Context;
 
 use crate::boundary::{Inputs, Sizes};
 use crate::executor::Executor;
-use crate::optimize::{Assume, optimize};
+use crate::optimize::{Assume, improve, optimize};
 use crate::plan::Plan;
 use crate::prune::prune;
 use crate::{Engine, Port, Result, RunError, RunOptions};
@@ -35,6 +35,7 @@ struct Fallback {
 
 impl Executable {
     pub(crate) fn new(engine: Engine, mut graph: Graph) -> Result<Executable> {
+        improve(&mut graph, &engine)?;
         let read = prune(&mut graph);
         let (inputs, mut outputs) = (Inputs::new(&graph, &read)?, Port::outputs_of(&graph));
         let mut fallback = None;

@@ -35,6 +35,7 @@ impl Tensor {
     ///
     /// Floats round to nearest, or towards zero if the target is an integer; integers wrap; a
     /// complex number loses its imaginary part. Strings convert only to strings.
+    /// A float that does not fit an integer of under 8 bits becomes 0, as in NumPy's `ml_dtypes`.
     pub fn cast(&self, to: DType, memory: &Memory) -> Result<Tensor> {
         self.cast_with(to, CastOptions::default(), memory)
     }
@@ -140,6 +141,13 @@ fn narrow<W: Wide>(wide: &[W], to: DType, options: CastOptions, out: &mut [u8]) 
         DType::U64 => map(wide, cast_slice_mut(out), W::to_u64),
         DType::I32 | DType::U32 => map(wide, cast_slice_mut(out), |x| x.to_i64() as u32),
         DType::I16 | DType::U16 => map(wide, cast_slice_mut(out), |x| x.to_i64() as u16),
+        DType::I4 | DType::U4 | DType::I2 | DType::U2 if W::IS_FLOAT => {
+            let count = 1i64 << to.bits();
+            let range = if to.is_unsigned() { 0..count } else { -count / 2..count / 2 };
+            map(wide, out, |x| {
+                if range.contains(&x.to_i64()) { x.to_i64() as u8 & low_bits(to) } else { 0 }
+            });
+        }
         _ if to.is_integer() => map(wide, out, |x| x.to_i64() as u8 & low_bits(to)),
         _ => match Minifloat::of(to) {
             Some(format) => map(wide, out, |x| format.encode(x.to_f64(), options.saturate)),
@@ -156,6 +164,8 @@ fn low_bits(dtype: DType) -> u8 {
 
 /// A type that holds every value of its class.
 trait Wide: Pod + PartialEq {
+    const IS_FLOAT: bool;
+
     fn to_f32(self) -> f32;
     fn to_f64(self) -> f64;
     fn to_i64(self) -> i64;
@@ -163,8 +173,10 @@ trait Wide: Pod + PartialEq {
 }
 
 macro_rules! wide {
-    ($($type:ty),*) => {$(
+    ($($type:ty: $is_float:literal),*) => {$(
         impl Wide for $type {
+            const IS_FLOAT: bool = $is_float;
+
             fn to_f32(self) -> f32 {
                 self as f32
             }
@@ -181,4 +193,4 @@ macro_rules! wide {
     )*};
 }
 
-wide!(f64, i64, u64);
+wide!(f64: true, i64: false, u64: false);

@@ -13,23 +13,41 @@ pub(super) fn register(ops: &mut Registry) {
 }
 
 fn infer(site: &Site) -> Fact {
-    let dim = |input, second: bool| {
-        site.shape(input).and_then(|dims| dims.get(usize::from(second)).cloned())
-    };
-    let dims = [dim(0, site.attr("transA")), dim(1, !site.attr::<bool>("transB"))];
-    Fact::tensor(site.dtype(0).or(site.dtype(1)), dims.map(|dim| dim.unwrap_or_else(Dim::unknown)))
+    let dims = site.shape(0).map(|a| {
+        let mut dims = a.to_vec();
+        let inner = if site.attr("transA") && a.len() > 1 {
+            a.len() - 2
+        } else {
+            a.len().saturating_sub(1)
+        };
+        dims.drain(inner..a.len().min(inner + 1));
+        let columns =
+            site.shape(1).and_then(|b| b.get(usize::from(!site.attr::<bool>("transB"))).cloned());
+        dims.push(columns.unwrap_or_else(Dim::unknown));
+        dims
+    });
+    Fact::partial(site.dtype(0).or(site.dtype(1)), dims)
 }
 
 fn eval(call: &mut Call) -> Result<Tensor> {
     let (a, b) = (call.tensor(0)?, call.tensor(1)?);
     ensure!(
-        a.rank() == 2 && b.rank() == 2,
-        "A and B must be matrices, found shapes {:?} and {:?}",
+        a.rank() > 0 && b.rank() == 2,
+        "A must have an axis and B two, found shapes {:?} and {:?}",
         a.shape(),
         b.shape()
     );
-    let left = Matrices { tensor: a, transposed: call.attr("transA") };
-    let product = multiply(call, left, Matrices { tensor: b, transposed: call.attr("transB") })?;
+    let right = Matrices { tensor: b, transposed: call.attr("transB") };
+    let product = if a.rank() == 1 {
+        let row = multiply(
+            call,
+            Matrices { tensor: &a.reshape([1, a.len()])?, transposed: false },
+            right,
+        )?;
+        row.reshape([row.len()])?
+    } else {
+        multiply(call, Matrices { tensor: a, transposed: call.attr("transA") }, right)?
+    };
     let (alpha, beta): (f32, f32) = (call.attr("alpha"), call.attr("beta"));
     let addend = match call.optional(2)?.filter(|_| beta != 0.0) {
         Some(c) => {

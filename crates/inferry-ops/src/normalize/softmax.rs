@@ -52,10 +52,12 @@ fn over_rows(call: &Call, kind: Softmax, x: Tensor, len: usize) -> Result<Tensor
     let mut out = call.memory().make_mut(x)?;
     for row in out.as_mut_slice::<f64>()?.chunks_exact_mut(len) {
         let max = row.iter().copied().fold(f64::NEG_INFINITY, f64::max);
-        let sum: f64 = row.iter().map(|x| (x - max).exp()).sum();
+        // The ones of the largest values would swallow a tiny sum of the rest.
+        let rest = || row.iter().map(|x| x - max).filter(|shifted| *shifted != 0.0);
+        let excess = (len - rest().count()) as f64 - 1.0 + rest().map(f64::exp).sum::<f64>();
         match kind {
-            Softmax::Plain => row.iter_mut().for_each(|x| *x = (*x - max).exp() / sum),
-            Softmax::Log => row.iter_mut().for_each(|x| *x = *x - max - sum.ln()),
+            Softmax::Plain => row.iter_mut().for_each(|x| *x = (*x - max).exp() / (1.0 + excess)),
+            Softmax::Log => row.iter_mut().for_each(|x| *x = *x - max - excess.ln_1p()),
         }
     }
     Ok(out.finish())

@@ -142,6 +142,14 @@ fn maxima<T: Number>(pooler: &Pooler, dtype: DType) -> Result<Outputs> {
 
 fn average_pool(call: &mut Call) -> Result<Tensor> {
     let (dtype, count_padding) = (Types::Floats.check(call, 0)?, call.attr("count_include_pad"));
+    let dilated = call
+        .attr::<Option<&[i64]>>("dilations")
+        .is_some_and(|all| all.iter().any(|step| *step > 1));
+    if count_padding && dilated && call.attr("ceil_mode") {
+        return Err(crate::error::unsupported!(
+            "count_include_pad with ceil_mode and dilations: implementations disagree on whether taps beyond the padding count"
+        ));
+    }
     let pooler = Pooler::new(call, numeric::widened(dtype))?;
     if dtype != DType::F64 {
         return pooler.finish(pooler.with_kernel(Pooling::Mean { count_padding })?, dtype);

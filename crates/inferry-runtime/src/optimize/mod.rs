@@ -1,5 +1,6 @@
 //! The optimiser: sweeps of local rewrites over a graph.
 
+mod accuracy;
 mod editor;
 mod fold;
 mod fuse;
@@ -13,6 +14,7 @@ use inferry_ir::{Dim, Fact, Graph, ValueType};
 
 use crate::prune::prune;
 use crate::{Engine, Port, Result};
+pub(crate) use accuracy::improve;
 use editor::Editor;
 
 /// What the optimiser may take for granted of the dimensions that a model's inputs leave open.

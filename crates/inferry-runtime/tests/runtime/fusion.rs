@@ -1,6 +1,6 @@
 use inferry_tensor::Tensor;
 
-use crate::support::{check_becomes, check_lacks, check_same_on, noise};
+use crate::support::{check_becomes, check_lacks, check_same_on, noise, prepare, run};
 
 const LAYER_NORM: &str = "x: n 8 8; gain: const 8; bias: const 8;
     mean = ReduceMean x [-1]; centered = Sub x mean; square = Pow centered 2.0; variance = ReduceMean square [2];
@@ -149,4 +149,16 @@ fn attention_keeps_the_meaning_of_a_fully_masked_row() {
             check_same_on(text, &[("q", q), ("k", k), ("v", v), ("mask", mask)]);
         }
     }
+}
+
+#[test]
+fn log_softmax_keeps_a_probability_near_one() {
+    let text = "x: n 2; max = ReduceMax x [1]; d = Sub x max; e = Exp d; sum = ReduceSum e [1];
+        log = Log sum; y = Sub d log";
+    check_becomes(text, &["LogSoftmax"]);
+    check_lacks(&text.replace("e [1]", "e [0]"), "LogSoftmax");
+    let x = Tensor::from_vec([1, 2], vec![0f32, -20.0]).unwrap();
+    let y = run(&prepare(text), &[("x", x)]).unwrap();
+    let first = y[0].tensor().unwrap().as_slice::<f32>().unwrap()[0];
+    assert!((first / (-20f32).exp() + 1.0).abs() < 1e-5, "{first}");
 }

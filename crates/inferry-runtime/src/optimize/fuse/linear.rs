@@ -17,13 +17,10 @@ pub(super) fn from_matmul(graph: &mut Editor, node: &Node) -> Option<Rewrite> {
 pub(super) fn from_gemm(graph: &mut Editor, node: &Node) -> Option<Rewrite> {
     let attrs = graph.attrs(of(node, "Gemm")?);
     let (input, weights, output) = (node.input(0)?, node.input(1)?, node.output(0)?);
-    let columns = graph.shape(output)?.last()?.size()?;
+    let columns = graph.shape(weights)?.get(usize::from(!attrs.get::<bool>("transB")))?.size()?;
     let is_bias =
         |addend| attrs.get::<f32>("beta") == 1.0 && graph.is_row_constant(addend, output, columns);
-    if attrs.get("transA")
-        || graph.fact(input).rank() != Some(2)
-        || !node.input(2).is_none_or(is_bias)
-    {
+    if attrs.get("transA") || !node.input(2).is_none_or(is_bias) {
         return None;
     }
     let mut linear = linear(graph, input, weights, attrs.get("transB"))?
