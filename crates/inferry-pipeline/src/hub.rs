@@ -1,8 +1,8 @@
 //! Models on the Hugging Face Hub, through the cache that its other clients share.
 
-use std::path::PathBuf;
-use std::sync::Arc;
-use std::{env, fmt, iter};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::{env, fmt, fs, io, iter};
 
 use hf_hub::progress::{DownloadEvent, ProgressEvent, ProgressHandler};
 use hf_hub::{HFClientSync, HFError};
@@ -29,6 +29,7 @@ type Observer = Arc<dyn Fn(Download<'_>) + Send + Sync>;
 #[derive(Clone)]
 pub struct Hub {
     client: HFClientSync,
+    cache: PathBuf,
     offline: bool,
     observer: Observer,
 }
@@ -40,7 +41,8 @@ impl Hub {
             .map_err(|error| Error::Io(format!("cannot set up the hub's client: {error}")))?;
         let offline = env::var("HF_HUB_OFFLINE")
             .is_ok_and(|value| ["1", "on", "yes", "true"].contains(&&*value.to_lowercase()));
-        Ok(Hub { client, offline, observer: Arc::new(|_| ()) })
+        let cache = hf_hub::resolve_cache_dir();
+        Ok(Hub { client, cache, offline, observer: Arc::new(|_| ()) })
     }
 
     /// Calls `observer` as downloads advance.
@@ -69,7 +71,7 @@ impl Hub {
     }
 
     fn repository(&self, id: &str) -> Source {
-        Store::Hub(Repository { hub: self.clone(), id: id.into() }).into()
+        Store::Hub(Repository { hub: self.clone(), id: id.into(), absent: Arc::default() }).into()
     }
 }
 
@@ -83,6 +85,8 @@ impl fmt::Debug for Hub {
 pub(crate) struct Repository {
     hub: Hub,
     pub(crate) id: String,
+    /// Files that the repository lacks, until the cache has a record of that.
+    absent: Arc<Mutex<Vec<String>>>,
 }
 
 impl Repository {
@@ -94,7 +98,14 @@ impl Repository {
         let found = match request().local_files_only(true).send() {
             Err(HFError::LocalEntryNotFound { .. }) if !self.hub.offline => {
                 let observer = self.hub.observer.clone();
-                request().progress(Reporter { file: file.into(), observer }).send()
+                let fetched = request().progress(Reporter { file: file.into(), observer }).send();
+                let mut absent = self.absent.lock().unwrap_or_else(PoisonError::into_inner);
+                if matches!(fetched, Err(HFError::EntryNotFound { .. })) {
+                    absent.push(file.into());
+                }
+                let cache = self.hub.cache.join(format!("models--{owner}--{name}"));
+                absent.retain(|file| record_absence(&cache, file).is_err());
+                fetched
             }
             cached => cached,
         };
@@ -108,6 +119,18 @@ impl Repository {
         };
         Err(Error::Io(format!("cannot download {file} of {}: {why}", self.id)))
     }
+}
+
+/// The client records a missing file only if the refusal names a commit, which a mirror's may not.
+/// Without the record, every load would ask again. Fails until a download has named the commit.
+fn record_absence(cache: &Path, file: &str) -> io::Result<()> {
+    let commit = fs::read_to_string(cache.join("refs/main"))?;
+    if !commit.trim().bytes().all(|digit| digit.is_ascii_hexdigit()) {
+        return Err(io::ErrorKind::InvalidData.into());
+    }
+    let marker = cache.join(".no_exist").join(commit.trim()).join(file);
+    marker.parent().map_or(Ok(()), fs::create_dir_all)?;
+    fs::write(marker, "")
 }
 
 fn with_root_cause(error: &dyn std::error::Error) -> String {
@@ -136,5 +159,22 @@ impl ProgressHandler for Reporter {
             }) => report(*bytes_completed, *total_bytes),
             _ => {}
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn absence_is_recorded_once_the_commit_is_known() -> io::Result<()> {
+        let folder = tempfile::tempdir()?;
+        let cache = folder.path();
+        assert!(record_absence(cache, "onnx/model.onnx").is_err());
+        fs::create_dir(cache.join("refs"))?;
+        fs::write(cache.join("refs/main"), "abc123")?;
+        record_absence(cache, "onnx/model.onnx")?;
+        assert!(cache.join(".no_exist/abc123/onnx/model.onnx").is_file());
+        Ok(())
     }
 }
