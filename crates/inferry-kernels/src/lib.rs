@@ -27,6 +27,7 @@ mod binary;
 pub mod broadcast;
 pub mod conv;
 pub mod gemm;
+pub mod int8;
 pub mod layout;
 mod math;
 mod norm;

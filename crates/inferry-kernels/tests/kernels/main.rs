@@ -2,6 +2,7 @@
 
 mod attention;
 mod gemm;
+mod int8;
 mod pool;
 mod rows;
 mod sampling;

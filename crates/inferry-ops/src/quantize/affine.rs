@@ -1,10 +1,11 @@
 //! QuantizeLinear, DequantizeLinear and DynamicQuantizeLinear: `real = (level - zero) * scale`.
 
 use inferry_ir::Fact;
+use inferry_kernels::int8::{self, Quantization};
 use inferry_tensor::{CastOptions, DType, Tensor};
 
-use super::granularity::Granularity;
-use crate::error::{ensure, invalid};
+use super::granularity::{Granularity, Run};
+use crate::error::ensure;
 use crate::{Attributes, Call, Registry, Result, Site};
 
 const ATTRIBUTES: &str = "axis: int = 1, block_size: int = 0, output_dtype: int = 0";
@@ -55,6 +56,15 @@ fn is_real(dtype: DType) -> bool {
 pub(super) fn is_level(dtype: DType) -> bool {
     (dtype.is_integer() && dtype.bits() <= 16)
         || (dtype.is_float() && dtype.bits() <= 8 && dtype != DType::F8E8M0)
+}
+
+/// Whether the vector kernels know this type.
+pub(super) fn is_byte(dtype: DType) -> bool {
+    matches!(dtype, DType::U8 | DType::I8)
+}
+
+fn byte_levels(dtype: DType, scale: f32, zero_point: u8) -> Quantization {
+    Quantization { scale, zero_point, signed: dtype == DType::I8 }
 }
 
 /// The scale in input 1, the zero point in input 2 or else zeros of `dtype`, and where they apply.
@@ -110,6 +120,16 @@ pub(super) fn quantize(
 ) -> Result<Tensor> {
     let (memory, dtype) = (call.memory(), zero.dtype());
     ensure!(is_level(dtype), "cannot quantise to {dtype}");
+    if x.dtype() == DType::F32 && is_byte(dtype) && granularity.has_shared_runs() {
+        let (values, scale, zero) = (x.as_slice()?, scale.as_slice()?, zero.as_bytes()?);
+        let mut y = memory.uninit(dtype, x.shape())?;
+        let out = y.as_bytes_mut();
+        granularity.for_each_run(|Run { elements, first, .. }| {
+            let levels = byte_levels(dtype, scale[first], zero[first]);
+            levels.quantize(call.pool(), &values[elements.clone()], &mut out[elements]);
+        });
+        return Ok(y.finish());
+    }
     let apply = |values: &Tensor, parameters: &Tensor, f: &dyn Fn(f64, f64) -> f64| {
         let mut values = memory.make_mut(values.cast(DType::F64, memory)?)?;
         let parameters = parameters.cast(DType::F64, memory)?;
@@ -139,11 +159,21 @@ fn dequantize_linear(call: &mut Call) -> Result<Tensor> {
     ensure!(is_level(x.dtype()) || x.dtype() == DType::I32, "cannot dequantise {}", x.dtype());
     let (scale, zero, granularity) = parameters(call, x.dtype())?;
     let dtype = stated_type(call.attrs(), "output_dtype")?.unwrap_or(scale.dtype());
-    if !is_real(dtype) {
-        return Err(invalid!("cannot dequantise to {dtype}; set output_dtype to a wider float"));
+    ensure!(is_real(dtype), "cannot dequantise to {dtype}; set output_dtype to a wider float");
+    let scale = scale.cast(DType::F32, memory)?;
+    let scale = scale.as_slice::<f32>()?;
+    if is_byte(x.dtype()) && granularity.has_shared_runs() {
+        let (bytes, zero) = (x.as_bytes()?, zero.as_bytes()?);
+        let y = memory.build(x.shape(), |out: &mut [f32]| {
+            granularity.for_each_run(|Run { elements, first, .. }| {
+                let levels = byte_levels(x.dtype(), scale[first], zero[first]);
+                levels.dequantize(call.pool(), &bytes[elements.clone()], &mut out[elements]);
+            });
+        })?;
+        return Ok(y.cast(dtype, memory)?);
     }
-    let (scale, zero) = (scale.cast(DType::F32, memory)?, zero.cast(DType::F32, memory)?);
-    let (scale, zero) = (scale.as_slice::<f32>()?, zero.as_slice::<f32>()?);
+    let zero = zero.cast(DType::F32, memory)?;
+    let zero = zero.as_slice::<f32>()?;
     let mut y = memory.make_mut(x.cast(DType::F32, memory)?)?;
     let out = y.as_mut_slice::<f32>()?;
     granularity.for_each_run(|run| {
@@ -157,8 +187,7 @@ fn dequantize_linear(call: &mut Call) -> Result<Tensor> {
 /// Spreads the 256 levels over the range of the whole tensor, widened to include zero.
 fn dynamic_quantize(call: &mut Call) -> Result<[Tensor; 3]> {
     let x = call.tensor(0)?;
-    let widen = |(low, high): (f32, f32), &value| (low.min(value), high.max(value));
-    let (low, high) = x.as_slice::<f32>()?.iter().fold((0.0, 0.0), widen);
+    let (low, high) = int8::range(call.pool(), x.as_slice()?);
     let scale = if low == high { 1.0 } else { (high - low) / 255.0 };
     let zero = Tensor::scalar((-low / scale).round_ties_even() as u8);
     let scale = Tensor::scalar(scale);

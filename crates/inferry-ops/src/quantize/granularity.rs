@@ -57,6 +57,11 @@ impl Granularity {
         Ok(Granularity { outer, along, inner, block })
     }
 
+    /// Whether every run is [`shared`](Run::shared).
+    pub(super) fn has_shared_runs(&self) -> bool {
+        if self.block.is_some() { self.inner == 1 } else { self.inner != 1 }
+    }
+
     /// Visits all the elements in order.
     pub(super) fn for_each_run(&self, mut visit: impl FnMut(Run)) {
         let Granularity { outer, along, inner, block } = *self;

@@ -1,8 +1,9 @@
 //! MatMulInteger and QLinearMatMul.
 
+use inferry_kernels::int8::{self, PackedRef};
 use inferry_tensor::{DType, Shape, Tensor};
 
-use super::operand::{self, Operand, Weights};
+use super::operand::{self, Operand, of_matrix};
 use crate::error::ensure;
 use crate::layout::View;
 use crate::matrix::{self, Matrices};
@@ -11,20 +12,20 @@ use crate::{Call, Registry, Result, args};
 pub(super) fn register(ops: &mut Registry) {
     ops.add(
         "MatMulInteger(A, B, a_zero_point?, b_zero_point?) -> (Y)",
-        |site| operand::infer(site, 1, Some(DType::I32), matrix::infer_matmul),
+        |site| operand::infer(site, site.input(1), Some(DType::I32), matrix::infer_matmul),
         matmul_integer,
     );
     ops.add(
         "QLinearMatMul(a, a_scale, a_zero_point, b, b_scale, b_zero_point, y_scale, y_zero_point)
          -> (y)",
-        |site| operand::infer(site, 3, site.dtype(7), matrix::infer_matmul),
+        |site| operand::infer(site, site.input(3), site.dtype(7), matrix::infer_matmul),
         qlinear_matmul,
     );
 }
 
 /// A stack of matrices on one side of a product. Its lines are its rows on the left and its
 /// columns on the right: what may have a scale and a zero point of its own.
-struct Side {
+pub(super) struct Side {
     values: Tensor,
     /// The axis that is summed over.
     inner_axis: usize,
@@ -32,6 +33,22 @@ struct Side {
 }
 
 impl Side {
+    /// A tensor of rank 1 or more on the left, where a vector is a row.
+    pub(super) fn left(tensor: &Tensor) -> Result<Side> {
+        Side::new(tensor, [1, tensor.len()], 1)
+    }
+
+    /// A tensor of rank 1 or more on the right, where a vector is a column.
+    pub(super) fn right(tensor: &Tensor) -> Result<Side> {
+        Side::new(tensor, [tensor.len(), 1], 2)
+    }
+
+    fn new(tensor: &Tensor, as_matrix: [usize; 2], inner_from_end: usize) -> Result<Side> {
+        let is_vector = tensor.rank() == 1;
+        let values = if is_vector { tensor.reshape(as_matrix)? } else { tensor.clone() };
+        Ok(Side { inner_axis: values.rank() - inner_from_end, values, is_vector })
+    }
+
     fn batch(&self) -> &[usize] {
         &self.values.shape()[..self.values.rank() - 2]
     }
@@ -62,13 +79,9 @@ impl Side {
         View::broadcast(&shaped, &shape).to_tensor(call)
     }
 
-    fn zero_points(&self, call: &Call, index: usize) -> Result<Tensor> {
+    /// The optional input at `index`, [for each line](Self::per_line).
+    pub(super) fn zero_points(&self, call: &Call, index: usize) -> Result<Tensor> {
         self.per_line(call, index, operand::zero_point(call, index, self.values.dtype())?)
-    }
-
-    /// The part of what [`per_line`](Self::per_line) gave that belongs to one matrix.
-    fn of_matrix<'a, T>(&self, all: &'a [T], matrix: usize) -> &'a [T] {
-        if all.len() == 1 { all } else { &all[matrix * self.lines()..][..self.lines()] }
     }
 
     /// The levels less their zero points, as `f32`.
@@ -94,12 +107,7 @@ impl Product {
     fn new(a: &Tensor, b: &Tensor) -> Result<Product> {
         let shapes = || format!("cannot multiply shapes {:?} and {:?}", a.shape(), b.shape());
         ensure!(a.rank() > 0 && b.rank() > 0, "{}: one is a scalar", shapes());
-        let side = |tensor: &Tensor, as_matrix: [usize; 2], from_end: usize| {
-            let is_vector = tensor.rank() == 1;
-            let values = if is_vector { tensor.reshape(as_matrix)? } else { tensor.clone() };
-            Result::Ok(Side { inner_axis: values.rank() - from_end, values, is_vector })
-        };
-        let (a, b) = (side(a, [1, a.len()], 1)?, side(b, [b.len(), 1], 2)?);
+        let (a, b) = (Side::left(a)?, Side::right(b)?);
         ensure!(a.inner() == b.inner(), "{}: the inner sizes differ", shapes());
         Ok(Product { batch: args::broadcast_shape(a.batch(), b.batch())?, a, b })
     }
@@ -126,19 +134,18 @@ impl Product {
         let out = sums.as_mut_slice::<i32>()?;
         let (rows, inner, columns) = (self.a.lines(), self.a.inner(), self.b.lines());
         call.count_multiply_adds(out.len().saturating_mul(inner));
-        let weights = |matrix: usize| {
-            let values = &b.values[matrix * inner * columns..][..inner * columns];
-            let zero_points = self.b.of_matrix(b.zero_points, matrix);
-            Weights::pack(call, Operand { values, zero_points, ..b }, [inner, columns], false)
+        let multiply = |left: Operand, right: usize, out: &mut [i32]| {
+            let packed = operand::pack(call, b.part(right, columns, inner).matrix(inner, columns))?;
+            let weights = PackedRef::new(packed.as_slice()?, inner, columns);
+            int8::gemm(call.pool(), left.matrix(out.len() / columns, inner), weights, out);
+            Result::Ok(())
         };
         if !out.is_empty() && self.b.batch().iter().all(|size| *size == 1) {
-            weights(0)?.multiply(call, a, out)?;
-            return Ok(sums.finish());
-        }
-        for ([left, right], out) in self.pairs(out) {
-            let values = &a.values[left * rows * inner..][..rows * inner];
-            let zero_points = self.a.of_matrix(a.zero_points, left);
-            weights(right)?.multiply(call, Operand { values, zero_points, ..a }, out)?;
+            multiply(a, 0, out)?;
+        } else {
+            for ([left, right], out) in self.pairs(out) {
+                multiply(a.part(left, rows, inner), right, out)?;
+            }
         }
         Ok(sums.finish())
     }
@@ -170,9 +177,10 @@ fn qlinear_matmul(call: &mut Call) -> Result<Tensor> {
     };
     let mut steps = call.memory().make_mut(sums)?;
     for ([left, right], out) in product.pairs(steps.as_mut_slice::<f32>()?) {
-        let rows = out.chunks_mut(b.lines()).zip(a.of_matrix(a_scale, left).iter().cycle());
-        for (row, a_scale) in rows {
-            for (sum, b_scale) in row.iter_mut().zip(b.of_matrix(b_scale, right).iter().cycle()) {
+        let (a_scale, b_scale) =
+            (of_matrix(a_scale, left, a.lines()), of_matrix(b_scale, right, b.lines()));
+        for (row, a_scale) in out.chunks_mut(b.lines()).zip(a_scale.iter().cycle()) {
+            for (sum, b_scale) in row.iter_mut().zip(b_scale.iter().cycle()) {
                 *sum *= a_scale * b_scale / y_scale;
             }
         }

@@ -1,17 +1,24 @@
 //! Ops between real numbers and the integers that stand for them.
 
 mod affine;
+mod blocks;
 mod conv;
 mod fake;
+mod filters;
 mod granularity;
+mod linear;
 mod matmul;
 mod operand;
+mod pack;
 
 use crate::Registry;
 
 pub(crate) fn register(ops: &mut Registry) {
+    blocks::register(ops);
+    pack::register(ops);
     affine::register(ops);
     conv::register(ops);
     fake::register(ops);
+    linear::register(ops);
     matmul::register(ops);
 }

@@ -1,6 +1,8 @@
 //! What the products of quantised tensors share.
 
 use inferry_ir::Fact;
+use inferry_kernels::gemm::MatRef;
+use inferry_kernels::int8::{self, Levels};
 use inferry_tensor::{DType, Tensor};
 
 use super::affine;
@@ -19,63 +21,47 @@ pub(super) struct Operand<'a> {
 impl<'a> Operand<'a> {
     pub(super) fn new(values: &'a Tensor, zero_points: &'a Tensor) -> Result<Operand<'a>> {
         let dtype = values.dtype();
-        ensure!(matches!(dtype, DType::U8 | DType::I8), "expected uint8 or int8, found {dtype}");
+        ensure!(affine::is_byte(dtype), "expected uint8 or int8, found {dtype}");
         let (values, zero_points) = (values.as_bytes()?, zero_points.as_bytes()?);
         Ok(Operand { values, zero_points, signed: dtype == DType::I8 })
     }
 
-    fn centred(&self, index: usize, line: usize) -> i32 {
-        let level = |byte: u8| if self.signed { i32::from(byte as i8) } else { i32::from(byte) };
-        level(self.values[index]) - level(self.zero_points[line % self.zero_points.len()])
+    /// The integer that a byte holds.
+    pub(super) fn level(&self, byte: u8) -> i16 {
+        if self.signed { (byte as i8).into() } else { byte.into() }
+    }
+
+    /// Matrix `index` of a stack in which each has `lines` rows or columns of `depth` values.
+    pub(super) fn part(self, index: usize, lines: usize, depth: usize) -> Operand<'a> {
+        let values = &self.values[index * lines * depth..][..lines * depth];
+        Operand { values, zero_points: of_matrix(self.zero_points, index, lines), ..self }
+    }
+
+    pub(super) fn matrix(self, rows: usize, columns: usize) -> Levels<'a> {
+        let Operand { values, zero_points, signed } = self;
+        Levels { matrix: MatRef::row_major(values, rows, columns), zero_points, signed }
     }
 }
 
-/// The right-hand matrix of a product.
-pub(super) struct Weights {
-    packed: Tensor,
-    inner: usize,
-    columns: usize,
+/// The parameters of matrix `index`, where a stack has one for all or one for each of its lines.
+pub(super) fn of_matrix<T>(all: &[T], index: usize, lines: usize) -> &[T] {
+    if all.len() == 1 { all } else { &all[index * lines..][..lines] }
 }
 
-impl Weights {
-    /// Prepares a matrix that has one zero point, or one for each column.
-    pub(super) fn pack(
-        call: &Call,
-        matrix: Operand,
-        [inner, columns]: [usize; 2],
-        transposed: bool,
-    ) -> Result<Weights> {
-        let packed = call.memory().build([inner, columns], |out: &mut [i32]| {
-            for (index, out) in out.iter_mut().enumerate() {
-                let (row, column) = (index / columns, index % columns);
-                *out =
-                    matrix.centred(if transposed { column * inner + row } else { index }, column);
-            }
-        })?;
-        Ok(Weights { packed, inner, columns })
-    }
-
-    /// Writes the exact sums for `rows`, which have one zero point, or one each.
-    pub(super) fn multiply(&self, _: &Call, rows: Operand, out: &mut [i32]) -> Result<()> {
-        out.fill(0);
-        for (row, out) in out.chunks_mut(self.columns).enumerate() {
-            for (k, weights) in self.packed.as_slice::<i32>()?.chunks(self.columns).enumerate() {
-                let x = rows.centred(row * self.inner + k, row);
-                out.iter_mut().zip(weights).for_each(|(sum, w)| *sum = sum.wrapping_add(x * w));
-            }
-        }
-        Ok(())
-    }
+/// Packs the right-hand matrix of a product.
+pub(super) fn pack(call: &Call, weights: Levels) -> Result<Tensor> {
+    let len = int8::packed_len(weights.matrix.rows(), weights.matrix.cols());
+    Ok(call.memory().build([len], |out| int8::pack(call.pool(), weights, out))?)
 }
 
-/// The shape that `rule` infers from the first input and the one at `weights`.
+/// The shape that `rule` infers from the first input and `weights`.
 pub(super) fn infer(
     site: &Site,
-    weights: usize,
+    weights: &Fact,
     dtype: Option<DType>,
     rule: fn(&Site) -> Fact,
 ) -> Fact {
-    let inputs = [Some(site.input(0)), Some(site.input(weights))];
+    let inputs = [Some(site.input(0)), Some(weights)];
     let plain = rule(&Site { inputs: &inputs, ..*site });
     Fact::partial(dtype, plain.shape().map(<[_]>::to_vec))
 }

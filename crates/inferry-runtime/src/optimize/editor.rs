@@ -7,7 +7,7 @@ use inferry_ir::{Dim, Fact, Graph, Node, Origin, Value, ValueId};
 use inferry_ops::{Attributes, OpDef};
 
 use super::merge::Key;
-use super::{fold, inline, subgraphs};
+use super::{fold, fuse, inline, subgraphs};
 use crate::{Engine, Result, RunError};
 
 /// Looks at a node and at the nodes before it, and may offer something better.
@@ -105,6 +105,20 @@ impl<'a> Editor<'a> {
         })
     }
 
+    /// Swaps nodes, however many outputs they have, for others that give the same outputs.
+    pub(super) fn substitute(self, rule: fn(&mut Editor, &Node) -> Option<Node>) -> Result<()> {
+        self.sweep(|editor, mut node| {
+            editor.origin.clone_from(&node.origin);
+            if let Some(better) = rule(editor, &node) {
+                better.reads().for_each(|id| editor.links[id.index()].readers += 1);
+                node.reads().for_each(|id| editor.release(id));
+                node = better;
+            }
+            editor.keep(node);
+            Ok(())
+        })
+    }
+
     /// What is known of a value.
     pub(super) fn fact(&self, id: ValueId) -> &Fact {
         &self.graph[id].fact
@@ -193,6 +207,9 @@ impl<'a> Editor<'a> {
 
     /// Turns the node's outputs into constants and drops it, if that is possible.
     fn fold(&mut self, node: &Node) -> bool {
+        if fuse::is_only_gathered(self, node, &self.pending) {
+            return false;
+        }
         if !node.writes().all(|id| self.fact(id).value().is_some()) {
             let Some(values) = fold::evaluate(node, self.graph, self.engine) else { return false };
             for (value, output) in values.into_iter().zip(&node.outputs) {

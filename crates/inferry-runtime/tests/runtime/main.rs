@@ -4,6 +4,8 @@ mod control;
 mod convolution;
 mod fusion;
 mod inputs;
+mod quantized;
+mod recurrent;
 mod running;
 mod simplification;
 mod support;

@@ -7,6 +7,7 @@
 //! | `x: batch 8` | a float32 input; `ids: int64 n` for another type |
 //! | `w: const 8 4` | a float32 constant of seeded noise |
 //! | `y = Softmax x axis=1` | a node; an operand can also be a literal: `0.5`, `1`, `[0,2]` |
+//! | `a,b = Split x` | a node with several outputs |
 //! | `out y` | one more output |
 
 use std::collections::HashMap;
@@ -36,7 +37,11 @@ pub(crate) fn graph(text: &str) -> Graph {
                 continue;
             }
             [name, "=", op, ref arguments @ ..] => {
-                (name, add_node(&mut graph, &names, name, op, arguments))
+                let outputs = add_node(&mut graph, &names, name, op, arguments);
+                let mut outputs = name.split(',').zip(outputs);
+                let first = outputs.next().unwrap();
+                names.extend(outputs);
+                first
             }
             [name, "const", ref sizes @ ..] => {
                 let shape: Vec<usize> = sizes.iter().map(|size| size.parse().unwrap()).collect();
@@ -70,9 +75,9 @@ fn add_node(
     name: &str,
     op: &str,
     arguments: &[&str],
-) -> ValueId {
-    let output = graph.add_value(name);
-    let mut node = Node::new(op, [None; 0], [output]);
+) -> Vec<ValueId> {
+    let outputs: Vec<ValueId> = name.split(',').map(|name| graph.add_value(name)).collect();
+    let mut node = Node::new(op, [None; 0], outputs.clone());
     for argument in arguments {
         match argument.split_once('=') {
             Some((key, text)) => {
@@ -88,7 +93,7 @@ fn add_node(
         }
     }
     graph.nodes.push(node);
-    output
+    outputs
 }
 
 fn literal(text: &str) -> Tensor {

@@ -6,7 +6,7 @@ use crate::optimize::editor::{Editor, Rewrite};
 use crate::optimize::pattern::{self, either_way};
 
 /// The ops that have the attributes `activation` and `limits`.
-const WITH_EPILOGUE: &[&str] = &["Linear", "PackedConv"];
+const WITH_EPILOGUE: &[&str] = &["Linear", "PackedConv", "QuantizedLinear"];
 
 /// `x * sigmoid(x)`.
 pub(super) fn swish(graph: &mut Editor, node: &Node) -> Option<Rewrite> {

@@ -47,6 +47,7 @@ pub(super) fn absorb_addend(graph: &mut Editor, node: &Node) -> Option<Rewrite> 
     let (mut linear, slot, addend) = either_way(node, "Add", |product, addend| {
         let linear = graph
             .only_by(product, "Linear")
+            .or_else(|| graph.only_by(product, "QuantizedLinear"))
             .filter(|linear| !has_activation(linear) && linear.input(RESIDUAL).is_none())?;
         let columns = graph.attrs(linear).get::<i64>("columns") as usize;
         if linear.input(BIAS).is_none() && graph.is_row_constant(addend, product, columns) {
@@ -55,7 +56,7 @@ pub(super) fn absorb_addend(graph: &mut Editor, node: &Node) -> Option<Rewrite> 
             graph.same_shape(product, addend).then(|| (linear.clone(), RESIDUAL, addend))
         }
     })?;
-    linear.inputs.resize(RESIDUAL + 1, None);
+    linear.inputs.resize(linear.inputs.len().max(RESIDUAL + 1), None);
     linear.inputs[slot] = Some(if slot == BIAS { graph.flattened(addend)? } else { addend });
     Some(Rewrite::Node(linear))
 }

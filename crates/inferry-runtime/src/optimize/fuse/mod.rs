@@ -6,7 +6,13 @@ mod conv;
 mod gelu;
 mod linear;
 mod norm;
+mod recurrent;
+mod quantized;
+mod quantized_table;
 
+pub(super) use quantized_table::is_only_gathered;
+
+pub(super) use self::recurrent::pack_recurrent;
 use super::editor::Rule;
 
 pub(super) const RULES: &[Rule] = &[
@@ -20,6 +26,11 @@ pub(super) const RULES: &[Rule] = &[
     attention::absorb_output_transpose,
     linear::from_matmul,
     linear::from_gemm,
+    quantized::from_matmul_integer,
+    quantized::from_qlinear_matmul,
+    quantized::absorb_scale,
+    quantized::pack_filters,
+    quantized_table::gather_first,
     linear::absorb_addend,
     conv::pack,
     conv::absorb_affine,

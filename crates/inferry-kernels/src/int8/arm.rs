@@ -1,0 +1,62 @@
+//! Tiles for 64-bit Arm.
+
+use std::arch::aarch64::{int32x4_t, vdupq_n_s32};
+use std::arch::{asm, is_aarch64_feature_detected};
+
+use fearless_simd::Level;
+
+use super::pack::Step;
+use super::tile::{self, Dot, Form, Strip, Tiles};
+
+pub(super) fn choose(level: Level) -> Option<Tiles> {
+    #[target_feature(enable = "dotprod")]
+    fn run(strip: &Strip<'_>, out: &mut [i32]) {
+        // SAFETY: this function has the feature.
+        unsafe { tile::run::<DotProduct, { DotProduct::ROWS }>(strip, out) }
+    }
+    level.as_neon()?;
+    // SAFETY: the feature is detected.
+    is_aarch64_feature_detected!("dotprod").then(|| unsafe { Tiles::new::<DotProduct>(run) })
+}
+
+/// Adds to each lane of `sum` the four products of its signed bytes in `a` and `b`.
+///
+/// It is assembly because the intrinsic is not stable.
+#[inline]
+#[target_feature(enable = "dotprod")]
+fn sdot(mut sum: int32x4_t, a: int32x4_t, b: int32x4_t) -> int32x4_t {
+    // SAFETY: the instruction touches only these registers.
+    unsafe {
+        asm!(
+            "sdot {sum:v}.4s, {a:v}.16b, {b:v}.16b",
+            sum = inout(vreg) sum, a = in(vreg) a, b = in(vreg) b,
+            options(pure, nomem, nostack, preserves_flags),
+        );
+    }
+    sum
+}
+
+/// `sdot`, which sums straight into 32 bits.
+struct DotProduct;
+
+impl Dot for DotProduct {
+    const ROWS: usize = 4;
+    const FORM: Form = Form::Signed;
+    type Row = [int32x4_t; 4];
+
+    #[inline(always)]
+    unsafe fn step<const N: usize>(sums: &mut [Self::Row; N], a: &[i32], b: &Step, _: bool) {
+        // SAFETY: the caller has the dot product, and any bits are a valid vector.
+        unsafe {
+            let lines = std::mem::transmute::<Step, [Self::Row; 2]>(*b);
+            for (half, line) in lines.into_iter().enumerate() {
+                for (row, sums) in sums.iter_mut().enumerate() {
+                    let x = vdupq_n_s32(a[2 * row + half]);
+                    for (sum, weights) in sums.iter_mut().zip(line) {
+                        *sum = sdot(*sum, x, weights);
+                    }
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! The rewrites of quantised graphs.
+
+use inferry_tensor::Tensor;
+
+use crate::support::{check_becomes, check_lacks, check_same_on, prepare};
+
+/// A quantised input `q` with scale `s` and zero point `z`, and 8-bit weights `w`.
+const START: &str = "x: batch n 12; q,s,z = DynamicQuantizeLinear x; ws: const 20;
+    real: const 12 20; signed = Cast 3 to=int8; w = QuantizeLinear real 0.01 signed;";
+
+const PRODUCT: &str = "i = MatMulInteger q w z signed; f = Cast i to=float32;";
+
+#[test]
+fn a_dynamic_product_takes_its_scale_bias_residual_and_activation() {
+    let text = format!(
+        "{START} r: batch n 20; b: const 20; {PRODUCT} k = Mul s ws; p = Mul f k;
+         biased = Add b p; sum = Add biased r; y = Relu sum"
+    );
+    check_becomes(&text, &["DynamicQuantizeLinear", "Mul", "QuantizedLinear"]);
+    assert!(prepare(&text).mixes_rows());
+}
+
+#[test]
+fn a_shared_input_is_quantised_once() {
+    let text = format!(
+        "{START} {PRODUCT} y = Mul s f; out y; q2,s2,z2 = DynamicQuantizeLinear x;
+         j = MatMulInteger q2 w z2; g = Cast j to=float32; y2 = Mul g s2"
+    );
+    check_becomes(&text, &["DynamicQuantizeLinear", "QuantizedLinear", "QuantizedLinear"]);
+}
+
+#[test]
+fn other_scalings_stay_outside_the_product() {
+    for rest in [
+        "k: n 1; y = Mul f k",
+        "k: const 1 1 1 20; y = Mul f k",
+        "out i; y = Mul f s",
+        "out f; y = Mul f s",
+        "y = Add f s",
+        "d = Cast i to=float64; k = Cast s to=float64; y = Mul d k",
+    ] {
+        check_lacks(&format!("{START} {PRODUCT} {rest}"), "QuantizedLinear");
+    }
+    check_becomes(
+        &format!("{START} i = MatMulInteger q w z"),
+        &["DynamicQuantizeLinear", "IntegerLinear"],
+    );
+}
+
+#[test]
+fn weights_that_change_or_come_in_stacks_are_not_packed() {
+    for rest in [
+        "v: int8 12 20; i = MatMulInteger q v z",
+        "zero: int8 20; i = MatMulInteger q w z zero",
+        "v = Reshape w [1,12,20]; i = MatMulInteger q v z",
+    ] {
+        check_lacks(&format!("{START} {rest}"), "IntegerLinear");
+    }
+}
+
+#[test]
+fn qlinear_matmul_is_packed_if_its_scales_are_constant() {
+    let text = |scale| format!("{START} y = QLinearMatMul q {scale} z w ws signed 30.5 signed");
+    check_becomes(&text("0.25"), &["DynamicQuantizeLinear", "QuantizedLinear", "QuantizeLinear"]);
+    check_lacks(&text("s"), "QuantizedLinear");
+}
+
+#[test]
+fn integer_filters_are_packed_at_load() {
+    for (filters, group) in [("6 4 3", 1), ("6 2 3", 2), ("4 1 3", 4)] {
+        for (op, inputs) in
+            [("ConvInteger", "q w z zero"), ("QLinearConv", "q s z w 0.01 zero 0.02 z")]
+        {
+            let text = format!(
+                "x: batch 4 9; q,s,z = DynamicQuantizeLinear x; real: const {filters};
+                 zero = Cast 3 to=int8; w = QuantizeLinear real 0.01 zero;
+                 y = {op} {inputs} group={group} pads=[1,2]"
+            );
+            check_becomes(&text, &["DynamicQuantizeLinear", op]);
+            assert!(prepare(&text).graph().nodes[1].attrs.get("packed_shape").is_some());
+        }
+    }
+}
+
+#[test]
+fn only_the_gathered_rows_of_a_table_are_dequantised() {
+    let ids = Tensor::from_vec([2, 2], vec![4i64, 0, -2, 4]).unwrap();
+    let graph = |scales: &str, layout: &str, rest: &str| {
+        format!(
+            "ids: int64 batch n; real: const 5 6; levels = QuantizeLinear real 0.005;
+             s: const {scales}; z = QuantizeLinear s 0.1;
+             table = DequantizeLinear levels s z {layout}; {rest}"
+        )
+    };
+    let lookup = "y = Gather table ids";
+    let shared = &["Gather", "DequantizeLinear"][..];
+    let own = &["Gather", "Gather", "Gather", "DequantizeLinear"][..];
+    for (text, ops) in [
+        (graph("", "", lookup), shared),
+        (graph("6", "axis=1", lookup), shared),
+        (graph("5", "axis=0", lookup), own),
+        (graph("5 2", "axis=1 block_size=4", lookup), own),
+        (graph("3 6", "axis=0 block_size=2", lookup), &["Gather"]),
+        (graph("", "", "y = Gather table ids axis=1"), &["Gather"]),
+        (graph("", "", "out table; y = Gather table ids"), &["Gather"]),
+    ] {
+        check_becomes(&text, ops);
+        check_same_on(&text, &[("ids", ids.clone())]);
+    }
+}
