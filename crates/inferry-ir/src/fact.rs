@@ -19,6 +19,13 @@ pub enum ValueType {
         /// The dimensions, if the rank is known.
         shape: Option<Vec<Dim>>,
     },
+    /// A tensor that may be sparse or dense.
+    Sparse {
+        /// The element type, if known.
+        dtype: Option<DType>,
+        /// The dimensions of the dense tensor, if the rank is known.
+        shape: Option<Vec<Dim>>,
+    },
     /// A sequence whose items all fit this type.
     Sequence(Box<ValueType>),
     /// A value of this type, or none.
@@ -34,6 +41,10 @@ impl ValueType {
                 shape: Some(tensor.shape().iter().copied().map(Dim::of).collect()),
             },
             Value::List(_) | Value::Table(_) => ValueType::Unknown,
+            Value::Sparse(sparse) => ValueType::Sparse {
+                dtype: Some(sparse.dtype()),
+                shape: Some(sparse.shape().iter().copied().map(Dim::of).collect()),
+            },
             Value::Sequence(_) => ValueType::Sequence(Box::default()),
             Value::Optional(held) => ValueType::Optional(Box::new(
                 held.as_deref().map(ValueType::of).unwrap_or_default(),
@@ -46,6 +57,7 @@ impl ValueType {
         match self {
             ValueType::Unknown => ValueType::Unknown,
             ValueType::Tensor { dtype, .. } => ValueType::Tensor { dtype: *dtype, shape: None },
+            ValueType::Sparse { dtype, .. } => ValueType::Sparse { dtype: *dtype, shape: None },
             ValueType::Sequence(item) => ValueType::Sequence(Box::new(item.without_shapes())),
             ValueType::Optional(inner) => ValueType::Optional(Box::new(inner.without_shapes())),
         }
@@ -55,7 +67,14 @@ impl ValueType {
     pub fn admits(&self, value: &Value) -> bool {
         match (self, value) {
             (ValueType::Unknown, _) => true,
-            (ValueType::Tensor { dtype, shape }, Value::Tensor(tensor)) => {
+            (ValueType::Sparse { dtype, shape }, Value::Sparse(sparse)) => {
+                dtype.is_none_or(|dtype| dtype == sparse.dtype())
+                    && shape.as_ref().is_none_or(|dims| shape_admits(dims, sparse.shape()))
+            }
+            (
+                ValueType::Tensor { dtype, shape } | ValueType::Sparse { dtype, shape },
+                Value::Tensor(tensor),
+            ) => {
                 dtype.is_none_or(|dtype| dtype == tensor.dtype())
                     && shape.as_ref().is_none_or(|dims| shape_admits(dims, tensor.shape()))
             }
@@ -85,6 +104,9 @@ impl fmt::Display for ValueType {
                     Some(dims) => write!(f, "{dims:?}"),
                     None => f.write_str("[...]"),
                 }
+            }
+            ValueType::Sparse { dtype, shape } => {
+                write!(f, "sparse {}", ValueType::Tensor { dtype: *dtype, shape: shape.clone() })
             }
             ValueType::Sequence(item) => write!(f, "sequence of {item}"),
             ValueType::Optional(inner) => write!(f, "optional {inner}"),

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use inferry_tensor::{Element, Tensor};
+use inferry_tensor::{Element, SparseTensor, Tensor};
 use ndarray::{ArrayView, Dimension};
 
 use crate::error::invalid;
@@ -14,6 +14,8 @@ use crate::{IrError, List, Table};
 pub enum Value {
     /// A dense tensor.
     Tensor(Tensor),
+    /// A tensor that stores only some of its elements. The others are zero.
+    Sparse(Arc<SparseTensor>),
     /// A list of values. Its only owner can change it without a copy.
     Sequence(Arc<Vec<Value>>),
     /// A value that may be absent.
@@ -54,6 +56,7 @@ impl Value {
     pub fn kind(&self) -> &'static str {
         match self {
             Value::Tensor(_) => "a tensor",
+            Value::Sparse(_) => "a sparse tensor",
             Value::Sequence(_) => "a sequence",
             Value::Optional(_) => "an optional",
             Value::List(_) => "a tensor list",
@@ -65,6 +68,9 @@ impl Value {
     pub fn size_in_bytes(&self) -> usize {
         match self {
             Value::Tensor(tensor) => tensor.size_in_bytes(),
+            Value::Sparse(sparse) => {
+                sparse.indices().size_in_bytes() + sparse.values().size_in_bytes()
+            }
             Value::Sequence(items) => items.iter().map(Value::size_in_bytes).sum(),
             Value::Optional(held) => held.as_deref().map_or(0, Value::size_in_bytes),
             Value::List(list) => list.size_in_bytes(),
@@ -79,10 +85,20 @@ impl From<Tensor> for Value {
     }
 }
 
+impl From<SparseTensor> for Value {
+    fn from(sparse: SparseTensor) -> Value {
+        Value::Sparse(Arc::new(sparse))
+    }
+}
+
 impl fmt::Display for Value {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Value::Tensor(tensor) => tensor.fmt(f),
+            Value::Sparse(sparse) => {
+                let (dtype, count) = (sparse.dtype(), sparse.entry_count());
+                write!(f, "sparse {dtype}{:?} with {count} entries", sparse.shape())
+            }
             Value::Sequence(items) => match items.first() {
                 Some(first) => write!(f, "sequence of {}, starting with {first}", items.len()),
                 None => f.write_str("empty sequence"),

@@ -10,6 +10,7 @@ use crate::{Attributes, BoundOp, Call, Facts, Op, OpError, Outputs, Result, Site
 
 const FAMILIES: &[fn(&mut Registry)] = &[
     // Each family's module registers its own ops.
+    crate::container::register,
     crate::control::register,
     crate::elementwise::register,
     crate::normalize::register,
@@ -34,6 +35,9 @@ const FAMILIES: &[fn(&mut Registry)] = &[
     crate::pad::register,
     crate::scan::register,
     crate::signal::register,
+    crate::loss::register,
+    crate::random::register,
+    crate::recurrent::register,
     crate::shape::register,
     crate::strings::register,
     crate::sparse::register,

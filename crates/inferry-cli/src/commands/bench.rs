@@ -163,7 +163,9 @@ fn make_up<'a>(
     sizes: &mut Vec<(&'a str, usize)>,
     memory: &Memory,
 ) -> Result<Tensor> {
-    let ValueType::Tensor { dtype: Some(dtype), shape: Some(dims) } = &port.value_type else {
+    let (ValueType::Tensor { dtype: Some(dtype), shape: Some(dims) }
+    | ValueType::Sparse { dtype: Some(dtype), shape: Some(dims) }) = &port.value_type
+    else {
         bail!("its type is {}", port.value_type);
     };
     let mut shape = Vec::new();

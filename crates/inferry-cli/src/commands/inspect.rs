@@ -87,7 +87,9 @@ fn to_json(summary: &Summary) -> Json {
 
 fn port_to_json(port: &Port) -> Json {
     let mut json = json!({ "name": port.name, "type": port.value_type.to_string(), "optional": port.optional });
-    if let ValueType::Tensor { dtype, shape } = &port.value_type {
+    if let ValueType::Tensor { dtype, shape } | ValueType::Sparse { dtype, shape } =
+        &port.value_type
+    {
         let dim = |dim: &Dim| dim.size().map_or_else(|| dim.to_string().into(), Json::from);
         json["dtype"] = dtype.map(DType::name).into();
         json["shape"] = shape.as_ref().map(|dims| dims.iter().map(dim).collect::<Json>()).into();

@@ -26,7 +26,7 @@ fn value(json: &Json, declared: &ValueType, memory: &Memory) -> Result<Value> {
             let items = json.as_array().context("a sequence must be a list")?.iter();
             Value::sequence(items.map(|one| value(one, item, memory)).collect::<Result<Vec<_>>>()?)
         }
-        ValueType::Tensor { dtype, shape } => {
+        ValueType::Tensor { dtype, shape } | ValueType::Sparse { dtype, shape } => {
             tensor(json, *dtype, shape.as_deref().unwrap_or_default(), memory)?.into()
         }
         ValueType::Unknown => tensor(json, None, &[], memory)?.into(),

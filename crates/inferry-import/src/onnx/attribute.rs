@@ -22,7 +22,7 @@ pub(super) fn read(tensors: Tensors, proto: &AttributeProto) -> Result<Attr> {
         AttributeType::Strings => proto.strings.clone().into(),
         AttributeType::Tensor => tensors.dense(proto.t.as_ref().ok_or_else(empty)?)?.into(),
         AttributeType::SparseTensor => {
-            tensors.sparse(proto.sparse_tensor.as_ref().ok_or_else(empty)?)?.into()
+            tensors.densified(proto.sparse_tensor.as_ref().ok_or_else(empty)?)?.into()
         }
         AttributeType::Tensors => Attr::Tensors(
             proto.tensors.iter().map(|item| tensors.dense(item)).collect::<Result<_>>()?,

@@ -1,15 +1,16 @@
 //! Builds IR graphs from ONNX graphs: names become values, and functions are inlined.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-use inferry_ir::{Attr, Attrs, Fact, Graph, Output, ValueId};
+use inferry_ir::{Attr, Attrs, Fact, Graph, Output, Value, ValueId, ValueType};
 use inferry_proto::onnx::attribute_proto::AttributeType;
-use inferry_proto::onnx::{AttributeProto, FunctionProto, GraphProto, NodeProto};
+use inferry_proto::onnx::{AttributeProto, FunctionProto, GraphProto, NodeProto, ValueInfoProto};
 
 use super::order::{Scheduled, schedule};
+use super::sparse::{add_dense_form, keep_products_sparse, sparse_name};
 use super::storage::Storage;
 use super::survey::{Opsets, Role, Survey, describe, domain, node_name};
-use super::tensor::{Tensors, sparse_name};
+use super::tensor::Tensors;
 use super::types::value_type;
 use super::{FRAMEWORK, attribute};
 use crate::error::{invalid, unsupported};
@@ -93,6 +94,7 @@ impl<'m> Reader<'m> {
         scope.names = visible;
 
         self.add_nodes(&proto.node, &mut graph, &mut scope)?;
+        keep_products_sparse(&mut graph);
         for output in &proto.output {
             let name = output.name.as_str();
             let value =
@@ -111,9 +113,19 @@ impl<'m> Reader<'m> {
         graph: &mut Graph,
         scope: &mut Scope<'m, '_>,
     ) -> Result<()> {
-        let dense = proto.initializer.iter().map(|item| (&*item.name, self.tensors.dense(item)));
-        let sparse = proto.sparse_initializer.iter();
-        let sparse = sparse.map(|item| (sparse_name(item), self.tensors.sparse(item)));
+        let dense = proto.initializer.iter();
+        let dense = dense.map(|item| (&*item.name, self.tensors.dense(item).map(Value::from)));
+        let is_dense = |input: &&ValueInfoProto| {
+            !matches!(value_type(input.r#type.as_ref()), Ok(ValueType::Sparse { .. }))
+        };
+        let dense_inputs: HashSet<&str> =
+            proto.input.iter().filter(is_dense).map(|input| &*input.name).collect();
+        let sparse = proto.sparse_initializer.iter().map(|item| match sparse_name(item) {
+            name if self.has_defaults && dense_inputs.contains(name) => {
+                (name, self.tensors.densified(item).map(Value::from))
+            }
+            name => (name, self.tensors.sparse(item).map(Value::from)),
+        });
         for (name, tensor) in dense.chain(sparse) {
             scope.define(name, Binding::Value(graph.add_constant(name, tensor?)))?;
         }
@@ -134,6 +146,14 @@ impl<'m> Reader<'m> {
                     }
                 }
                 _ => scope.define(name, Binding::Value(graph.add_input(name, declared?.into())))?,
+            }
+        }
+
+        for id in graph.value_ids() {
+            if let ValueType::Sparse { .. } = graph[id].fact.value_type()
+                && let Some(binding) = scope.names.get_mut(&*graph[id].name)
+            {
+                *binding = Binding::Value(add_dense_form(graph, id));
             }
         }
         Ok(())

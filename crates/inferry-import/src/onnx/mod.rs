@@ -4,6 +4,7 @@ mod attribute;
 mod graph;
 mod order;
 mod packing;
+mod sparse;
 mod storage;
 mod survey;
 mod tensor;

@@ -4,8 +4,8 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use inferry_proto::onnx::{GraphProto, NodeProto};
 
+use super::sparse::sparse_name;
 use super::survey::{describe, subgraphs};
-use super::tensor::sparse_name;
 use crate::Result;
 use crate::error::invalid;
 

@@ -1,8 +1,8 @@
 //! `TensorProto` to and from tensors.
 
+use inferry_proto::onnx::TensorProto;
 use inferry_proto::onnx::tensor_proto::DataLocation;
-use inferry_proto::onnx::{SparseTensorProto, TensorProto};
-use inferry_tensor::{DType, Memory, Tensor, element_count, row_major_strides};
+use inferry_tensor::{DType, Memory, Tensor, element_count};
 
 use super::packing::{mask, pack, packed_size, unpack_in_place};
 use super::storage::Storage;
@@ -27,13 +27,7 @@ impl Tensors<'_> {
         })
     }
 
-    /// The dense tensor that a sparse one stands for.
-    pub(super) fn sparse(&self, proto: &SparseTensorProto) -> Result<Tensor> {
-        let name = sparse_name(proto);
-        self.scatter(proto).map_err(|error| error.within(format_args!("sparse tensor {name:?}")))
-    }
-
-    fn read(&self, proto: &TensorProto) -> Result<Tensor> {
+    pub(super) fn read(&self, proto: &TensorProto) -> Result<Tensor> {
         if proto.segment.is_some() {
             return Err(unsupported!("it is stored in segments, which is not supported"));
         }
@@ -81,47 +75,6 @@ impl Tensors<'_> {
         }
         Ok(tensor.finish())
     }
-
-    fn scatter(&self, proto: &SparseTensorProto) -> Result<Tensor> {
-        let shape = shape(&proto.dims)?;
-        let values =
-            self.read(proto.values.as_ref().ok_or_else(|| invalid!("it has no values"))?)?;
-        if values.dtype() == DType::String {
-            return Err(unsupported!("sparse tensors of strings are not supported"));
-        }
-        let indices = match &proto.indices {
-            Some(indices) => self.read(indices)?,
-            None => Tensor::vector(Vec::<i64>::new()),
-        };
-        // A flat index is a coordinate in the flattened shape.
-        let axes = match *indices.shape() {
-            [count] if count == values.len() => vec![element_count(&shape)?],
-            [count, rank] if count == values.len() && rank == shape.len() && rank > 0 => {
-                shape.clone()
-            }
-            ref found => {
-                return Err(invalid!(
-                    "it has {} values, but indices of shape {found:?}",
-                    values.len()
-                ));
-            }
-        };
-
-        let mut dense = self.memory.zeroed(values.dtype(), &shape)?;
-        let (size, strides) = (values.dtype().size(), row_major_strides(&axes));
-        let places = indices.as_slice::<i64>()?.chunks_exact(axes.len());
-        for (place, value) in places.zip(values.as_bytes()?.chunks_exact(size)) {
-            let mut offset = 0;
-            for ((&index, &len), stride) in place.iter().zip(&axes).zip(&strides) {
-                let index = usize::try_from(index).ok().filter(|index| *index < len);
-                offset += stride
-                    * index
-                        .ok_or_else(|| invalid!("index {place:?} is out of range for {shape:?}"))?;
-            }
-            dense.as_bytes_mut()[offset * size..][..size].copy_from_slice(value);
-        }
-        Ok(dense.finish())
-    }
 }
 
 /// The list that holds a tensor's data when `raw_data` does not.
@@ -152,11 +105,7 @@ impl<'a> TypedList<'a> {
     }
 }
 
-pub(super) fn sparse_name(proto: &SparseTensorProto) -> &str {
-    proto.values.as_ref().map_or("", |values| &values.name)
-}
-
-fn shape(dims: &[i64]) -> Result<Vec<usize>> {
+pub(super) fn shape(dims: &[i64]) -> Result<Vec<usize>> {
     let shape: Option<_> = dims.iter().map(|&size| usize::try_from(size).ok()).collect();
     shape.ok_or_else(|| invalid!("its shape {dims:?} has a negative dimension"))
 }

@@ -28,9 +28,10 @@ pub(super) fn value_type(proto: Option<&TypeProto>) -> Result<ValueType> {
         Some(Value::SequenceType(sequence)) => ValueType::Sequence(inner(&sequence.elem_type)?),
         Some(Value::OptionalType(optional)) => ValueType::Optional(inner(&optional.elem_type)?),
         Some(Value::MapType(_)) => return Err(unsupported!("maps are not supported")),
-        Some(Value::SparseTensorType(_)) => {
-            return Err(unsupported!("sparse tensors are not supported"));
-        }
+        Some(Value::SparseTensorType(sparse)) => ValueType::Sparse {
+            dtype: Some(element_type(sparse.elem_type)?),
+            shape: sparse.shape.as_ref().map(|shape| shape.dim.iter().map(dim).collect()),
+        },
         Some(Value::OpaqueType(_)) => return Err(unsupported!("opaque types are not supported")),
     })
 }

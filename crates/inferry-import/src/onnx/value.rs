@@ -1,13 +1,14 @@
-//! Single values in `.pb` files: a `TensorProto`, a `SequenceProto` or an `OptionalProto`.
+//! Single values in `.pb` files: a dense or sparse tensor, a sequence or an optional.
 
 use std::sync::Arc;
 
 use inferry_ir::{ErrorKind, Value, ValueType};
 use inferry_proto::Message;
 use inferry_proto::onnx::sequence_proto::DataType as Kind;
-use inferry_proto::onnx::{OptionalProto, SequenceProto};
+use inferry_proto::onnx::{OptionalProto, SequenceProto, SparseTensorProto};
 use inferry_tensor::Memory;
 
+use super::sparse::sparse_name;
 use super::storage::Storage;
 use super::tensor::{self, Tensors};
 use crate::error::{invalid, unsupported};
@@ -24,6 +25,13 @@ pub fn decode_value(
 ) -> Result<(String, Value)> {
     let tensors = Tensors { storage: &Storage::default(), memory };
     let decoded = match declared {
+        None | Some(ValueType::Unknown | ValueType::Tensor { .. } | ValueType::Sparse { .. })
+            if as_sparse(bytes).is_some() =>
+        {
+            decode(bytes, "SparseTensorProto").and_then(|proto| {
+                Ok((tensors.sparse(&proto)?.into(), sparse_name(&proto).to_owned()))
+            })
+        }
         Some(ValueType::Sequence(_)) => decode(bytes, "SequenceProto")
             .and_then(|proto| Ok((read_sequence(tensors, &proto)?, proto.name))),
         Some(ValueType::Optional(_)) => decode(bytes, "OptionalProto")
@@ -50,11 +58,20 @@ pub fn decode_name(bytes: &[u8]) -> Result<String> {
         name: String,
     }
 
+    if let Some(sparse) = as_sparse(bytes) {
+        return Ok(sparse_name(&sparse).to_owned());
+    }
     let name = decode::<TensorName>(bytes, "value").map_err(blame_input)?.name;
     if !name.is_empty() {
         return Ok(name);
     }
     Ok(ContainerName::decode(bytes).map(|container| container.name).unwrap_or_default())
+}
+
+/// A dense tensor cannot pass for a sparse one: its field 2 is a number, and here it is a message.
+fn as_sparse(bytes: &[u8]) -> Option<SparseTensorProto> {
+    let proto = SparseTensorProto::decode(bytes).ok()?;
+    proto.values.as_ref().is_some_and(|values| values.data_type != 0).then_some(proto)
 }
 
 /// The bytes of a `.pb` file that holds `value` under `name`.
@@ -87,7 +104,7 @@ fn read_sequence(tensors: Tensors, proto: &SequenceProto) -> Result<Value> {
         return Err(unsupported!("maps are not supported"));
     }
     let dense = proto.tensor_values.iter().map(|item| Ok(tensors.dense(item)?.into()));
-    let sparse = proto.sparse_tensor_values.iter().map(|item| Ok(tensors.sparse(item)?.into()));
+    let sparse = proto.sparse_tensor_values.iter().map(|item| Ok(tensors.densified(item)?.into()));
     let sequences = proto.sequence_values.iter().map(|item| read_sequence(tensors, item));
     let optionals = proto.optional_values.iter().map(|item| read_optional(tensors, item));
     let items = dense.chain(sparse).chain(sequences).chain(optionals);
@@ -97,7 +114,7 @@ fn read_sequence(tensors: Tensors, proto: &SequenceProto) -> Result<Value> {
 fn read_optional(tensors: Tensors, proto: &OptionalProto) -> Result<Value> {
     let held = match proto {
         OptionalProto { tensor_value: Some(held), .. } => tensors.dense(held)?.into(),
-        OptionalProto { sparse_tensor_value: Some(held), .. } => tensors.sparse(held)?.into(),
+        OptionalProto { sparse_tensor_value: Some(held), .. } => tensors.densified(held)?.into(),
         OptionalProto { sequence_value: Some(held), .. } => read_sequence(tensors, held)?,
         OptionalProto { optional_value: Some(held), .. } => read_optional(tensors, held)?,
         OptionalProto { map_value: Some(_), .. } => {

@@ -68,18 +68,20 @@ fn data_must_fit_the_shape() {
 }
 
 #[test]
-fn sparse_initializers_are_filled_in() {
-    let dense = |indices: &str| {
+fn sparse_initializers_take_either_index_layout() {
+    let place = |indices: &str| {
         let values = "values { name: 'w' data_type: 1 dims: 1 float_data: 7 }";
         let sparse = format!(
             "sparse_initializer {{ dims: [2, 2] {values} indices {{ data_type: 7 {indices} }} }}"
         );
-        import(&model(18, &sparse, ""))
-            .map(|graph| numbers(graph.values[0].fact.tensor_value().unwrap()))
+        import(&model(18, &sparse, "")).map(|graph| match graph.values[0].fact.value() {
+            Some(Value::Sparse(sparse)) => sparse.indices().as_slice::<i64>().unwrap().to_vec(),
+            other => panic!("expected a sparse constant, found {other:?}"),
+        })
     };
-    assert_eq!(dense("dims: 1 int64_data: 2").unwrap(), [0.0, 0.0, 7.0, 0.0]);
-    assert_eq!(dense("dims: [1, 2] int64_data: [0, 1]").unwrap(), [0.0, 7.0, 0.0, 0.0]);
-    assert_refused(dense("dims: [1, 2] int64_data: [0, 2]"), "out of range");
+    assert_eq!(place("dims: 1 int64_data: 2").unwrap(), [1, 0]);
+    assert_eq!(place("dims: [1, 2] int64_data: [0, 1]").unwrap(), [0, 1]);
+    assert_refused(place("dims: [1, 2] int64_data: [0, 2]"), "out of range");
 }
 
 #[test]

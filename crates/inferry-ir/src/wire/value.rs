@@ -5,7 +5,7 @@ use std::sync::Arc;
 use inferry_proto::ir::{self, r#type, value};
 use inferry_proto::nd4j::tensor_shape_proto::{Dimension, dimension};
 use inferry_proto::nd4j::{TensorProto, TensorShapeProto};
-use inferry_tensor::{DType, Memory, Tensor, element_count};
+use inferry_tensor::{DType, Memory, SparseTensor, Tensor, element_count};
 
 use super::Result;
 use crate::error::invalid;
@@ -46,6 +46,12 @@ pub(super) fn read_dtype(code: i64) -> Result<DType> {
 pub(super) fn write_value(value: &Value) -> ir::Value {
     let kind = match value {
         Value::Tensor(tensor) => value::Kind::Tensor(write_tensor(tensor)),
+        Value::Sparse(sparse) => {
+            let shape = Vec::from_iter(sparse.shape().iter().map(|&size| size as i64));
+            let parts = [sparse.indices().clone(), sparse.values().clone(), Tensor::vector(shape)];
+            let items = parts.map(|part| write_value(&part.into())).into();
+            value::Kind::Sparse(value::List { items })
+        }
         Value::Sequence(items) => {
             value::Kind::Sequence(value::List { items: items.iter().map(write_value).collect() })
         }
@@ -62,6 +68,12 @@ pub(super) fn read_value(proto: &ir::Value, memory: &Memory) -> Result<Value> {
     let read = |item| read_value(item, memory);
     Ok(match &proto.kind {
         Some(value::Kind::Tensor(tensor)) => read_tensor(tensor, memory)?.into(),
+        Some(value::Kind::Sparse(list)) if list.items.len() == 3 => {
+            let part = |index: usize| Result::Ok(read(&list.items[index])?.tensor()?.clone());
+            // A negative size becomes one that is refused as too large.
+            let shape = Vec::from_iter(part(2)?.as_slice::<i64>()?.iter().map(|&n| n as usize));
+            SparseTensor::new(part(0)?, part(1)?, shape)?.into()
+        }
         Some(value::Kind::Sequence(list)) => {
             Value::Sequence(Arc::new(list.items.iter().map(read).collect::<Result<_>>()?))
         }
@@ -81,6 +93,10 @@ pub(super) fn write_type(value_type: &ValueType) -> ir::Type {
                 .as_ref()
                 .map(|dims| TensorShapeProto { dim: dims.iter().map(write_dim).collect() }),
         })),
+        ValueType::Sparse { dtype, shape } => {
+            let dense = ValueType::Tensor { dtype: *dtype, shape: shape.clone() };
+            Some(r#type::Kind::Sparse(write_type(&dense).into()))
+        }
         ValueType::Sequence(item) => Some(r#type::Kind::Sequence(write_type(item).into())),
         ValueType::Optional(inner) => Some(r#type::Kind::Optional(write_type(inner).into())),
     };
@@ -93,6 +109,10 @@ pub(super) fn read_type(proto: Option<&ir::Type>) -> Result<ValueType> {
         Some(r#type::Kind::Tensor(r#type::Tensor { elem_type, shape })) => ValueType::Tensor {
             dtype: (*elem_type != 0).then(|| read_dtype((*elem_type).into())).transpose()?,
             shape: shape.as_ref().map(|shape| shape.dim.iter().map(read_dim).collect()),
+        },
+        Some(r#type::Kind::Sparse(dense)) => match read_type(Some(dense))? {
+            ValueType::Tensor { dtype, shape } => ValueType::Sparse { dtype, shape },
+            other => return Err(invalid!("{other} cannot be sparse").into()),
         },
         Some(r#type::Kind::Sequence(item)) => ValueType::Sequence(read_type(Some(item))?.into()),
         Some(r#type::Kind::Optional(inner)) => ValueType::Optional(read_type(Some(inner))?.into()),

@@ -53,7 +53,7 @@ fn joined_outputs(site: &Site, branches: &[&Graph]) -> Vec<Fact> {
     (0..site.output_count()).map(joined).collect()
 }
 
-fn join(a: &ValueType, b: &ValueType) -> ValueType {
+pub(super) fn join(a: &ValueType, b: &ValueType) -> ValueType {
     use ValueType::{Optional, Sequence, Tensor, Unknown};
     match (a, b) {
         (Tensor { dtype, shape }, Tensor { dtype: other_dtype, shape: other_shape }) => Tensor {

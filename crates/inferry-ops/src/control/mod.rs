@@ -4,22 +4,51 @@
 
 mod assert;
 mod branch;
+mod collect;
+mod counted;
+mod map;
 mod repeat;
+mod scan;
 
-use inferry_ir::Value;
+use std::ops::Range;
+
+use inferry_ir::{Fact, Graph, Value};
 use inferry_tensor::{DType, Memory, Tensor};
 
+use crate::error::invalid;
 use crate::{Call, Registry, Result};
 
 pub(crate) fn register(ops: &mut Registry) {
     assert::register(ops);
     branch::register(ops);
+    counted::register(ops);
+    map::register(ops);
     repeat::register(ops);
+    scan::register(ops);
 }
 
 /// Takes the inputs from `first` on, so that a subgraph can be their only owner.
 fn take_inputs(call: &mut Call, first: usize) -> Result<Vec<Value>> {
-    (first..call.input_count()).map(|index| call.take_value(index)).collect()
+    take_range(call, first..call.input_count())
+}
+
+fn take_range(call: &mut Call, range: Range<usize>) -> Result<Vec<Value>> {
+    range.map(|index| call.take_value(index)).collect()
+}
+
+/// Takes the values that `body` captures, and counts the inputs before them.
+fn take_captures(call: &mut Call, body: &Graph) -> Result<(usize, Vec<Value>)> {
+    let (count, captures) = (call.input_count(), body.captures);
+    let own = count.checked_sub(captures).ok_or_else(|| {
+        invalid!("the body captures {captures} values, but the node has {count} inputs")
+    })?;
+    Ok((own, take_inputs(call, own)?))
+}
+
+/// What holds of a loop's state, which is `initial` or else the body's output at `position`.
+fn carried_fact(initial: &Fact, body: &Graph, position: usize) -> Fact {
+    let last = body.outputs.get(position).map(|output| body[output.value].fact.value_type());
+    last.map(|last| branch::join(initial.value_type(), last)).unwrap_or_default().into()
 }
 
 /// A scalar is true unless it is zero or the empty string; any other tensor, unless it is empty.

@@ -11,6 +11,8 @@ mod strided_slice;
 mod transpose;
 mod view;
 
+pub(crate) use concat::concat;
+pub(crate) use stack::stack_tensors;
 pub(crate) use view::View;
 
 use crate::Registry;

@@ -1,12 +1,12 @@
 //! Stack and Unstack, which join and part tensors along an axis that only the whole has.
 
 use inferry_ir::{Dim, Fact};
-use inferry_tensor::{Shape, Tensor};
+use inferry_tensor::{Memory, Shape, Tensor};
 use smallvec::SmallVec;
 
 use super::View;
 use super::concat::concat;
-use crate::error::ensure;
+use crate::error::{ensure, invalid};
 use crate::{Call, Registry, Result, Site, args};
 
 pub(super) fn register(ops: &mut Registry) {
@@ -32,11 +32,16 @@ fn infer_stack(site: &Site) -> Fact {
 }
 
 fn stack(call: &mut Call) -> Result<Tensor> {
-    let (first, axis) = (call.tensor(0)?, call.attr("axis"));
+    stack_tensors(call.memory(), &call.tensors(0)?, call.attr("axis"))
+}
+
+/// Joins tensors of one type and shape along a new axis.
+pub(crate) fn stack_tensors(memory: &Memory, parts: &[&Tensor], axis: i64) -> Result<Tensor> {
+    let first = parts.first().ok_or_else(|| invalid!("there is nothing to stack"))?;
     let mut shape = Shape::from_slice(first.shape());
     shape.insert(args::axis(axis, first.rank() + 1)?, 1);
     let mut slabs = SmallVec::<[Tensor; 4]>::new();
-    for part in call.tensors(0)? {
+    for part in parts {
         ensure!(
             part.shape() == first.shape(),
             "shapes {:?} and {:?} differ, so they cannot be stacked",
@@ -45,7 +50,7 @@ fn stack(call: &mut Call) -> Result<Tensor> {
         );
         slabs.push(part.reshape(&shape)?);
     }
-    concat(call.memory(), &slabs.iter().collect::<SmallVec<[_; 4]>>(), axis)
+    concat(memory, &slabs.iter().collect::<SmallVec<[_; 4]>>(), axis)
 }
 
 fn infer_unstack(site: &Site) -> Vec<Fact> {

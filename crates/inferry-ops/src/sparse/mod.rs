@@ -1,8 +1,9 @@
-//! Ops on sparse tensors, which a graph passes as indices, values and a dense shape.
+//! Ops on sparse tensors, which a graph passes whole, or as indices, values and a dense shape.
 
 mod dense;
 mod fill;
 mod layout;
+mod value;
 
 use inferry_ir::{Dim, Fact};
 use inferry_tensor::{DType, SparseTensor, Tensor};
@@ -13,6 +14,7 @@ pub(crate) fn register(ops: &mut Registry) {
     dense::register(ops);
     fill::register(ops);
     layout::register(ops);
+    value::register(ops);
 }
 
 /// The indices, values and dense shape.

@@ -55,7 +55,7 @@ pub struct Output {
 /// As much of a value's type as is known; with no kind, nothing.
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct Type {
-    #[prost(oneof = "r#type::Kind", tags = "1, 2, 3")]
+    #[prost(oneof = "r#type::Kind", tags = "1, 2, 3, 6")]
     pub kind: ::core::option::Option<r#type::Kind>,
 }
 /// Nested message and enum types in `Type`.
@@ -82,12 +82,15 @@ pub mod r#type {
         /// The type of the value, when there is one.
         #[prost(message, tag = "3")]
         Optional(::prost::alloc::boxed::Box<super::Type>),
+        /// The type of the dense tensor that a sparse one stands for.
+        #[prost(message, tag = "6")]
+        Sparse(::prost::alloc::boxed::Box<super::Type>),
     }
 }
 /// A constant. Numbers are in `raw_data`, where those narrower than a byte take a byte each.
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct Value {
-    #[prost(oneof = "value::Kind", tags = "1, 2, 3")]
+    #[prost(oneof = "value::Kind", tags = "1, 2, 3, 6")]
     pub kind: ::core::option::Option<value::Kind>,
 }
 /// Nested message and enum types in `Value`.
@@ -107,6 +110,9 @@ pub mod value {
         /// One item or none.
         #[prost(message, tag = "3")]
         Optional(List),
+        /// The int64 indices, the values and the int64 dense shape.
+        #[prost(message, tag = "6")]
+        Sparse(List),
     }
 }
 /// One use of an IR op.
