@@ -70,6 +70,7 @@ fn sweep_all(graph: &mut Graph, engine: &Engine) -> Result<()> {
     Editor::new(graph, engine).infer_and_rewrite(simplify::RULES)?;
     prune(graph);
     Editor::new(graph, engine).rewrite(fuse::RULES)?;
+    Editor::new(graph, engine).substitute(fuse::pack_recurrent)?;
     prune(graph);
     Ok(())
 }

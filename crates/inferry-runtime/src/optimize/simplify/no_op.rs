@@ -8,6 +8,7 @@ pub(super) fn remove(graph: &mut Editor, node: &Node) -> Option<Rewrite> {
     let (input, output) = (node.input(0)?, node.output(0)?);
     let idle = match &*node.op {
         "Identity" => true,
+        "Dropout" => drops_nothing(graph, node),
         "Cast" | "CastLike" => {
             graph.fact(input).dtype().is_some_and(|dtype| graph.fact(output).dtype() == Some(dtype))
         }
@@ -31,4 +32,14 @@ pub(super) fn remove(graph: &mut Editor, node: &Node) -> Option<Rewrite> {
         _ => false,
     };
     idle.then_some(Rewrite::Value(input))
+}
+
+/// Whether a Dropout is known to be outside training, or to have a ratio of 0.
+fn drops_nothing(graph: &Editor, node: &Node) -> bool {
+    let is_zero = |index| {
+        let value = node.input(index).and_then(|id| graph.fact(id).tensor_value());
+        let bytes = value.filter(|value| value.len() == 1).and_then(|value| value.as_bytes().ok());
+        bytes.is_some_and(|bytes| bytes.iter().all(|byte| *byte == 0))
+    };
+    node.input(2).is_none() || is_zero(2) || is_zero(1)
 }

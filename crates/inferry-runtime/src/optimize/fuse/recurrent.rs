@@ -1,0 +1,34 @@
+//! Recurrent layers with constant weights.
+
+use inferry_ir::Node;
+
+use crate::optimize::editor::Editor;
+use crate::optimize::pattern;
+
+pub(in crate::optimize) fn pack_recurrent(graph: &mut Editor, node: &Node) -> Option<Node> {
+    let (gates, gates_apart) = match &*node.op {
+        "RNN" => (1, 0),
+        "GRU" => (3, 1),
+        "LSTM" => (4, 0),
+        _ => return None,
+    };
+    let (x, w, r) = (node.input(0)?, node.input(1)?, node.input(2)?);
+    let shape = |id| match *graph.fact(id).tensor_value().filter(|_| graph.is_f32(id))?.shape() {
+        [directions @ (1 | 2), outputs, inputs] => Some([directions, outputs, inputs]),
+        _ => None,
+    };
+    let ([_, w_outputs, _], [_, r_outputs, size]) = (shape(w)?, shape(r)?);
+    // Packing pads the outputs, which would hide a wrong count from the op's own checks.
+    let fits = w_outputs == r_outputs && size.checked_mul(gates) == Some(r_outputs);
+    let (attrs, size) = (graph.attrs(node), size as i64);
+    let agrees = attrs.get::<Option<i64>>("hidden_size").is_none_or(|given| given == size);
+    if !fits || !agrees || attrs.get("packed") || !graph.is_f32(x) {
+        return None;
+    }
+    let mut packed = node.clone().with("packed", true).with("hidden_size", size);
+    for (slot, weights, apart) in [(1, w, 0), (2, r, gates_apart * size)] {
+        let packing = pattern::node("PackGates", [weights]).with("apart", apart);
+        packed.inputs[slot] = Some(graph.emit(packing)?);
+    }
+    Some(packed)
+}
