@@ -1,0 +1,106 @@
+//! RotaryEmbedding.
+
+use inferry_tensor::{Appender, Tensor};
+
+use super::operand::{self, Operand};
+use crate::error::{ensure, invalid};
+use crate::numeric::{self, Number, with_float};
+use crate::{Call, Registry, Result, Site, args};
+
+pub(super) fn register(ops: &mut Registry) {
+    ops.add(
+        "RotaryEmbedding(X, cos_cache, sin_cache, position_ids?) -> (Y)
+            {interleaved: int = 0, num_heads: int?, rotary_embedding_dim: int = 0}",
+        Site::like_input,
+        eval,
+    );
+}
+
+fn eval(call: &mut Call) -> Result<Tensor> {
+    let Operand { shape, .. } = Operand::read(call, 0, "num_heads")?;
+    let (dtype, features) = (call.tensor(0)?.dtype(), shape[3]);
+    let rotated = match call.attr::<i64>("rotary_embedding_dim") {
+        0 => features as i64,
+        given => given,
+    };
+    ensure!(
+        (0..=features as i64).contains(&rotated) && rotated % 2 == 0,
+        "cannot rotate {rotated} features: it must be an even number, at most a head's {features}"
+    );
+    let pairs = rotated as usize / 2;
+    let [cos, sin] = [1, 2].map(|index| {
+        call.tensor(index)?.expect(dtype)?;
+        numeric::convert(call, by_token(call, index, shape, pairs)?, numeric::widened(dtype))
+    });
+    let (cos, sin) = (cos?, sin?);
+    ensure!(cos.shape() == sin.shape(), "cos_cache and sin_cache must have one shape");
+    let x = numeric::take_as(call, 0, cos.dtype())?;
+    let y = with_float!(x.dtype(), T => rotate::<T>(call, x, shape, &cos, &sin))?;
+    numeric::convert(call, y, dtype)
+}
+
+/// A cache's rows by batch item and position. Either axis may be left to broadcast.
+fn by_token(call: &Call, index: usize, shape: [usize; 4], pairs: usize) -> Result<Tensor> {
+    let (cache, tokens) = (call.tensor(index)?, [shape[0], shape[2]]);
+    let misfit = |wanted: &str| {
+        invalid!("{} has shape {:?}, expected [{wanted}, {pairs}]", call.name(index), cache.shape())
+    };
+    if !call.has(3) {
+        numeric::check_broadcasts_to(call, index, &[tokens[0], tokens[1], pairs])?;
+        let fits = cache.rank() == 3 && cache.shape()[2] == pairs;
+        return if fits { Ok(cache.clone()) } else { Err(misfit("batch, positions")) };
+    }
+    if cache.rank() != 2 || cache.shape()[1] != pairs {
+        return Err(misfit("positions"));
+    }
+    numeric::check_broadcasts_to(call, 3, &tokens)?;
+    let ids = call.indices(3)?;
+    let shape = [ids.shape(), &[pairs]].concat();
+    let mut rows = Appender::new(call.memory(), cache.dtype(), shape)?;
+    for &id in ids.as_slice::<i64>()? {
+        let row = args::index(id, cache.shape()[0])?;
+        rows.append(cache, row * pairs..(row + 1) * pairs)?;
+    }
+    Ok(rows.finish()?)
+}
+
+fn rotate<T: Number>(
+    call: &Call,
+    x: Tensor,
+    shape: [usize; 4],
+    cos: &Tensor,
+    sin: &Tensor,
+) -> Result<Tensor> {
+    if x.is_empty() {
+        return Ok(x);
+    }
+    let [batches, heads, positions, _] = shape;
+    let (strides, steps) =
+        (operand::strides(shape, x.rank() == 3), args::broadcast_strides(cos.shape(), 3));
+    let (pairs, interleaved) = (cos.shape()[cos.rank() - 1], call.attr::<bool>("interleaved"));
+    let (cos, sin) = (cos.as_slice::<T>()?, sin.as_slice::<T>()?);
+    let turn = |a: &mut T, b: &mut T, (&cos, &sin): (&T, &T)| {
+        (*a, *b) = (cos.times(*a).minus(sin.times(*b)), sin.times(*a).plus(cos.times(*b)));
+    };
+    let mut y = call.memory().make_mut(x)?;
+    let values = y.as_mut_slice::<T>()?;
+    for (batch, position) in (0..batches).flat_map(|b| (0..positions).map(move |p| (b, p))) {
+        let row = batch * steps[0] + position * steps[1];
+        let angles = || cos[row..row + pairs].iter().zip(&sin[row..row + pairs]);
+        for head in 0..heads {
+            let start = batch * strides[0] + head * strides[1] + position * strides[2];
+            let features = &mut values[start..start + 2 * pairs];
+            if interleaved {
+                let neighbours = features.as_chunks_mut().0.iter_mut();
+                neighbours.zip(angles()).for_each(|([a, b], angle)| turn(a, b, angle));
+            } else {
+                let (low, high) = features.split_at_mut(pairs);
+                low.iter_mut()
+                    .zip(high)
+                    .zip(angles())
+                    .for_each(|((a, b), angle)| turn(a, b, angle));
+            }
+        }
+    }
+    Ok(y.finish())
+}
