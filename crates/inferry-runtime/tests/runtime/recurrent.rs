@@ -7,7 +7,7 @@ fn constant_weights_are_packed_at_load() {
     for (op, width) in [("RNN", 5), ("GRU", 15), ("LSTM", 20)] {
         let text = format!(
             "x: t n 3; w: const 2 {width} 3; r: const 2 {width} 5;
-             y,h = {op} x w r direction=bidirectional; out h"
+             y,h = {op} x w r direction=\"bidirectional\"; out h"
         );
         check_becomes(&text, &[op]);
         assert!(prepare(&text).graph().nodes[0].attrs.get("packed").is_some());
