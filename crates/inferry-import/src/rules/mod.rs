@@ -4,6 +4,7 @@
 //! the node says which IR nodes stand for it. `docs/rules.md` describes the tables' format.
 
 mod apply;
+mod attention;
 mod check;
 mod condition;
 mod convert;
@@ -69,7 +70,7 @@ impl Rules {
             functions: functions::builtin()
                 .map(|(name, function)| (name.into(), function))
                 .collect(),
-            expanders: BTreeMap::new(),
+            expanders: attention::EXPANDERS.map(|(name, expander)| (name.into(), expander)).into(),
         }
     }
 

@@ -1,6 +1,7 @@
 //! Ops that compute each element from the elements at the same place, with broadcasting.
 
 mod arithmetic;
+mod bit_cast;
 mod cast;
 mod complex;
 mod logic;
@@ -8,10 +9,12 @@ mod reinterpret;
 mod select;
 mod symbolic;
 mod unary;
+mod widen;
 
 use crate::Registry;
 
 pub(crate) fn register(ops: &mut Registry) {
+    bit_cast::register(ops);
     arithmetic::register(ops);
     cast::register(ops);
     complex::register(ops);
@@ -19,4 +22,5 @@ pub(crate) fn register(ops: &mut Registry) {
     reinterpret::register(ops);
     select::register(ops);
     unary::register(ops);
+    widen::register(ops);
 }
