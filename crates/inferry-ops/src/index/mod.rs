@@ -2,7 +2,9 @@
 
 mod band;
 mod combine;
+mod compress;
 mod gather;
+mod hardmax;
 mod indexing;
 mod non_zero;
 mod one_hot;
@@ -17,6 +19,8 @@ pub(crate) use runs::gather_runs;
 use crate::Registry;
 
 pub(crate) fn register(ops: &mut Registry) {
+    compress::register(ops);
+    hardmax::register(ops);
     band::register(ops);
     gather::register(ops);
     non_zero::register(ops);

@@ -1,6 +1,7 @@
 //! Pad.
 
 mod border;
+mod center;
 
 use inferry_ir::{Dim, Fact};
 use inferry_tensor::Tensor;
@@ -11,6 +12,7 @@ use crate::error::ensure;
 use crate::{Attributes, Call, Registry, Result, Site, args};
 
 pub(crate) fn register(ops: &mut Registry) {
+    center::register(ops);
     // With `paired`, `pads` has a row of two sizes for each axis, and cannot crop.
     ops.add(
         r#"Pad(data, pads, constant_value?, axes?) -> (output)

@@ -1,12 +1,16 @@
 //! Ops that summarise each channel of an image, over windows or as a whole.
 
 mod global;
+mod region;
+mod unpool;
 mod windowed;
 
 use crate::error::ensure;
 use crate::{Attributes, Registry, Result};
 
 pub(crate) fn register(ops: &mut Registry) {
+    unpool::register(ops);
+    region::register(ops);
     global::register(ops);
     windowed::register(ops);
 }

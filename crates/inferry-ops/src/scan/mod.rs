@@ -1,11 +1,14 @@
 //! CumSum and CumProd: running totals along an axis.
 
+mod log_sum;
+
 use inferry_tensor::{Complex64, DType, Element, Tensor};
 
 use crate::numeric::{self, Number, Types, with_number};
 use crate::{Call, Registry, Result, Site, args};
 
 pub(crate) fn register(ops: &mut Registry) {
+    log_sum::register(ops);
     for (name, is_product) in [("CumSum", false), ("CumProd", true)] {
         ops.add(
             &format!("{name}(x, axis) -> (y) {{exclusive: int = 0, reverse: int = 0}}"),
