@@ -82,10 +82,29 @@ def attention() -> None:
     case = Case("attention", x)
     for mask in (None, ints(2, 3), ints(3, 2, 1, 0), left_padded, per_pair):
         for causal in (0, 1):
-            case.add("Attention", x, w, b, mask, num_heads=2, unidirectional=causal, mask_filter_value=-3.0)
+            case.add(
+                "Attention",
+                x,
+                w,
+                b,
+                mask,
+                num_heads=2,
+                unidirectional=causal,
+                mask_filter_value=-3.0,
+            )
     case.add("Attention", x, w, b, ints(2, 1), None, floats(1, 2, 3, 3), num_heads=2, scale=0.3)
     case.add("Attention", x, floats(4, 14), floats(14), num_heads=2, qkv_hidden_sizes=[4, 4, 6])
-    case.add("Attention", x, w, b, ints(5, 4), floats(2, 2, 2, 2, 2), wanted="yp", num_heads=2, unidirectional=1)
+    case.add(
+        "Attention",
+        x,
+        w,
+        b,
+        ints(5, 4),
+        floats(2, 2, 2, 2, 2),
+        wanted="yp",
+        num_heads=2,
+        unidirectional=1,
+    )
     case.write()
 
     op, k, v = "MultiHeadAttention", floats(2, 5, 4), floats(2, 5, 4)
@@ -103,7 +122,9 @@ def attention() -> None:
     positions, cos, sin = np.array([[0, 1, 2], [4, 2, 3]]), floats(5, 1), floats(5, 1)
     case.add("RotaryEmbedding", x, positions, cos, sin, num_heads=2)
     case.add("RotaryEmbedding", x, positions, cos, sin, num_heads=1, rotary_embedding_dim=2)
-    case.add("RotaryEmbedding", floats(2, 2, 3, 4), positions, floats(5, 2), floats(5, 2), interleaved=1)
+    case.add(
+        "RotaryEmbedding", floats(2, 2, 3, 4), positions, floats(5, 2), floats(5, 2), interleaved=1
+    )
     case.write()
 
 
@@ -119,7 +140,19 @@ def normalizations() -> None:
     ids, table, op = ints([1, 4, 0], [2, 2, 3]), floats(5, 4), "EmbedLayerNormalization"
     flags = ints([1, 1, 0], [1, 0, 0])
     case.add(op, ids, None, table, floats(4, 4), None, gamma, beta, wanted="ym")
-    case.add(op, ids, flags, table, floats(4, 4), floats(2, 4), gamma, beta, flags, ints([3, 1, 0]), wanted="yms")
+    case.add(
+        op,
+        ids,
+        flags,
+        table,
+        floats(4, 4),
+        floats(2, 4),
+        gamma,
+        beta,
+        flags,
+        ints([3, 1, 0]),
+        wanted="yms",
+    )
     case.write()
 
     x = floats(2, 4, 3, 2)
@@ -144,18 +177,39 @@ def products() -> None:
     case.add("FusedMatMul", x, w)
     case.add("FusedMatMul", x, floats(2, 5, 3), transA=1, transB=1, alpha=0.5)
     case.add("FusedGemm", x, w, floats(2), activation="LeakyRelu", activation_alpha=0.3, alpha=2.0)
-    case.add("FusedGemm", x, x, transB=1, activation="HardSigmoid", activation_alpha=0.3, activation_beta=0.4)
+    case.add(
+        "FusedGemm",
+        x,
+        x,
+        transB=1,
+        activation="HardSigmoid",
+        activation_alpha=0.3,
+        activation_beta=0.4,
+    )
     case.add("FusedGemm", x, w, activation="Tanh")
     image, filters = floats(1, 2, 3, 3), floats(4, 2, 2, 2)
     case.add("FusedConv", image, filters, bias, floats(1, 4, 2, 2), activation="Relu")
     case.add("FusedConv", image, filters, activation="Sigmoid", strides=[2, 2], pads=[1, 1, 0, 0])
-    for activation, params in ("Clip", [-0.5, 1.0]), ("LeakyRelu", [0.3]), ("HardSigmoid", [0.3, 0.4]):
+    for activation, params in (
+        ("Clip", [-0.5, 1.0]),
+        ("LeakyRelu", [0.3]),
+        ("HardSigmoid", [0.3, 0.4]),
+    ):
         case.add("FusedConv", image, filters, activation=activation, activation_params=params)
     a, b = RANDOM.integers(0, 255, (3, 4), np.uint8), RANDOM.integers(-60, 60, (4, 4), np.int8)
-    scale, scales, zeros = np.array(0.02, np.float32), abs(floats(4)) / 50, np.array([1, -2, 0, 3], np.int8)
+    scale, scales, zeros = (
+        np.array(0.02, np.float32),
+        abs(floats(4)) / 50,
+        np.array([1, -2, 0, 3], np.int8),
+    )
     case.add("DynamicQuantizeMatMul", x, b, scale)
     case.add("DynamicQuantizeMatMul", x, b, scales, zeros, bias)
     case.add("MatMulIntegerToFloat", a, b, scale, scales, np.array(100, np.uint8), zeros, bias)
+    wide, packed = floats(2, 40), RANDOM.integers(0, 256, (2, 3, 8), np.uint8)
+    sizes: dict[str, Any] = {"K": 40, "N": 2, "block_size": 16}
+    case.add("MatMulNBits", wide, packed, floats(6), bits=4, **sizes)
+    packed_zeros = RANDOM.integers(0, 256, 4, np.uint8)
+    case.add("MatMulNBits", wide, packed, floats(6), packed_zeros, None, floats(2), bits=4, **sizes)
     case.write()
 
 
