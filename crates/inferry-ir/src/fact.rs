@@ -30,6 +30,13 @@ pub enum ValueType {
     Sequence(Box<ValueType>),
     /// A value of this type, or none.
     Optional(Box<ValueType>),
+    /// A map to single numbers or strings.
+    Map {
+        /// The type of the keys.
+        key: DType,
+        /// The type of the values.
+        value: DType,
+    },
 }
 
 impl ValueType {
@@ -45,6 +52,9 @@ impl ValueType {
                 dtype: Some(sparse.dtype()),
                 shape: Some(sparse.shape().iter().copied().map(Dim::of).collect()),
             },
+            Value::Map(map) => {
+                ValueType::Map { key: map.keys().dtype(), value: map.values().dtype() }
+            }
             Value::Sequence(_) => ValueType::Sequence(Box::default()),
             Value::Optional(held) => ValueType::Optional(Box::new(
                 held.as_deref().map(ValueType::of).unwrap_or_default(),
@@ -55,7 +65,7 @@ impl ValueType {
     /// The same sort and element type, with nothing known of any shape.
     pub fn without_shapes(&self) -> ValueType {
         match self {
-            ValueType::Unknown => ValueType::Unknown,
+            ValueType::Unknown | ValueType::Map { .. } => self.clone(),
             ValueType::Tensor { dtype, .. } => ValueType::Tensor { dtype: *dtype, shape: None },
             ValueType::Sparse { dtype, .. } => ValueType::Sparse { dtype: *dtype, shape: None },
             ValueType::Sequence(item) => ValueType::Sequence(Box::new(item.without_shapes())),
@@ -67,6 +77,7 @@ impl ValueType {
     pub fn admits(&self, value: &Value) -> bool {
         match (self, value) {
             (ValueType::Unknown, _) => true,
+            (ValueType::Map { .. }, Value::Map(_)) => *self == ValueType::of(value),
             (ValueType::Sparse { dtype, shape }, Value::Sparse(sparse)) => {
                 dtype.is_none_or(|dtype| dtype == sparse.dtype())
                     && shape.as_ref().is_none_or(|dims| shape_admits(dims, sparse.shape()))
@@ -110,6 +121,7 @@ impl fmt::Display for ValueType {
             }
             ValueType::Sequence(item) => write!(f, "sequence of {item}"),
             ValueType::Optional(inner) => write!(f, "optional {inner}"),
+            ValueType::Map { key, value } => write!(f, "map from {key} to {value}"),
         }
     }
 }

@@ -7,7 +7,7 @@ use inferry_tensor::{Element, SparseTensor, Tensor};
 use ndarray::{ArrayView, Dimension};
 
 use crate::error::invalid;
-use crate::{IrError, List, Table};
+use crate::{IrError, List, Map, Table};
 
 /// An input, output or intermediate result of a graph. Clones share their contents.
 #[derive(Clone, Debug, PartialEq)]
@@ -22,6 +22,8 @@ pub enum Value {
     Optional(Option<Arc<Value>>),
     /// A typed list of tensors. Its only owner can change it without a copy.
     List(Arc<List>),
+    /// A map from integers or strings to single numbers or strings.
+    Map(Arc<Map>),
     /// A lookup table.
     Table(Table),
 }
@@ -60,6 +62,7 @@ impl Value {
             Value::Sequence(_) => "a sequence",
             Value::Optional(_) => "an optional",
             Value::List(_) => "a tensor list",
+            Value::Map(_) => "a map",
             Value::Table(_) => "a lookup table",
         }
     }
@@ -74,6 +77,7 @@ impl Value {
             Value::Sequence(items) => items.iter().map(Value::size_in_bytes).sum(),
             Value::Optional(held) => held.as_deref().map_or(0, Value::size_in_bytes),
             Value::List(list) => list.size_in_bytes(),
+            Value::Map(map) => map.keys().size_in_bytes() + map.values().size_in_bytes(),
             Value::Table(table) => table.size_in_bytes(),
         }
     }
@@ -106,6 +110,7 @@ impl fmt::Display for Value {
             Value::Optional(Some(held)) => write!(f, "optional {held}"),
             Value::Optional(None) => f.write_str("none"),
             Value::List(list) => list.fmt(f),
+            Value::Map(map) => write!(f, "map from {} to {}", map.keys(), map.values()),
             Value::Table(table) => write!(f, "{table:?}"),
         }
     }

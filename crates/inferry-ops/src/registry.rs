@@ -24,6 +24,7 @@ const FAMILIES: &[fn(&mut Registry)] = &[
     crate::lookup::register,
     crate::list::register,
     crate::matrix::register,
+    crate::ml::register,
     crate::conv::register,
     crate::pool::register,
     crate::quantize::register,

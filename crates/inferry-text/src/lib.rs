@@ -43,7 +43,7 @@ pub use self::join::{join, join_rows};
 pub use self::ngrams::NGrams;
 pub use self::parse::{FromText, parse};
 pub use self::print::{Flag, Format, Notation};
-pub use self::regex::{Matcher, Replacer};
+pub use self::regex::{Matcher, Replacer, Tokenizer};
 pub use self::rows::{RowSplit, Rows, checked_splits};
 pub use self::split::Split;
 pub use self::unicode::{Codec, Encoding, OnError};

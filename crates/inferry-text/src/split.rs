@@ -39,6 +39,11 @@ pub enum Split<'a> {
         /// After this many tokens, the rest is one more, even if it is empty.
         most_cuts: Option<usize>,
     },
+    /// At each run of Unicode whitespace, as Python splits. No token is empty.
+    Words {
+        /// After this many tokens, any rest is one more.
+        most_cuts: Option<usize>,
+    },
 }
 
 impl Split<'_> {
@@ -75,6 +80,9 @@ impl Split<'_> {
                     out.push(&text[start..]);
                 })
             }
+            Split::Words { most_cuts } => split_each(strings, memory, |text, out| {
+                words(&String::from_utf8_lossy(text), most_cuts.unwrap_or(usize::MAX), out);
+            }),
             Split::Whitespace { most_cuts } => split_each(strings, memory, |text, out| {
                 at_whitespace(text, most_cuts.unwrap_or(usize::MAX), out);
             }),
@@ -82,7 +90,7 @@ impl Split<'_> {
     }
 }
 
-fn split_each(
+pub(crate) fn split_each(
     strings: &Strings,
     memory: &Memory,
     split: impl Fn(&[u8], &mut Strings),
@@ -95,6 +103,17 @@ fn split_each(
     let splits = [0].into_iter().chain(ends).collect();
     memory.check(values.size_in_bytes(), 1)?;
     Ok(Rows { values, splits })
+}
+
+fn words(text: &str, most_cuts: usize, out: &mut Strings) {
+    let is_space = |c: char| c.is_whitespace() || ('\x1c'..='\x1f').contains(&c);
+    let mut rest = text.trim_start_matches(is_space);
+    for _ in 0..most_cuts {
+        let Some((word, after)) = rest.split_once(is_space) else { break };
+        out.push(word);
+        rest = after.trim_start_matches(is_space);
+    }
+    out.extend(Some(rest).filter(|rest| !rest.is_empty()));
 }
 
 fn at_whitespace(mut rest: &[u8], most_cuts: usize, out: &mut Strings) {

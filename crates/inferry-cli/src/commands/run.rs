@@ -33,7 +33,7 @@ pub(crate) struct Args {
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Format {
-    /// NAME.npy; numbers that NumPy lacks are widened to float32 or int8
+    /// NAME.npy; numbers that NumPy lacks are widened to float32 or int8, and maps go to NAME.json
     Npy,
     /// output_K.pb for the K-th output, as ONNX test data
     Pb,
@@ -74,6 +74,10 @@ fn write_files(
     fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
     let mut taken = HashSet::new();
     for (index, (name, value)) in outputs.iter().enumerate() {
+        let format = match format {
+            Format::Npy if holds_maps(value) => Format::Json,
+            asked => asked,
+        };
         let file = match format {
             Format::Npy => format!("{}.npy", file_stem(name, &mut taken)),
             Format::Json => format!("{}.json", file_stem(name, &mut taken)),
@@ -89,6 +93,15 @@ fn write_files(
         .with_context(|| format!("output {name:?}"))?;
     }
     Ok(())
+}
+
+/// An empty sequence counts, so that ZipMap's file has one name whatever the number of rows.
+fn holds_maps(value: &Value) -> bool {
+    match value {
+        Value::Map(_) => true,
+        Value::Sequence(items) => items.iter().all(holds_maps),
+        _ => false,
+    }
 }
 
 fn write_npy(file: &mut dyn Write, value: &Value, memory: &Memory) -> Result<()> {

@@ -4,7 +4,7 @@ use std::iter;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use inferry::ir::Dim;
+use inferry::ir::{Dim, Map};
 use inferry::tensor::{Complex64, Memory};
 use inferry::{DType, Tensor, Value, ValueType};
 use serde_json::Value as Json;
@@ -29,8 +29,23 @@ fn value(json: &Json, declared: &ValueType, memory: &Memory) -> Result<Value> {
         ValueType::Tensor { dtype, shape } | ValueType::Sparse { dtype, shape } => {
             tensor(json, *dtype, shape.as_deref().unwrap_or_default(), memory)?.into()
         }
+        ValueType::Map { key, value } => map(json, *key, *value, memory)?.into(),
         ValueType::Unknown => tensor(json, None, &[], memory)?.into(),
     })
+}
+
+fn map(json: &Json, key: DType, value: DType, memory: &Memory) -> Result<Map> {
+    let object = json.as_object().context("a map must be an object")?;
+    let read_key = |text: &String| match key {
+        DType::String => Ok(Json::from(text.as_str())),
+        _ => text.parse().with_context(|| format!("the key {text:?} is not an integer")),
+    };
+    let keys = Json::Array(object.keys().map(read_key).collect::<Result<_>>()?);
+    let values = object.values().cloned().collect();
+    Ok(Map::new(
+        tensor(&keys, Some(key), &[], memory)?,
+        tensor(&values, Some(value), &[], memory)?,
+    )?)
 }
 
 fn tensor(json: &Json, dtype: Option<DType>, dims: &[Dim], memory: &Memory) -> Result<Tensor> {

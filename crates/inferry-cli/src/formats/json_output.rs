@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use anyhow::{Result, ensure};
+use inferry::ir::Map;
 use inferry::tensor::{Complex64, Element, Memory};
 use inferry::{DType, Tensor, Value};
 
@@ -16,9 +17,33 @@ pub(crate) fn write(out: Out<'_>, value: &Value, memory: &Memory) -> Result<()> 
         Value::Tensor(found) => tensor(out, found, memory),
         Value::Sequence(items) => list(out, items.iter(), |out, item| write(out, item, memory)),
         Value::Optional(Some(held)) => write(out, held, memory),
+        Value::Map(found) => map(out, found, memory),
         Value::Optional(None) => Ok(out.write_all(b"null")?),
         other => anyhow::bail!("{} cannot be written as JSON", other.kind()),
     }
+}
+
+/// An object. JSON's keys are strings, so integers are quoted.
+fn map(out: Out<'_>, map: &Map, memory: &Memory) -> Result<()> {
+    out.write_all(b"{")?;
+    for at in 0..map.keys().len() {
+        out.write_all(if at > 0 { b"," } else { b"" })?;
+        match map.keys().as_strings() {
+            Ok(keys) => {
+                let key = str::from_utf8(&keys[at]);
+                let key = key.map_err(|_| anyhow::anyhow!("a map's key is not UTF-8; use pb"))?;
+                serde_json::to_writer(&mut *out, key)?;
+            }
+            Err(_) => {
+                out.write_all(b"\"")?;
+                tensor(out, &map.keys().part(at, [0; 0])?, memory)?;
+                out.write_all(b"\"")?;
+            }
+        }
+        out.write_all(b":")?;
+        tensor(out, &map.values().part(at, [0; 0])?, memory)?;
+    }
+    Ok(out.write_all(b"}")?)
 }
 
 /// A list of `items`, each written by `write`.

@@ -2,7 +2,7 @@
 //!
 //! In JSON a tensor is nested lists. What JSON lacks is spelled the same in both directions:
 //! `"NaN"`, `"Infinity"` and `"-Infinity"`; `{"re": 1.0, "im": 2.0}` for a complex number; and
-//! `{"bytes": [255]}` for a string that is not UTF-8.
+//! `{"bytes": [255]}` for a string that is not UTF-8. A map is an object.
 
 pub(crate) mod json_input;
 pub(crate) mod json_output;

@@ -3,6 +3,7 @@
 mod cases;
 mod commands;
 mod embed;
+mod maps;
 mod score;
 
 use std::path::{Path, PathBuf};

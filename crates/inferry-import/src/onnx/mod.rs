@@ -2,6 +2,7 @@
 
 mod attribute;
 mod graph;
+mod map;
 mod order;
 mod packing;
 mod sparse;

@@ -27,7 +27,12 @@ pub(super) fn value_type(proto: Option<&TypeProto>) -> Result<ValueType> {
         },
         Some(Value::SequenceType(sequence)) => ValueType::Sequence(inner(&sequence.elem_type)?),
         Some(Value::OptionalType(optional)) => ValueType::Optional(inner(&optional.elem_type)?),
-        Some(Value::MapType(_)) => return Err(unsupported!("maps are not supported")),
+        Some(Value::MapType(map)) => match *inner(&map.value_type)? {
+            ValueType::Tensor { dtype: Some(value), .. } => {
+                ValueType::Map { key: element_type(map.key_type)?, value }
+            }
+            other => return Err(unsupported!("maps hold numbers or strings, not {other}")),
+        },
         Some(Value::SparseTensorType(sparse)) => ValueType::Sparse {
             dtype: Some(element_type(sparse.elem_type)?),
             shape: sparse.shape.as_ref().map(|shape| shape.dim.iter().map(dim).collect()),

@@ -1,13 +1,14 @@
-//! Single values in `.pb` files: a dense or sparse tensor, a sequence or an optional.
+//! Single values in `.pb` files: a dense or sparse tensor, a sequence, an optional or a map.
 
 use std::sync::Arc;
 
 use inferry_ir::{ErrorKind, Value, ValueType};
 use inferry_proto::Message;
 use inferry_proto::onnx::sequence_proto::DataType as Kind;
-use inferry_proto::onnx::{OptionalProto, SequenceProto, SparseTensorProto};
-use inferry_tensor::Memory;
+use inferry_proto::onnx::{MapProto, OptionalProto, SequenceProto, SparseTensorProto};
+use inferry_tensor::{DType, Memory};
 
+use super::map;
 use super::sparse::sparse_name;
 use super::storage::Storage;
 use super::tensor::{self, Tensors};
@@ -34,6 +35,8 @@ pub fn decode_value(
         }
         Some(ValueType::Sequence(_)) => decode(bytes, "SequenceProto")
             .and_then(|proto| Ok((read_sequence(tensors, &proto)?, proto.name))),
+        Some(ValueType::Map { value, .. }) => decode::<MapProto>(bytes, "MapProto")
+            .and_then(|proto| Ok((map::read(tensors, &proto, *value)?, proto.name))),
         Some(ValueType::Optional(_)) => decode(bytes, "OptionalProto")
             .and_then(|proto| Ok((read_optional(tensors, &proto)?, proto.name))),
         _ => decode(bytes, "TensorProto")
@@ -80,6 +83,7 @@ pub fn encode_value(name: &str, value: &Value) -> Result<Vec<u8>> {
         Value::Tensor(tensor) => tensor::encode(name, tensor).encode_to_vec(),
         Value::Sequence(items) => write_sequence(name, items)?.encode_to_vec(),
         Value::Optional(held) => write_optional(name, held.as_deref())?.encode_to_vec(),
+        Value::Map(found) => map::write(name, found)?.encode_to_vec(),
         other => return Err(unwritable(other)),
     })
 }
@@ -100,14 +104,12 @@ fn blame_input(error: ImportError) -> ImportError {
 }
 
 fn read_sequence(tensors: Tensors, proto: &SequenceProto) -> Result<Value> {
-    if !proto.map_values.is_empty() {
-        return Err(unsupported!("maps are not supported"));
-    }
+    let maps = proto.map_values.iter().map(|item| map::read(tensors, item, DType::F32));
     let dense = proto.tensor_values.iter().map(|item| Ok(tensors.dense(item)?.into()));
     let sparse = proto.sparse_tensor_values.iter().map(|item| Ok(tensors.densified(item)?.into()));
     let sequences = proto.sequence_values.iter().map(|item| read_sequence(tensors, item));
     let optionals = proto.optional_values.iter().map(|item| read_optional(tensors, item));
-    let items = dense.chain(sparse).chain(sequences).chain(optionals);
+    let items = dense.chain(sparse).chain(sequences).chain(optionals).chain(maps);
     Ok(Value::Sequence(Arc::new(items.collect::<Result<_>>()?)))
 }
 
@@ -117,9 +119,7 @@ fn read_optional(tensors: Tensors, proto: &OptionalProto) -> Result<Value> {
         OptionalProto { sparse_tensor_value: Some(held), .. } => tensors.densified(held)?.into(),
         OptionalProto { sequence_value: Some(held), .. } => read_sequence(tensors, held)?,
         OptionalProto { optional_value: Some(held), .. } => read_optional(tensors, held)?,
-        OptionalProto { map_value: Some(_), .. } => {
-            return Err(unsupported!("maps are not supported"));
-        }
+        OptionalProto { map_value: Some(held), .. } => map::read(tensors, held, DType::F32)?,
         _ => return Ok(Value::Optional(None)),
     };
     Ok(Value::Optional(Some(Arc::new(held))))
@@ -131,6 +131,7 @@ fn kind(value: &Value) -> Kind {
         Value::Tensor(_) => Kind::Tensor,
         Value::Sequence(_) => Kind::Sequence,
         Value::Optional(_) => Kind::Optional,
+        Value::Map(_) => Kind::Map,
         _ => Kind::Undefined,
     }
 }
@@ -141,6 +142,7 @@ fn write_sequence(name: &str, items: &[Value]) -> Result<SequenceProto> {
     for item in items {
         match item {
             Value::Tensor(tensor) => proto.tensor_values.push(tensor::encode("", tensor)),
+            Value::Map(found) => proto.map_values.push(map::write("", found)?),
             Value::Sequence(items) => proto.sequence_values.push(write_sequence("", items)?),
             Value::Optional(held) => {
                 proto.optional_values.push(write_optional("", held.as_deref())?)
@@ -160,6 +162,7 @@ fn write_optional(name: &str, held: Option<&Value>) -> Result<OptionalProto> {
         Some(Value::Optional(held)) => {
             proto.optional_value = Some(Box::new(write_optional("", held.as_deref())?));
         }
+        Some(Value::Map(found)) => proto.map_value = Some(map::write("", found)?),
         Some(other) => return Err(unwritable(other)),
         None => {}
     }

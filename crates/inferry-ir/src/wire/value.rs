@@ -87,6 +87,9 @@ pub(super) fn read_value(proto: &ir::Value, memory: &Memory) -> Result<Value> {
 pub(super) fn write_type(value_type: &ValueType) -> ir::Type {
     let kind = match value_type {
         ValueType::Unknown => None,
+        ValueType::Map { key, value } => {
+            Some(r#type::Kind::Map(r#type::Map { key_type: key.code(), value_type: value.code() }))
+        }
         ValueType::Tensor { dtype, shape } => Some(r#type::Kind::Tensor(r#type::Tensor {
             elem_type: dtype.map_or(0, DType::code),
             shape: shape
@@ -106,6 +109,10 @@ pub(super) fn write_type(value_type: &ValueType) -> ir::Type {
 pub(super) fn read_type(proto: Option<&ir::Type>) -> Result<ValueType> {
     Ok(match proto.and_then(|proto| proto.kind.as_ref()) {
         None => ValueType::Unknown,
+        Some(r#type::Kind::Map(map)) => ValueType::Map {
+            key: read_dtype(map.key_type.into())?,
+            value: read_dtype(map.value_type.into())?,
+        },
         Some(r#type::Kind::Tensor(r#type::Tensor { elem_type, shape })) => ValueType::Tensor {
             dtype: (*elem_type != 0).then(|| read_dtype((*elem_type).into())).transpose()?,
             shape: shape.as_ref().map(|shape| shape.dim.iter().map(read_dim).collect()),

@@ -8,6 +8,7 @@ mod number;
 mod regex;
 mod tokens;
 mod unicode;
+mod words;
 
 pub(crate) use args::single_string;
 pub(crate) use number::parse_numbers;
@@ -22,4 +23,5 @@ pub(crate) fn register(ops: &mut Registry) {
     regex::register(ops);
     tokens::register(ops);
     unicode::register(ops);
+    words::register(ops);
 }

@@ -17,6 +17,7 @@ mod list;
 mod lookup;
 mod loss;
 mod matrix;
+mod ml;
 mod normalize;
 mod order;
 mod packing;

@@ -55,7 +55,7 @@ pub struct Output {
 /// As much of a value's type as is known; with no kind, nothing.
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct Type {
-    #[prost(oneof = "r#type::Kind", tags = "1, 2, 3, 6")]
+    #[prost(oneof = "r#type::Kind", tags = "1, 2, 3, 4, 6")]
     pub kind: ::core::option::Option<r#type::Kind>,
 }
 /// Nested message and enum types in `Type`.
@@ -72,6 +72,14 @@ pub mod r#type {
             super::super::super::org::nd4j::ir::TensorShapeProto,
         >,
     }
+    /// A map to single numbers or strings. Each field is an element type's code.
+    #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+    pub struct Map {
+        #[prost(int32, tag = "1")]
+        pub key_type: i32,
+        #[prost(int32, tag = "2")]
+        pub value_type: i32,
+    }
     #[derive(Clone, PartialEq, ::prost::Oneof)]
     pub enum Kind {
         #[prost(message, tag = "1")]
@@ -82,6 +90,8 @@ pub mod r#type {
         /// The type of the value, when there is one.
         #[prost(message, tag = "3")]
         Optional(::prost::alloc::boxed::Box<super::Type>),
+        #[prost(message, tag = "4")]
+        Map(Map),
         /// The type of the dense tensor that a sparse one stands for.
         #[prost(message, tag = "6")]
         Sparse(::prost::alloc::boxed::Box<super::Type>),

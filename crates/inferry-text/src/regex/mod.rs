@@ -1,9 +1,11 @@
 //! Regular expressions with RE2's syntax and meaning, run by the `regex` crate.
 
+mod tokenizer;
 mod translate;
 
 use regex::bytes::{CaptureLocations, Regex, RegexBuilder};
 
+pub use self::tokenizer::Tokenizer;
 use crate::{Encoding, Memory, Result, Strings, TextError, quoted};
 
 /// Enough for a Unicode class repeated some hundreds of times.

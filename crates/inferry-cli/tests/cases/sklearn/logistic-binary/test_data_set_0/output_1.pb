@@ -1,0 +1,1 @@
+BprobabilitiesJ`P§{?‹<ÜÒ(?HZ®> Cm=Î+q?G$M?änK>,Uo? V…=osm?ˆd”=&‘v? í=õz>½BA?"|?@zw<\(n?½Ž=f~?€¿Ì;HnK?ÞFR>

@@ -1,0 +1,1 @@
+2Green2sky2blue2sky2red2red2blue2a2sky2red2sky2blue2sky2Green2sky2Green2Green2sky2sky2red2red2red2sky2Green2blue2sky2sky2Green2Green2sky2blue2red2sky2blue2a2skyBX

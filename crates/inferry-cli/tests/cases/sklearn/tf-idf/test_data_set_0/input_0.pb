@@ -1,0 +1,1 @@
+2Green, sky, blue2sky, red, red2blue, a, sky2red, sky, blue2sky, Green, sky2Green, Green, sky2sky, red, red2red, sky, Green2blue, sky, sky2Green, Green, sky2blue, red, sky2blue, a, skyBX

@@ -1,0 +1,26 @@
+//! Classical machine learning: trees, linear models, support vector machines and their features.
+
+mod args;
+mod encode;
+mod features;
+mod forest;
+mod linear;
+mod maps;
+mod predictor;
+mod svm;
+mod tf_idf;
+mod transform;
+mod tree_attrs;
+mod trees;
+
+use crate::Registry;
+
+pub(crate) fn register(ops: &mut Registry) {
+    encode::register(ops);
+    features::register(ops);
+    linear::register(ops);
+    maps::register(ops);
+    svm::register(ops);
+    tf_idf::register(ops);
+    trees::register(ops);
+}
