@@ -163,11 +163,11 @@ impl Model for Ensemble {
                 self.fold(features, scores, f64::NAN, pick);
                 scores.iter_mut().filter(|score| score.is_nan()).for_each(|score| *score = 0.0);
             }
-            _ if double => self.fold(features, scores, 0.0, |sum, weight| sum + weight),
-            // Five float32 tenths make a tie only if they are also added in float32.
-            _ => {
-                self.fold(features, scores, 0.0, |sum, weight| (sum as f32 + weight as f32).into())
-            }
+            _ => self.fold(features, scores, 0.0, |sum, weight| sum + weight),
+        }
+        if !double {
+            // Rounding once makes half of the trees' votes an exact tie, in any order.
+            scores.iter_mut().for_each(|score| *score = (*score as f32).into());
         }
         if self.aggregate == Aggregate::Average {
             scores.iter_mut().for_each(|score| *score /= self.forest.roots.len() as f64);

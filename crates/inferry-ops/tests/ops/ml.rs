@@ -85,3 +85,24 @@ fn the_tokenizer_marks_rows_and_then_pads_them() {
     let want = Tensor::from_strings(["\u{2}", "ab", "cd", "\u{3}", "\u{2}", "\u{3}", "#", "#"]);
     assert_eq!(tokens, want.reshape([2, 4]).unwrap());
 }
+
+#[test]
+fn half_of_the_votes_is_a_tie_that_the_first_class_wins() {
+    let (trees, zeros) = (Vec::from_iter(0..10i64), vec![0i64; 10]);
+    let mut forest = op("TreeEnsembleClassifier").outputs(2);
+    for name in ["nodeids", "featureids", "truenodeids", "falsenodeids"] {
+        forest = forest.attr(&format!("nodes_{name}"), zeros.clone());
+    }
+    let results = forest
+        .attr("classlabels_int64s", vec![3i64, 7])
+        .attr("nodes_modes", texts(&["LEAF"; 10]))
+        .attr("nodes_values", vec![0f32; 10])
+        .attr("nodes_treeids", trees.clone())
+        .attr("class_treeids", trees)
+        .attr("class_nodeids", zeros.clone())
+        .attr("class_ids", zeros)
+        .attr("class_weights", vec![0.05f32; 10])
+        .input(Tensor::vector([0f32]))
+        .run_all();
+    assert_eq!(results, [ints(&[3]), tensor(&[1, 2], [0.5f32, 0.5])]);
+}
