@@ -11,7 +11,7 @@ use inferry_runtime::Engine;
 use inferry_tensor::Memory;
 
 use crate::format::Format;
-use crate::{Model, Result, Summary, select};
+use crate::{Model, Result, Summary, padding, select};
 
 /// Settings for loading a [`Model`].
 #[derive(Clone, Debug, Default)]
@@ -22,6 +22,7 @@ pub struct ModelBuilder {
     max_memory: Option<usize>,
     signature: Option<String>,
     outputs: Vec<String>,
+    padding_mask: Option<String>,
 }
 
 impl ModelBuilder {
@@ -49,6 +50,14 @@ impl ModelBuilder {
     /// The values to compute in the place of the model's own outputs. Inner values can be named.
     pub fn outputs(self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         ModelBuilder { outputs: names.into_iter().map(Into::into).collect(), ..self }
+    }
+
+    /// Promises that outputs of batch x position x feature are not read where the input of this name
+    /// is 0. They are then zeros there, and a transformer does no work on its padding.
+    ///
+    /// It has no effect on a model without that input, or on other outputs.
+    pub fn padding_mask(self, input: &str) -> Self {
+        ModelBuilder { padding_mask: Some(input.into()), ..self }
     }
 
     /// Reads, checks and prepares a model.
@@ -89,6 +98,9 @@ impl ModelBuilder {
         let mut graph = select::signature(program.graphs, self.signature.as_deref())?;
         if !self.outputs.is_empty() {
             select::outputs(&mut graph, &self.outputs)?;
+        }
+        if let Some(mask) = &self.padding_mask {
+            padding::mask_outputs(&mut graph, mask);
         }
         if let Some(init) = program.init {
             engine.initialize(&mut graph, init)?;

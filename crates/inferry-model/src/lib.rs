@@ -17,6 +17,7 @@ mod error;
 mod format;
 mod model;
 mod outputs;
+mod padding;
 mod select;
 mod summary;
 

@@ -58,6 +58,7 @@ mod reduce;
 mod scan;
 mod segment;
 mod shape;
+mod tokens;
 mod signal;
 mod sparse;
 mod strings;

@@ -40,6 +40,7 @@ const FAMILIES: &[fn(&mut Registry)] = &[
     crate::random::register,
     crate::recurrent::register,
     crate::shape::register,
+    crate::tokens::register,
     crate::strings::register,
     crate::sparse::register,
 ];

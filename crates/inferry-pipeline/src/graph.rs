@@ -43,7 +43,8 @@ impl Graph {
         head: Head,
         builder: &ModelBuilder,
     ) -> Result<Graph> {
-        let model = load_model(store, &config.prefix, builder)?;
+        let model =
+            load_model(store, &config.prefix, &builder.clone().padding_mask("attention_mask"))?;
         let mut feeds = Vec::new();
         for Port { name, value_type, optional, .. } in model.inputs() {
             let feed = match name.as_str() {

@@ -8,7 +8,7 @@ use inferry_ops::Context;
 
 use crate::boundary::{Inputs, Sizes};
 use crate::executor::Executor;
-use crate::optimize::{Assume, improve, optimize};
+use crate::optimize::{Assume, finish, improve, optimize};
 use crate::plan::Plan;
 use crate::prune::prune;
 use crate::{Engine, Port, Result, RunError, RunOptions};
@@ -42,9 +42,12 @@ impl Executable {
         if engine.optimize {
             optimize(&mut graph, &inputs.ports, Assume::Nothing, &engine)?;
             if Assume::can_help(&inputs.ports) {
-                fallback = Some(Fallback { graph: graph.clone(), plan: OnceLock::new() });
+                let mut general = graph.clone();
+                finish(&mut general, &engine);
+                fallback = Some(Fallback { graph: general, plan: OnceLock::new() });
                 optimize(&mut graph, &inputs.ports, Assume::RegularSizes, &engine)?;
             }
+            finish(&mut graph, &engine);
         }
         for (port, output) in outputs.iter_mut().zip(&graph.outputs) {
             if !matches!(port.value_type, ValueType::Tensor { shape: Some(_), .. })

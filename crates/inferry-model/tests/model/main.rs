@@ -61,3 +61,9 @@ fn a_file_that_is_no_model_is_named_for_what_it_is() {
         assert!(Model::load(&path).unwrap_err().to_string().contains(word));
     }
 }
+
+#[test]
+fn a_padding_mask_that_the_model_lacks_changes_nothing() {
+    let model = Model::builder().padding_mask("attention_mask").load(AFFINE).unwrap();
+    assert_eq!(model.run([("x", row([1.0, 2.0]))]).unwrap()["y"], row([7.5, 9.5]).into());
+}

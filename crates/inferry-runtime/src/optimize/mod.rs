@@ -6,9 +6,13 @@ mod fold;
 mod fuse;
 mod inline;
 mod merge;
+mod order;
 mod pattern;
+mod pointwise;
+mod siblings;
 mod simplify;
 mod subgraphs;
+mod tokens;
 
 use inferry_ir::{Dim, Fact, Graph, ValueType};
 
@@ -61,6 +65,13 @@ pub(crate) fn optimize(
         graph[id].fact = assume.fact(&port.value_type);
     }
     sweep_all(graph, engine)
+}
+
+/// The passes over a whole graph, after which the sweeps would no longer recognise it.
+pub(crate) fn finish(graph: &mut Graph, engine: &Engine) {
+    tokens::skip_unread(graph, &engine.registry);
+    siblings::group(graph);
+    prune(graph);
 }
 
 /// Fusion has a sweep of its own, because a value seems to have other readers until the shape

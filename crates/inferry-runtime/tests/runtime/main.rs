@@ -9,3 +9,4 @@ mod recurrent;
 mod running;
 mod simplification;
 mod support;
+mod tokens;

@@ -6,9 +6,9 @@ mod conv;
 mod gelu;
 mod linear;
 mod norm;
-mod recurrent;
 mod quantized;
 mod quantized_table;
+mod recurrent;
 
 pub(super) use quantized_table::is_only_gathered;
 

@@ -1,0 +1,43 @@
+//! Products that share their input, as those for queries, keys and values do.
+
+use std::collections::HashMap;
+
+use inferry_ir::{Attr, Graph, Node, ValueId};
+
+/// Makes one node of each group of plain Linear nodes with the same input.
+pub(super) fn group(graph: &mut Graph) {
+    let mut groups: HashMap<(ValueId, i64), Vec<usize>> = HashMap::new();
+    for (position, node) in graph.nodes.iter().enumerate() {
+        if let Some(key) = shared_input(node, graph) {
+            groups.entry(key).or_default().push(position);
+        }
+    }
+    for ((input, inner), members) in groups.into_iter().filter(|(_, members)| members.len() > 1) {
+        let mut group = Node::new("LinearGroup", [input], [None; 0]).with("inner", inner);
+        let mut columns = Vec::new();
+        for &member in &members {
+            let node = &mut graph.nodes[member];
+            group.inputs.extend([node.input(1), node.input(2)]);
+            group.outputs.append(&mut node.outputs);
+            group.origin = group.origin.or(node.origin.take());
+            columns.extend(int(node, "columns"));
+        }
+        graph.nodes[members[0]] = group.with("columns", columns);
+    }
+    graph.nodes.retain(|node| !node.outputs.is_empty());
+}
+
+/// The input and its width, if the node needs nothing else but constants.
+fn shared_input(node: &Node, graph: &Graph) -> Option<(ValueId, i64)> {
+    let is_plain = &*node.op == "Linear"
+        && node.outputs.len() == 1
+        && node.input(3).is_none()
+        && node.reads().skip(1).all(|id| graph[id].fact.value().is_some())
+        && node.attrs.get("activation").is_none()
+        && node.attrs.get("alpha").is_none_or(|alpha| *alpha == Attr::Float(1.0));
+    node.input(0).zip(int(node, "inner")).filter(|_| is_plain)
+}
+
+fn int(node: &Node, name: &str) -> Option<i64> {
+    if let Attr::Int(value) = node.attrs.get(name)? { Some(*value) } else { None }
+}

@@ -1,0 +1,33 @@
+//! Computes only the tokens that some output depends on.
+//!
+//! A backward analysis finds how many of each value's tokens are read. Nodes that need fewer than
+//! all then work on a matrix of just those tokens. Which tokens they are is decided in each run,
+//! from the masks' values, so no way of building a mask has to be recognised.
+
+mod demand;
+mod pack;
+mod roles;
+
+use inferry_ir::Graph;
+use inferry_ops::Registry;
+
+use self::demand::Demand;
+use self::roles::Space;
+
+/// How many of a batch's tokens are needed. Each level includes those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+enum Level {
+    /// Those that the outputs pick or give a weight to.
+    Wanted,
+    /// Also those that attention reads as keys.
+    Attended,
+    All,
+}
+
+pub(super) fn skip_unread(graph: &mut Graph, registry: &Registry) {
+    let Some(space) = Space::find(graph, registry) else { return };
+    let demand = Demand::of(&space);
+    if let Some(packed) = pack::rewrite(&space, &demand) {
+        *graph = packed;
+    }
+}
