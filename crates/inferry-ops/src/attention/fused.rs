@@ -14,6 +14,7 @@ use crate::{Attributes, Call, Registry, Result, Site, args};
 pub(super) fn register(ops: &mut Registry) {
     ops.add(
         "FusedAttention(q, k, v, bias?) -> (output) {scale: float = 1, zero_nan_rows: int = 0,
+            zero_masked_rows: int = 0,
             q_perm: ints = [0, 1, 2, 3], k_perm: ints = [0, 1, 2, 3], v_perm: ints = [0, 1, 2, 3],
             output_perm: ints = [0, 1, 2, 3]}",
         infer,
@@ -61,6 +62,26 @@ fn broadcast_to(heads: Heads<'_>, shape: [usize; 4]) -> Heads<'_> {
     Heads { shape, strides, ..heads }
 }
 
+/// Runs the kernel. With `zero_masked_rows`, a query whose bias is all -inf then gets zeros, while
+/// any other NaN stays.
+pub(crate) fn attend(call: &Call, op: &Attention, out: &mut [f32], out_strides: [usize; 3]) {
+    attention(call.pool(), op, out, out_strides);
+    let Some(Heads { data, shape: [batches, heads, queries, keys], strides }) =
+        op.bias.filter(|_| call.attr("zero_masked_rows") && !out.is_empty())
+    else {
+        return;
+    };
+    for row in 0..batches * heads * queries {
+        let place = [row / queries / heads, row / queries % heads, row % queries];
+        let offset = |strides: &[usize]| {
+            place.iter().zip(strides).map(|(at, stride)| at * stride).sum::<usize>()
+        };
+        if (0..keys).all(|key| data[offset(&strides) + key * strides[3]] == f32::NEG_INFINITY) {
+            out[offset(&out_strides)..][..op.v.shape[3]].fill(0.0);
+        }
+    }
+}
+
 fn eval(call: &mut Call) -> Result<Tensor> {
     let (q, k, v, bias) = (heads(call, 0)?, heads(call, 1)?, heads(call, 2)?, call.optional(3)?);
     let mut scores = args::broadcast_shape(&q.shape[..2], &k.shape[..2])?;
@@ -105,5 +126,5 @@ fn eval(call: &mut Call) -> Result<Tensor> {
     };
     let score_count = with_heads(queries, keys).into_iter().fold(1, usize::saturating_mul);
     call.count_multiply_adds(score_count.saturating_mul(q.shape[3] + v.shape[3]));
-    Ok(call.memory().build(shape, |out| attention(call.pool(), &op, out, out_strides))?)
+    Ok(call.memory().build(shape, |out| attend(call, &op, out, out_strides))?)
 }

@@ -12,6 +12,8 @@ mod operand;
 mod rotary;
 mod steps;
 
+pub(crate) use fused::attend;
+
 use crate::Registry;
 
 pub(crate) fn register(ops: &mut Registry) {

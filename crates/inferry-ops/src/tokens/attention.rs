@@ -1,17 +1,19 @@
 //! PackedAttention: self-attention on each sequence's selected tokens.
 
 use inferry_ir::Fact;
-use inferry_kernels::attention::{Attention, Heads, attention};
+use inferry_kernels::attention::{Attention, Heads};
 use inferry_tensor::{DType, Tensor};
 
 use super::{Bias, Selection};
+use crate::attention::attend;
 use crate::error::{ensure, invalid};
 use crate::{Call, Registry, Result, Site};
 
 pub(super) fn register(ops: &mut Registry) {
     // Tokens come first, then head and feature. The output has the queries' tokens.
     ops.add(
-        "PackedAttention(q, k, v, bias?, query_tokens?, key_tokens?) -> (output) {scale: float = 1, zero_nan_rows: int = 0}",
+        "PackedAttention(q, k, v, bias?, query_tokens?, key_tokens?) -> (output)
+            {scale: float = 1, zero_nan_rows: int = 0, zero_masked_rows: int = 0}",
         infer,
         eval,
     );
@@ -84,8 +86,8 @@ fn eval(call: &mut Call) -> Result<Tensor> {
             scale: call.attr("scale"),
             zero_nan_rows: call.attr("zero_nan_rows"),
         };
-        attention(
-            call.pool(),
+        attend(
+            call,
             &op,
             &mut out[first_query * width..][..queries.len() * width],
             [0, out_features, width],

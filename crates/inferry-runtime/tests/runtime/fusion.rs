@@ -162,3 +162,30 @@ fn log_softmax_keeps_a_probability_near_one() {
     let first = y[0].tensor().unwrap().as_slice::<f32>().unwrap()[0];
     assert!((first / (-20f32).exp() + 1.0).abs() < 1e-5, "{first}");
 }
+
+#[test]
+fn a_position_bias_joins_the_mask() {
+    let text = ATTENTION.replace(
+        "logits = Add scaled",
+        "position: 2 n m; near = Add position scaled; logits = Add near",
+    );
+    check_becomes(&text, &["Add", "FusedAttention"]);
+}
+
+#[test]
+fn the_attention_op_is_fused_and_keeps_its_zeros() {
+    let text = "q: b 2 n 8; k: b 2 m 8; v: b 2 m 5; mask: bool b 1 n m; y = Attention q k v mask";
+    // Noise is nowhere 0, so these masks hide nothing.
+    check_becomes(text, &["Where", "FusedAttention"]);
+    check_lacks(&format!("{text} is_causal=1"), "FusedAttention");
+    check_lacks(&text.replace("k: b 2", "k: b 1").replace("v: b 2", "v: b 1"), "FusedAttention");
+    let mask = Tensor::from_vec([1, 1, 2, 2], vec![false, false, true, false]).unwrap();
+    let (k, v) = (noise(&[1, 2, 2, 8], 2), noise(&[1, 2, 2, 5], 3));
+    for q in [noise(&[1, 2, 2, 8], 1), Tensor::from_vec([1, 2, 2, 8], vec![f32::NAN; 32]).unwrap()]
+    {
+        check_same_on(
+            text,
+            &[("q", q), ("k", k.clone()), ("v", v.clone()), ("mask", mask.clone())],
+        );
+    }
+}

@@ -22,6 +22,7 @@ pub(super) const RULES: &[Rule] = &[
     gelu::gelu,
     activation::swish,
     attention::attention,
+    attention::from_op,
     attention::absorb_input,
     attention::absorb_output_transpose,
     linear::from_matmul,
