@@ -50,11 +50,22 @@ const NORMAL_TAIL: [f32; 9] = [
 
 #[inline(always)]
 fn polynomial<S: Simd, const N: usize>(simd: S, x: S::f32s, coefficients: [f32; N]) -> S::f32s {
-    let mut sum = splat(simd, coefficients[0]);
+    polynomial_each(simd, [x], coefficients)[0]
+}
+
+#[inline(always)]
+fn polynomial_each<S: Simd, const N: usize, const TERMS: usize>(
+    simd: S,
+    xs: [S::f32s; N],
+    coefficients: [f32; TERMS],
+) -> [S::f32s; N] {
+    let mut sums = [splat(simd, coefficients[0]); N];
     for &coefficient in &coefficients[1..] {
-        sum = sum.mul_add(x, coefficient);
+        for (sum, &x) in sums.iter_mut().zip(&xs) {
+            *sum = sum.mul_add(x, coefficient);
+        }
     }
-    sum
+    sums
 }
 
 /// Splits e^x into a factor near 1 and the exponent field of a power of two.
@@ -87,11 +98,24 @@ pub(crate) fn exp_non_positive<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
 /// 2^x for x <= 0. The result for NaN is unspecified.
 #[inline(always)]
 fn exp2_non_positive<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
-    // At -127 the exponent field, and so the result, is zero.
-    let x = x.max(-127.0);
-    let rounded = x + BIASED_ROUNDER;
-    let rest = x - (rounded - BIASED_ROUNDER);
-    polynomial(simd, rest, EXP2) * S::f32s::from_bits(rounded.to_bits() << MANTISSA_BITS)
+    exp2_non_positive_each(simd, [x])[0]
+}
+
+#[inline(always)]
+fn exp2_non_positive_each<S: Simd, const N: usize>(simd: S, xs: [S::f32s; N]) -> [S::f32s; N] {
+    let (mut rests, mut powers) = (xs, xs);
+    for (rest, power) in rests.iter_mut().zip(&mut powers) {
+        // At -127 the exponent field, and so the result, is zero.
+        let x = rest.max(-127.0);
+        let rounded = x + BIASED_ROUNDER;
+        *rest = x - (rounded - BIASED_ROUNDER);
+        *power = S::f32s::from_bits(rounded.to_bits() << MANTISSA_BITS);
+    }
+    let factors = polynomial_each(simd, rests, EXP2);
+    for (power, factor) in powers.iter_mut().zip(factors) {
+        *power *= factor;
+    }
+    powers
 }
 
 /// The error function, within 3 ulp.
@@ -125,8 +149,21 @@ pub(crate) fn sigmoid<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
 /// Fitting the logarithm of the tail takes one branch and no division, where `erf` takes two branches.
 #[inline(always)]
 pub(crate) fn gelu<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
-    let tail = exp2_non_positive(simd, polynomial(simd, x.abs(), NORMAL_TAIL));
-    x * x.simd_lt(0.0).select(tail, splat(simd, 1.0) - tail)
+    gelu_each(simd, [x])[0]
+}
+
+/// [`gelu`] of several vectors in lockstep, as one alone mostly waits for its previous step.
+#[inline(always)]
+pub(crate) fn gelu_each<S: Simd, const N: usize>(simd: S, mut xs: [S::f32s; N]) -> [S::f32s; N] {
+    let mut sizes = xs;
+    for size in &mut sizes {
+        *size = size.abs();
+    }
+    let tails = exp2_non_positive_each(simd, polynomial_each(simd, sizes, NORMAL_TAIL));
+    for (x, tail) in xs.iter_mut().zip(tails) {
+        *x *= x.simd_lt(0.0).select(tail, splat(simd, 1.0) - tail);
+    }
+    xs
 }
 
 /// GELU's tanh approximation, by way of (1 + tanh u) / 2 = sigmoid(2u).

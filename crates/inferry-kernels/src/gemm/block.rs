@@ -5,13 +5,12 @@ use std::ops::Range;
 use fearless_simd::Level;
 
 use super::pack::{PANEL, pack_serial, packed_len};
-use super::tile::{Finish, Panels, Prefetch, Strip, TILE_PANELS, TILE_ROWS, Tiles};
+use super::tile::{Finish, GROUP, Panels, Prefetch, Strip, TILE_PANELS, TILE_ROWS, Tiles};
 use super::{Epilogue, MatRef, PackedRef, untuned};
 use crate::scratch::with_scratch;
 
-/// Terms summed in registers before they are added to the output. A strip of A is then 12 KiB and
-/// stays in the first-level cache; deeper blocks gain a percent or two but round worse. It fixes
-/// the order of summation, so all paths must use it.
+/// Most terms summed in registers before they are added to the output. A strip of A is then 12 KiB
+/// and stays in the first-level cache; deeper blocks gain a percent or two but round worse.
 pub(super) const BLOCK_DEPTH: usize = 512;
 
 /// Values in a block of B: 128 KiB, so that it and the next stay in the second-level cache.
@@ -32,6 +31,12 @@ pub(crate) const UNPACKED_ROWS: usize = 2 * TILE_ROWS;
 
 /// Rows of B by which prefetches lead when each row is read once: enough to hide memory latency.
 const STREAM_LEAD: usize = 32;
+
+/// Up to this many rows, a tile spans several panels on every instruction set.
+const WIDE_TILE_ROWS: usize = 2;
+
+/// The lead for such tiles. The hardware follows their streams, and longer leads get in its way.
+const WIDE_TILE_LEAD: usize = 8;
 
 pub(super) const LINE_BYTES: usize = PANEL * size_of::<f32>();
 
@@ -90,24 +95,24 @@ impl Region<'_> {
         let width = self.block_width(tiles);
         let packing_len = match self.b {
             Rhs::Packed(_) => 0,
-            Rhs::Plain(_) => packed_len(k.min(BLOCK_DEPTH), width),
+            Rhs::Plain(_) => packed_len(block_depth(k), width),
         };
         let multiply = |a: MatRef<'_, f32>, depth: Range<usize>, packing: &mut [f32], cols| {
-            let b = self.block_of_b(level, &depth, &cols, width, packing);
+            let b = self.block_of_b((level, tiles), &depth, &cols, width, packing);
             // SAFETY: the caller's promise; `a` and `b` are the blocks at `depth` and `cols`.
             unsafe { self.multiply_block(tiles, a, b, &depth, &cols) };
         };
-        let gathered_len = if self.a.col_stride() == 1 { 0 } else { m * k.min(BLOCK_DEPTH) };
+        let gathered_len = if self.a.col_stride() == 1 { 0 } else { m * block_depth(k) };
         with_scratch(packing_len + gathered_len, |scratch| {
             let (packing, gathered) = scratch.split_at_mut(packing_len);
             if gathered.is_empty() {
                 for cols in blocks(self.cols.clone(), width) {
-                    for depth in blocks(0..k, BLOCK_DEPTH) {
+                    for depth in blocks(0..k, block_depth(k)) {
                         multiply(self.a.slice(0..m, depth.clone()), depth, packing, cols.clone());
                     }
                 }
             } else {
-                for depth in blocks(0..k, BLOCK_DEPTH) {
+                for depth in blocks(0..k, block_depth(k)) {
                     let a = gather_rows(self.a.slice(0..m, depth.clone()), gathered);
                     for cols in blocks(self.cols.clone(), width) {
                         multiply(a, depth.clone(), packing, cols);
@@ -117,11 +122,20 @@ impl Region<'_> {
         });
     }
 
+    /// Whether a lone strip reads one panel at a time, too few streams to keep memory busy.
+    fn fetches_across(&self, tiles: Tiles) -> bool {
+        matches!(self.b, Rhs::Packed(_))
+            && (WIDE_TILE_ROWS + 1..=TILE_ROWS).contains(&self.a.rows())
+            && self.a.cols() >= MIN_NARROW_DEPTH
+            && tiles.panels_for_many_rows() == 1
+    }
+
     fn block_width(&self, tiles: Tiles) -> usize {
-        let (m, depth) = (self.a.rows(), self.a.cols().min(BLOCK_DEPTH));
+        let (m, depth) = (self.a.rows(), block_depth(self.a.cols()));
         let fitting = |unit: usize| (BLOCK_LEN / depth / unit).max(1) * unit;
         match self.b {
             Rhs::Plain(_) => TILE_COLS,
+            Rhs::Packed(_) if self.fetches_across(tiles) => GROUP * PANEL,
             Rhs::Packed(_) if m <= TILE_ROWS => fitting(TILE_COLS),
             Rhs::Packed(_) if m <= FEW_ROWS && depth >= MIN_NARROW_DEPTH => {
                 tiles.panels_for_many_rows() * PANEL
@@ -134,7 +148,7 @@ impl Region<'_> {
     /// bytes to what should be fetched meanwhile.
     fn block_of_b(
         &self,
-        level: Level,
+        (level, tiles): (Level, Tiles),
         depth: &Range<usize>,
         cols: &Range<usize>,
         width: usize,
@@ -148,7 +162,9 @@ impl Region<'_> {
         };
         match self.b {
             Rhs::Packed(b) => {
-                let lines_to_next = if m <= TILE_ROWS {
+                let lines_to_next = if m <= WIDE_TILE_ROWS {
+                    WIDE_TILE_LEAD
+                } else if m <= TILE_ROWS && !self.fetches_across(tiles) {
                     STREAM_LEAD
                 } else if depth.end < b.rows() {
                     depth.len()
@@ -195,9 +211,16 @@ impl Region<'_> {
         } else {
             (b.row_stride * size_of::<f32>(), 0)
         };
+        let across = self.fetches_across(tiles) && cols.len() == GROUP * PANEL;
         let mut row = 0;
         for index in 0..strips {
             let rows = height + usize::from(index < taller);
+            let offset = next_block.wrapping_add(index * share);
+            let prefetch = if across {
+                Prefetch::across(b, offset, step, depth.len())
+            } else {
+                Prefetch::along(b, offset, step)
+            };
             let strip = Strip {
                 rows,
                 panels: cols.len() / PANEL,
@@ -206,7 +229,7 @@ impl Region<'_> {
                 })],
                 depth: depth.len(),
                 b,
-                prefetch: Prefetch { offset: next_block.wrapping_add(index * share), step },
+                prefetch,
                 out: self.out.wrapping_add(row * self.out_stride + cols.start),
                 out_stride: self.out_stride,
                 accumulate: depth.start > 0,
@@ -271,6 +294,13 @@ pub(super) unsafe fn run_edge(tiles: Tiles, strip: &Strip<'_>, width: usize) {
             strip.out.add(row * strip.out_stride + col).copy_from(line.as_ptr(), width);
         }
     }
+}
+
+/// The depth of the blocks that `k` terms are summed in. They are nearly equal, because each
+/// fetches as much of the next as it holds itself. It fixes the order of summation, so it must
+/// depend on nothing else.
+fn block_depth(k: usize) -> usize {
+    k.div_ceil(k.div_ceil(BLOCK_DEPTH)).next_multiple_of(PANEL).min(k)
 }
 
 /// Copies `a` into the front of `buffer` with contiguous rows.

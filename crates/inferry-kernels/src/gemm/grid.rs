@@ -42,9 +42,20 @@ pub(crate) struct Grid {
 impl Grid {
     /// Plans an `m` x `k` x `n` product with at most `max_rows` rows in a task. It prefers to cut
     /// columns, so that each weight is fetched by one thread. `m` and `n` must not be zero.
-    pub(crate) fn new(threads: usize, (m, k, n): (usize, usize, usize), max_rows: usize) -> Self {
+    pub(crate) fn new(threads: usize, sizes: (usize, usize, usize), max_rows: usize) -> Self {
+        Self::with_limit(threads, sizes, max_rows, MAX_TASKS_PER_THREAD)
+    }
+
+    /// Like [`Self::new`], but aims at no more than `tasks_per_thread`.
+    pub(super) fn with_limit(
+        threads: usize,
+        (m, k, n): (usize, usize, usize),
+        max_rows: usize,
+        tasks_per_thread: usize,
+    ) -> Self {
         // Fewer rows than a tile take as long as a tile, since they wait for memory.
-        let tasks = task_count(threads, m.max(TILE_ROWS).saturating_mul(k).saturating_mul(n));
+        let work = m.max(TILE_ROWS).saturating_mul(k).saturating_mul(n);
+        let tasks = task_count(threads, work).min(threads.saturating_mul(tasks_per_thread));
         let mut row_parts = m.div_ceil(max_rows);
         let mut col_parts = tasks.div_ceil(row_parts);
         if !(row_parts * col_parts).is_multiple_of(threads) && tasks >= threads {

@@ -80,6 +80,7 @@ impl Indirect<'_> {
             (pieces.start * self.piece_len + part.start, pieces.len() * part.len());
         let is_last = first + depth == k;
         let start = self.b.tail(first, cols.start).as_ptr();
+        let b = Panels { start, row_stride: PANEL, panel_stride: k * PANEL };
         let lines_to_next = if is_last { cols.len().div_ceil(PANEL) * k - first } else { depth };
         let Epilogue { alpha, bias, residual, activation } = self.epilogue;
         for (index, all) in self.pieces.chunks_exact(k / self.piece_len).enumerate() {
@@ -90,12 +91,13 @@ impl Indirect<'_> {
                 panels: cols.len() / PANEL,
                 a: if part.start > 0 { &later_part } else { &all[pieces.clone()] },
                 depth: part.len(),
-                b: Panels { start, row_stride: PANEL, panel_stride: k * PANEL },
+                b,
                 // Each strip fetches its share of the next block.
-                prefetch: Prefetch {
-                    offset: (lines_to_next + index * depth / strips) * LINE_BYTES,
-                    step: LINE_BYTES.div_ceil(strips),
-                },
+                prefetch: Prefetch::along(
+                    b,
+                    (lines_to_next + index * depth / strips) * LINE_BYTES,
+                    LINE_BYTES.div_ceil(strips),
+                ),
                 out: self.out.wrapping_add(at),
                 out_stride: self.out_stride,
                 accumulate: first > 0,

@@ -29,8 +29,11 @@ use crate::pool::SharedMut;
 use crate::simd::{Level, dispatch};
 use crate::unary::Activation;
 
-/// Most rows in a task on packed weights: 216 KiB of A at a depth of 384, half a second-level cache.
-const PACKED_TASK_ROWS: usize = 144;
+/// Most rows in a task on packed weights, which each such band of rows fetches anew.
+const PACKED_TASK_ROWS: usize = 312;
+
+/// Each task waits for its first block of B and reads all its rows of A, so few wide ones are best.
+const TASKS_PER_THREAD: usize = 4;
 
 /// Most rows in a task that has to pack B itself, and spreads that cost over them.
 const PLAIN_TASK_ROWS: usize = 576;
@@ -164,7 +167,7 @@ fn multiply(pool: &ThreadPool, a: MatRef<'_, f32>, products: &mut [Product<'_>],
     }
     let level = crate::simd::level();
     let all_cols = products.iter().map(Product::padded_cols).sum();
-    let grid = Grid::new(pool.threads(), (m, k, all_cols), max_rows);
+    let grid = Grid::with_limit(pool.threads(), (m, k, all_cols), max_rows, TASKS_PER_THREAD);
     pool.run(grid.tasks(), |task| {
         let (rows, cols) = grid.task(task);
         let mut first_col = 0;

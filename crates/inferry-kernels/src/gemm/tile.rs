@@ -5,7 +5,9 @@
 
 use fearless_simd::{Level, f32x16, prelude::*};
 
+use super::block::LINE_BYTES;
 use super::pack::PANEL;
+use crate::math::gelu_each;
 use crate::unary::Activation;
 
 /// Most rows in a tile: with AVX2, 12 sums, 2 vectors of B and 1 of A fill the 16 registers.
@@ -13,6 +15,15 @@ pub(crate) const TILE_ROWS: usize = 6;
 
 /// Most panels in a tile. A strip whose panels are a multiple of this runs at full speed.
 pub(super) const TILE_PANELS: usize = 4;
+
+/// Vectors that go through GELU together: as many as the registers hold.
+const GELU_VECTORS: usize = 4;
+
+/// Fewer rows than this wait for memory, so unrolling their loop would only add code.
+const MIN_UNROLLED_ROWS: usize = 4;
+
+/// Rows of B in one turn of the unrolled loop, and in one round of prefetches.
+pub(super) const GROUP: usize = 4;
 
 /// One row of tiles: `rows` x `panels * PANEL` outputs.
 #[derive(Clone, Copy)]
@@ -41,11 +52,29 @@ pub(super) struct Panels {
     pub panel_stride: usize,
 }
 
-/// What to fetch meanwhile: at row `i` of a panel, the byte at `offset + i * step` from its start.
+/// What to fetch meanwhile, in bytes from the start of B: at row `i` of panel `p`, the byte at
+/// `offset + p * panel_step + i / GROUP * group_step + i % GROUP * row_step`.
 #[derive(Clone, Copy)]
 pub(super) struct Prefetch {
-    pub offset: usize,
-    pub step: usize,
+    offset: usize,
+    panel_step: usize,
+    group_step: usize,
+    row_step: usize,
+}
+
+impl Prefetch {
+    /// Each panel of `b` fetches one stream, from `offset` after its start, at `step` bytes a row.
+    pub(super) fn along(b: Panels, offset: usize, step: usize) -> Self {
+        let panel_step = b.panel_stride * size_of::<f32>();
+        Self { offset, panel_step, group_step: step.wrapping_mul(GROUP), row_step: step }
+    }
+
+    /// Fetches the same bytes as [`Self::along`] for [`GROUP`] panels of `depth` rows, but in all
+    /// their streams at once, which memory serves much faster than one after the other.
+    pub(super) fn across(b: Panels, offset: usize, step: usize, depth: usize) -> Self {
+        let row_step = b.panel_stride * size_of::<f32>();
+        Self { offset, panel_step: depth / GROUP * step, group_step: step, row_step }
+    }
 }
 
 /// An epilogue whose pointers are at the strip's first output.
@@ -131,13 +160,23 @@ unsafe fn sweep<S: Simd, const R: usize, const P: usize>(simd: S, strip: &Strip<
         #[inline(always)]
         || {
             let grouped = strip.panels / P * P;
+            let unrolled = R >= MIN_UNROLLED_ROWS
+                && strip.b.row_stride == PANEL
+                && strip.prefetch.row_step <= LINE_BYTES / 2;
             for panel in (0..grouped).step_by(P) {
-                // SAFETY: the caller's promise; these `P` panels are inside the strip.
-                unsafe { tile::<S, R, P>(simd, strip, panel) };
+                // SAFETY: the caller's promise; these `P` panels are inside the strip, and their
+                // rows are adjacent if `unrolled`.
+                unsafe {
+                    if unrolled {
+                        tile::<S, R, P, true>(simd, strip, panel);
+                    } else {
+                        tile::<S, R, P, false>(simd, strip, panel);
+                    }
+                }
             }
             for panel in grouped..strip.panels {
                 // SAFETY: the caller's promise; this panel is inside the strip.
-                unsafe { tile::<S, R, 1>(simd, strip, panel) };
+                unsafe { tile::<S, R, 1, false>(simd, strip, panel) };
             }
         },
     );
@@ -147,14 +186,25 @@ unsafe fn sweep<S: Simd, const R: usize, const P: usize>(simd: S, strip: &Strip<
     }
 }
 
+/// `UNROLLED` is for blocks of B that several strips share, where every other row's prefetch is enough.
+///
 /// # Safety
-/// As for [`Tiles::run`]; the strip must have `R` rows, and `P` panels from `panel` on.
+/// As for [`Tiles::run`]; the strip must have `R` rows, and `P` panels from `panel` on. With
+/// `UNROLLED`, the rows of a panel must be adjacent.
 #[inline(always)]
 #[expect(clippy::needless_range_loop, reason = "constant ranges unroll into registers")]
-unsafe fn tile<S: Simd, const R: usize, const P: usize>(simd: S, strip: &Strip<'_>, panel: usize) {
+unsafe fn tile<S: Simd, const R: usize, const P: usize, const UNROLLED: bool>(
+    simd: S,
+    strip: &Strip<'_>,
+    panel: usize,
+) {
     let Panels { start, row_stride, panel_stride } = strip.b;
+    let Prefetch { offset, panel_step, group_step, row_step } = strip.prefetch;
+    let row_stride = if UNROLLED { PANEL } else { row_stride };
+    let hops =
+        [row_step, row_step, row_step, group_step.wrapping_sub(row_step.wrapping_mul(GROUP - 1))];
     let mut b = start.wrapping_add(panel * panel_stride);
-    let mut ahead = b.wrapping_byte_add(strip.prefetch.offset);
+    let mut ahead = start.wrapping_byte_add(offset).wrapping_byte_add(panel * panel_step);
     let out = strip.out.wrapping_add(panel * PANEL);
     let residual = strip.finish.and_then(|finish| Some((finish.residual?, finish.residual_stride)));
     for r in 0..R {
@@ -167,19 +217,35 @@ unsafe fn tile<S: Simd, const R: usize, const P: usize>(simd: S, strip: &Strip<'
 
     let mut sums = [[f32x16::splat(simd, 0.0); P]; R];
     for piece in strip.a {
-        for i in 0..strip.depth {
-            for p in 0..P {
-                prefetch(ahead.wrapping_add(p * panel_stride));
-                // SAFETY: `b` is at a row of the first of `P` readable panels.
-                let line = unsafe { load(simd, b.add(p * panel_stride)) };
-                for r in 0..R {
-                    // SAFETY: each of the piece's first `R` rows holds `depth` values.
-                    let factor = f32x16::splat(simd, unsafe { *piece[r].add(i) });
-                    sums[r][p] = factor.mul_add(line, sums[r][p]);
+        macro_rules! add_term {
+            ($i:expr, $fetch:expr) => {
+                for p in 0..P {
+                    if let Some::<*const f32>(address) = $fetch {
+                        prefetch(address.wrapping_byte_add(p * panel_step));
+                    }
+                    // SAFETY: `b` is at a row of the first of `P` readable panels.
+                    let line = unsafe { load(simd, b.add(p * panel_stride)) };
+                    for r in 0..R {
+                        // SAFETY: each of the piece's first `R` rows holds `depth` values.
+                        let factor = f32x16::splat(simd, unsafe { *piece[r].add($i) });
+                        sums[r][p] = factor.mul_add(line, sums[r][p]);
+                    }
                 }
-            }
-            b = b.wrapping_add(row_stride);
-            ahead = ahead.wrapping_byte_add(strip.prefetch.step);
+                b = b.wrapping_add(row_stride);
+            };
+        }
+        let grouped = if UNROLLED { strip.depth / GROUP * GROUP } else { 0 };
+        for group in 0..grouped / GROUP {
+            let i = group * GROUP;
+            add_term!(i, Some(ahead));
+            add_term!(i + 1, None);
+            add_term!(i + 2, Some(ahead.wrapping_byte_add(2 * row_step)));
+            add_term!(i + 3, None);
+            ahead = ahead.wrapping_byte_add(group_step);
+        }
+        for i in grouped..strip.depth {
+            add_term!(i, Some(ahead));
+            ahead = ahead.wrapping_byte_add(hops[i % GROUP]);
         }
     }
 
@@ -233,7 +299,22 @@ unsafe fn activate<S: Simd>(simd: S, activation: Activation, strip: &Strip<'_>) 
                     let start = strip.out.add(row * strip.out_stride);
                     std::slice::from_raw_parts_mut(start, strip.panels * PANEL)
                 };
-                for chunk in values.chunks_exact_mut(S::f32s::LEN) {
+                let lanes = S::f32s::LEN;
+                let mut done = 0;
+                if activation == Activation::Gelu {
+                    for chunk in values.chunks_exact_mut(GELU_VECTORS * lanes) {
+                        let mut vectors = [S::f32s::splat(simd, 0.0); GELU_VECTORS];
+                        for (vector, from) in vectors.iter_mut().zip(chunk.chunks_exact(lanes)) {
+                            *vector = S::f32s::from_slice(simd, from);
+                        }
+                        let results = gelu_each(simd, vectors);
+                        for (result, to) in results.iter().zip(chunk.chunks_exact_mut(lanes)) {
+                            result.store_slice(to);
+                        }
+                        done += chunk.len();
+                    }
+                }
+                for chunk in values[done..].chunks_exact_mut(lanes) {
                     activation.apply(simd, S::f32s::from_slice(simd, chunk)).store_slice(chunk);
                 }
             }

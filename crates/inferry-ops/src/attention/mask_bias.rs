@@ -7,18 +7,14 @@
 //! - `[2 * batch]`: those ends, and then the starts;
 //! - `[batch, keys]` or `[batch, queries, keys]`: positive where a key is visible.
 
-use inferry_ir::Fact;
+use inferry_ir::{Dim, Fact};
 use inferry_tensor::{DType, Tensor};
 
 use crate::error::{invalid, unsupported};
-use crate::{Call, Registry, Result, args};
+use crate::{Call, Registry, Result, Site, args};
 
 pub(super) fn register(ops: &mut Registry) {
-    ops.add(
-        "MaskBias(sizes, mask?) -> (bias) {fill: float, causal: int = 0}",
-        |_| Fact::tensor(DType::F32, args::unknown_dims(4)),
-        eval,
-    );
+    ops.add("MaskBias(sizes, mask?) -> (bias) {fill: float, causal: int = 0}", infer, eval);
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -28,6 +24,22 @@ enum Form {
     EndsAndStarts,
     PerKey,
     PerPair,
+}
+
+fn infer(site: &Site) -> Fact {
+    let dims = || {
+        let [batch, queries, keys, _] =
+            <[Dim; 4]>::try_from(site.integers(0)?).ok()?.map(args::as_size);
+        let per_query = site.attr("causal") || (site.has(1) && site.input(1).rank()? == 3);
+        let unless_one = |varies: bool, dim: Dim| if varies { dim } else { Dim::from(1) };
+        Some(vec![
+            unless_one(site.has(1), batch),
+            Dim::from(1),
+            unless_one(per_query, queries),
+            keys,
+        ])
+    };
+    Fact::tensor(DType::F32, dims().unwrap_or_else(|| args::unknown_dims(4)))
 }
 
 fn eval(call: &mut Call) -> Result<Tensor> {
@@ -52,7 +64,7 @@ fn eval(call: &mut Call) -> Result<Tensor> {
     let mask: &[i64] = mask.as_ref().map(Tensor::as_slice).transpose()?.unwrap_or_default();
     let (fill, past) = (call.attr::<f32>("fill"), keys.saturating_sub(new_keys));
     // The last query counts as the newest position, so it sees every key.
-    let causal = call.attr("causal") && queries > 1;
+    let causal = call.attr::<bool>("causal");
     let items = if form == Form::Absent { 1 } else { batch };
     let rows = if causal || form == Form::PerPair { queries } else { 1 };
     Ok(call.memory().build([items, 1, rows, keys], |out: &mut [f32]| {
