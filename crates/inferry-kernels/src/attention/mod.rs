@@ -1,24 +1,26 @@
-//! Scaled dot-product attention, in tiles of queries.
+//! Scaled dot-product attention, with no full matrix of scores in memory.
 
+mod lanes;
+mod mask;
+mod rows;
+mod tile;
+mod tiler;
 mod weights;
 
-use std::ops::Range;
-
-use fearless_simd::Level;
-
 use crate::ThreadPool;
-use crate::gemm::{
-    Epilogue, MatRef, PANEL, PackedRef, Region, Rhs, TILE_ROWS, UNPACKED_ROWS, blocks, fits,
-    pack_serial, packed_len, part, task_count,
-};
+use crate::gemm::{MatRef, fits, part, task_count};
 use crate::pool::SharedMut;
 use crate::scratch::with_scratch;
+use tiler::Tiler;
 
-/// Scores in a tile, if its rows allow: 16 KiB, half a first-level cache.
-const TILE_SCORES: usize = 4096;
+/// Up to this many queries go one by one, as they would leave most lanes of a tile empty.
+const FEW_QUERIES: usize = 2;
 
-/// Fewest queries in a tile, so that keys and values from outer caches serve several strips.
-const MIN_TILE_QUERIES: usize = 4 * TILE_ROWS;
+/// The time that a score's softmax takes, in multiply-adds.
+const SOFTMAX_WORK: usize = 16;
+
+/// Reading a head's keys and values takes as long as the arithmetic of this many queries.
+const READING_QUERIES: usize = 6;
 
 /// The time that setting up a head takes, in multiply-adds. It dominates on a short text.
 const HEAD_WORK: usize = 20_000;
@@ -76,42 +78,56 @@ pub fn attention(pool: &ThreadPool, op: &Attention<'_>, out: &mut [f32], out_str
     let [batch_stride, head_stride, query_stride] = out_strides;
     check_output(out_shape, [batch_stride, head_stride, query_stride, 1], out.len());
 
-    // A unit is one head, or a part of its queries if whole heads would leave threads idle.
+    let level = crate::simd::level();
+    let tiled = queries > FEW_QUERIES && keys > 0 && features > 0;
+    let tiles = if tiled { tiler::count(level, queries) } else { 1 };
+
+    // A unit is one head, or a part of its tiles if whole heads would leave threads idle.
     let all_heads = batches * heads;
-    let work_per_query = keys.saturating_mul(features.saturating_add(out_features + PANEL));
-    let work = queries.max(TILE_ROWS).saturating_mul(work_per_query).saturating_add(HEAD_WORK);
-    let tasks = task_count(pool.threads(), work.saturating_mul(all_heads));
+    let work_per_query = keys.saturating_mul(features.saturating_add(out_features + SOFTMAX_WORK));
+    let work = queries.max(READING_QUERIES).saturating_mul(work_per_query);
+    let work = work.saturating_add(HEAD_WORK).saturating_mul(all_heads);
+    let tasks = task_count(pool.threads(), work);
     let balanced = all_heads.is_multiple_of(pool.threads()) || all_heads >= 8 * pool.threads();
-    let parts = if balanced { 1 } else { tasks.min(pool.threads()) };
-    let parts = parts.min(queries.div_ceil(MIN_TILE_QUERIES));
+    let parts = if balanced { 1 } else { tasks.min(pool.threads()).min(tiles) };
     let units = all_heads * parts;
     let tasks = tasks.min(units);
 
-    let level = crate::simd::level();
-    let layout = Layout::new(op);
     let out = SharedMut::new(out);
+    let head_of = |unit: usize| {
+        let (batch, head) = (unit / parts / heads, unit / parts % heads);
+        let shared = |x: &Heads<'_>| head / (heads / x.shape[1]);
+        Head {
+            q: op.q.matrix(batch, head),
+            k: op.k.matrix(batch, shared(&op.k)),
+            v: op.v.matrix(batch, shared(&op.v)),
+            bias: op.bias.map(|bias| bias.matrix(batch, head)),
+            scale: op.scale,
+            zero_nan_rows: op.zero_nan_rows,
+            out: out.ptr().wrapping_add(batch * batch_stride + head * head_stride),
+            out_stride: query_stride,
+        }
+    };
     pool.run(tasks, |task| {
-        with_scratch(layout.len(), |scratch| {
-            let mut packed = None;
-            for unit in part(units, 1, tasks, task) {
-                let (batch, head) = (unit / parts / heads, unit / parts % heads);
-                let head = Head {
-                    op,
-                    batch,
-                    head,
-                    out: out.ptr().wrapping_add(batch * batch_stride + head * head_stride),
-                    out_stride: if queries > 1 { query_stride } else { out_features },
-                };
-                // Grouped heads, and parts of one head, find their keys and values already packed.
-                let sources = Some([op.k, op.v].map(|heads| head.matrix(heads).as_ptr()));
-                if std::mem::replace(&mut packed, sources) != sources {
-                    head.pack(level, &layout, scratch);
+        let units = part(units, 1, tasks, task);
+        if tiled {
+            with_scratch(Tiler::scratch_len(level, op), |scratch| {
+                let mut tiler = Tiler::new(level, op, scratch);
+                for unit in units {
+                    // SAFETY: the outputs are in bounds and distinct, and each belongs to one unit.
+                    unsafe { tiler.attend(&head_of(unit), part(tiles, 1, parts, unit % parts)) };
                 }
-                let rows = part(queries, TILE_ROWS, parts, unit % parts);
-                // SAFETY: the outputs are in bounds and distinct, and each belongs to one unit.
-                unsafe { head.attend(level, rows, &layout, scratch) };
-            }
-        });
+            });
+        } else {
+            with_scratch(rows::scratch_len(keys, features), |scratch| {
+                for head in units.map(head_of) {
+                    for query in 0..queries {
+                        // SAFETY: as above; here a unit is a whole head.
+                        unsafe { rows::attend(level, &head, query, scratch) };
+                    }
+                }
+            });
+        }
     });
 }
 
@@ -147,109 +163,39 @@ fn check_output(shape: [usize; 4], strides: [usize; 4], len: usize) {
     }
 }
 
-/// The lengths of the parts of a thread's scratch. A row of scores is padded to whole panels.
-struct Layout {
-    packed_keys: usize,
-    /// Zero if there are too few queries to repay packing.
-    packed_values: usize,
-    score_row: usize,
-    tile_queries: usize,
-}
-
-impl Layout {
-    fn new(op: &Attention<'_>) -> Self {
-        let ([.., queries, features], [.., keys, out_features]) = (op.q.shape, op.v.shape);
-        let score_row = packed_len(1, keys);
-        let tile_queries = TILE_SCORES / score_row.max(1) / TILE_ROWS * TILE_ROWS;
-        Self {
-            packed_keys: packed_len(features, keys),
-            packed_values: if queries > UNPACKED_ROWS { packed_len(keys, out_features) } else { 0 },
-            score_row,
-            tile_queries: tile_queries.max(MIN_TILE_QUERIES).min(queries),
-        }
-    }
-
-    fn len(&self) -> usize {
-        let bias_and_scores = self.score_row.saturating_mul(1 + self.tile_queries);
-        self.packed_keys.saturating_add(self.packed_values).saturating_add(bias_and_scores)
-    }
-}
-
 /// One query head of one batch item, with its place in the output.
 struct Head<'a> {
-    op: &'a Attention<'a>,
-    batch: usize,
-    head: usize,
+    q: MatRef<'a, f32>,
+    k: MatRef<'a, f32>,
+    v: MatRef<'a, f32>,
+    bias: Option<MatRef<'a, f32>>,
+    scale: f32,
+    zero_nan_rows: bool,
     out: *mut f32,
     out_stride: usize,
 }
 
-impl<'a> Head<'a> {
-    fn matrix(&self, heads: Heads<'a>) -> MatRef<'a, f32> {
-        heads.matrix(self.batch, self.head / (self.op.q.shape[1] / heads.shape[1]))
-    }
-
-    fn pack(&self, level: Level, layout: &Layout, scratch: &mut [f32]) {
-        let (keys, values) = scratch.split_at_mut(layout.packed_keys);
-        pack_serial(level, self.matrix(self.op.k).transposed(), keys);
-        if layout.packed_values > 0 {
-            pack_serial(level, self.matrix(self.op.v), values);
-        }
-    }
-
-    /// Computes the outputs of `queries`, given a `scratch` that [`Self::pack`] has filled.
-    ///
+impl Head<'_> {
     /// # Safety
-    /// The outputs of `queries` must be writable, distinct, and used by nobody else.
-    unsafe fn attend(
-        &self,
-        level: Level,
-        queries: Range<usize>,
-        layout: &Layout,
-        scratch: &mut [f32],
-    ) {
-        let Attention { q, k, v, bias, scale, zero_nan_rows } = *self.op;
-        let (q, k, v) = (self.matrix(q), self.matrix(k), self.matrix(v));
-        let bias = bias.map(|bias| self.matrix(bias));
-        let (keys, score_row) = (k.rows(), layout.score_row);
-        let (packed_keys, scratch) = scratch.split_at_mut(layout.packed_keys);
-        let (packed_values, scratch) = scratch.split_at_mut(layout.packed_values);
-        let (bias_row, scores) = scratch.split_at_mut(score_row);
-
-        // Taking the padding for keys too spares the product its slower partial panel.
-        let packed_keys = PackedRef::new(packed_keys, k.cols(), score_row);
-        let values = if packed_values.is_empty() {
-            Rhs::Plain(v)
-        } else {
-            Rhs::Packed(PackedRef::new(packed_values, keys, v.cols()))
-        };
-
-        for tile in blocks(queries, layout.tile_queries) {
-            let scores = &mut scores[..tile.len() * score_row];
-            let score = Region {
-                a: q.slice(tile.clone(), 0..q.cols()),
-                b: Rhs::Packed(packed_keys),
-                cols: 0..score_row,
-                epilogue: Epilogue::default(),
-                out: scores.as_mut_ptr(),
-                out_stride: score_row,
-            };
-            // SAFETY: `scores` holds a row of `score_row` values for each query of the tile.
-            unsafe { score.compute(level) };
-
-            let bias = bias.map(|bias| bias.slice(tile.clone(), 0..keys));
-            weights::Softmax { keys, scale, bias, zero_nan_rows }.apply(level, scores, bias_row);
-
-            let mix = Region {
-                a: MatRef::strided(scores, tile.len(), keys, score_row, 1),
-                b: values,
-                cols: 0..v.cols(),
-                epilogue: Epilogue::default(),
-                out: self.out.wrapping_add(tile.start * self.out_stride),
-                out_stride: self.out_stride,
-            };
-            // SAFETY: the caller's promise.
-            unsafe { mix.compute(level) };
+    /// The output of `query` must be writable, and used by nobody else while the result lives.
+    #[inline(always)]
+    unsafe fn output<'o>(&self, query: usize) -> &'o mut [f32] {
+        // SAFETY: the caller's promise.
+        unsafe {
+            std::slice::from_raw_parts_mut(self.out.add(query * self.out_stride), self.v.cols())
         }
+    }
+}
+
+/// Copies a row of `matrix` to the front of `out`.
+#[inline(always)]
+fn copy_row(matrix: MatRef<'_, f32>, row: usize, out: &mut [f32]) {
+    if matrix.cols() == 0 {
+        return;
+    }
+    let (source, out) = (matrix.tail(row, 0), &mut out[..matrix.cols()]);
+    match matrix.col_stride() {
+        1 => out.copy_from_slice(&source[..out.len()]),
+        stride => out.iter_mut().enumerate().for_each(|(col, to)| *to = source[col * stride]),
     }
 }

@@ -1,110 +1,102 @@
-//! From a tile of dot products to attention weights.
+//! From scores to attention weights.
+
+use std::f32::consts::LOG2_E;
 
 use fearless_simd::prelude::*;
 
-use crate::gemm::MatRef;
-use crate::math::exp_non_positive;
-use crate::simd::{Level, dispatch, splat};
+use crate::simd::{load, splat};
 
-/// Rows that go through each pass together, so that one row's reductions overlap the next's.
-const GROUP_ROWS: usize = 6;
+/// A score this far below its row's largest gets no weight. At 1e-30 it cannot change a sum of
+/// `f32`s of like size, and its products would be denormal, which some CPUs are very slow over.
+const NEGLIGIBLE: f32 = -69.0;
 
-/// Weights this far below a row's largest become zero. They cannot change a sum of `f32`s of like
-/// size, and their products would be denormal, which some CPUs take a hundred cycles over.
-const NEGLIGIBLE: f32 = 1e-30;
+/// Adding 1.5 * 2^23 and the exponent's bias leaves an exponent in the low bits of the mantissa.
+const ROUNDER: f32 = 12_582_912.0 + 127.0;
 
-/// `softmax(scale * scores + bias)` over the first `keys` values of each row.
-pub(super) struct Softmax<'a> {
-    pub keys: usize,
-    pub scale: f32,
-    pub bias: Option<MatRef<'a, f32>>,
-    pub zero_nan_rows: bool,
-}
+/// 2^r for |r| <= 1/2 within 3e-7, highest power first.
+#[expect(clippy::approx_constant, reason = "the fit moves the slope off ln 2")]
+const EXP2: [f32; 6] =
+    [0.001_326_472_7, 0.009_671_513, 0.055_507_336, 0.240_222_42, 0.693_147, 1.0];
 
-impl Softmax<'_> {
-    /// Works in place on rows as long as `bias_row`, a scratch buffer of whole vectors.
-    ///
-    /// Padding must hold a query's product with zeros. It is masked by a bias of -inf, and can be
-    /// NaN only if the query or the scale is not finite, when the true row is NaN too.
-    pub(super) fn apply(&self, level: Level, scores: &mut [f32], bias_row: &mut [f32]) {
-        if self.keys == 0 {
-            return;
-        }
-        bias_row[self.keys..].fill(f32::NEG_INFINITY);
-        match self.bias {
-            Some(bias) => copy_row(bias, 0, bias_row),
-            None => bias_row[..self.keys].fill(0.0),
-        }
-        dispatch!(level, simd => self.apply_with(simd, scores, bias_row));
-    }
+/// Vectors whose weights are computed in step, as one alone is a long chain of dependent operations.
+const IN_STEP: usize = 2;
 
-    #[inline(always)]
-    fn apply_with<S: Simd>(&self, simd: S, scores: &mut [f32], bias_row: &mut [f32]) {
-        let row_len = bias_row.len();
-        let varying_bias = self.bias.filter(|bias| bias.row_stride() != 0);
-        let mut query = 0;
-        for group in scores.chunks_mut(GROUP_ROWS * row_len) {
-            let mut totals = [0.0; GROUP_ROWS];
-            for (row, max) in group.chunks_mut(row_len).zip(&mut totals) {
-                if let Some(bias) = varying_bias {
-                    copy_row(bias, query, bias_row);
-                }
-                *max = add_bias(simd, row, self.scale, bias_row);
-                query += 1;
-            }
-            for (row, total) in group.chunks_mut(row_len).zip(&mut totals) {
-                *total = exponentiate(simd, row, *total);
-            }
-            for (row, sum) in group.chunks_mut(row_len).zip(totals) {
-                if self.zero_nan_rows && sum.is_nan() {
-                    row.fill(0.0);
-                } else {
-                    normalise(simd, row, sum);
-                }
-            }
-        }
-    }
-}
-
-fn copy_row(matrix: MatRef<'_, f32>, row: usize, out: &mut [f32]) {
-    let (source, out) = (matrix.tail(row, 0), &mut out[..matrix.cols()]);
-    match matrix.col_stride() {
-        1 => out.copy_from_slice(&source[..out.len()]),
-        stride => out.iter_mut().enumerate().for_each(|(col, to)| *to = source[col * stride]),
-    }
-}
-
-/// Scales the row, adds `bias`, and returns the largest result. A NaN may be passed over here,
-/// since it reaches the sum anyway.
+/// e^gap for gaps that are at most zero, or NaN. The error grows with the gap, where weights vanish.
 #[inline(always)]
-fn add_bias<S: Simd>(simd: S, row: &mut [f32], scale: f32, bias: &[f32]) -> f32 {
+pub(super) fn weights<S: Simd, const M: usize>(simd: S, gaps: [S::f32s; M]) -> [S::f32s; M] {
+    let (mut rests, mut powers) = (gaps, gaps);
+    for m in 0..M {
+        let rounded = gaps[m].mul_add(LOG2_E, ROUNDER);
+        rests[m] = gaps[m].mul_sub(LOG2_E, rounded - ROUNDER);
+        powers[m] = S::f32s::from_bits(rounded.to_bits() << (f32::MANTISSA_DIGITS - 1));
+    }
+    let mut sums = gaps;
+    for m in 0..M {
+        // Three pairs of terms make a shorter chain than Horner's rule.
+        let (rest, square) = (rests[m], rests[m] * rests[m]);
+        let high = rest.mul_add(EXP2[0], EXP2[1]).mul_add(square, rest.mul_add(EXP2[2], EXP2[3]));
+        let sum = high.mul_add(square, rest.mul_add(EXP2[4], EXP2[5]));
+        sums[m] = gaps[m].simd_lt(NEGLIGIBLE).select(splat(simd, 0.0), sum * powers[m]);
+    }
+    sums
+}
+
+/// Replaces lines of `N` vectors of scores by their weights, given each lane's `max`, and sums them.
+#[inline(always)]
+pub(super) fn exponentiate<S: Simd, const N: usize>(
+    simd: S,
+    scores: &mut [f32],
+    max: [S::f32s; N],
+) -> [S::f32s; N] {
+    const { assert!(IN_STEP.is_multiple_of(N)) };
+    let mut sums = [splat(simd, 0.0); N];
+    let mut groups = scores.chunks_exact_mut(IN_STEP * S::f32s::LEN);
+    for group in &mut groups {
+        exponentiate_group::<S, N, IN_STEP>(simd, group, max, &mut sums);
+    }
+    for line in groups.into_remainder().chunks_exact_mut(N * S::f32s::LEN) {
+        exponentiate_group::<S, N, N>(simd, line, max, &mut sums);
+    }
+    sums
+}
+
+#[inline(always)]
+fn exponentiate_group<S: Simd, const N: usize, const M: usize>(
+    simd: S,
+    scores: &mut [f32],
+    max: [S::f32s; N],
+    sums: &mut [S::f32s; N],
+) {
+    let lanes = S::f32s::LEN;
+    let mut gaps = [max[0]; M];
+    for (m, gap) in gaps.iter_mut().enumerate() {
+        *gap = load(simd, scores, m * lanes) - max[m % N];
+    }
+    for (m, weight) in weights(simd, gaps).into_iter().enumerate() {
+        weight.store_slice(&mut scores[m * lanes..][..lanes]);
+        sums[m % N] += weight;
+    }
+}
+
+/// Replaces a row of whole vectors by `softmax(scale * row + bias)`.
+#[inline(always)]
+pub(super) fn softmax<S: Simd>(simd: S, row: &mut [f32], scale: f32, bias: &[f32], zero_nan: bool) {
+    let lanes = S::f32s::LEN;
+    // A NaN may be passed over here, since it reaches the sum anyway.
     let mut max = splat(simd, f32::NEG_INFINITY);
-    for (chunk, bias) in row.chunks_exact_mut(S::f32s::LEN).zip(bias.chunks_exact(S::f32s::LEN)) {
+    for (chunk, bias) in row.chunks_exact_mut(lanes).zip(bias.chunks_exact(lanes)) {
         // Not fused: rounding the product first decides where a mask of `f32::MIN` overflows.
-        let score = S::f32s::from_slice(simd, chunk) * scale + S::f32s::from_slice(simd, bias);
+        let score = load(simd, chunk, 0) * scale + load(simd, bias, 0);
         score.store_slice(chunk);
         max = max.max(score);
     }
-    max.reduce_max()
-}
-
-/// Replaces each score by `exp(score - max)`, and returns their sum.
-#[inline(always)]
-fn exponentiate<S: Simd>(simd: S, row: &mut [f32], max: f32) -> f32 {
-    let mut sum = splat(simd, 0.0);
-    for chunk in row.chunks_exact_mut(S::f32s::LEN) {
-        let power = exp_non_positive(simd, S::f32s::from_slice(simd, chunk) - max);
-        power.store_slice(chunk);
-        sum += power;
-    }
-    sum.reduce_sum()
-}
-
-#[inline(always)]
-fn normalise<S: Simd>(simd: S, row: &mut [f32], sum: f32) {
-    let factor = sum.recip();
-    for chunk in row.chunks_exact_mut(S::f32s::LEN) {
-        let power = S::f32s::from_slice(simd, chunk);
-        (power.simd_lt(NEGLIGIBLE).select(splat(simd, 0.0), power) * factor).store_slice(chunk);
+    let [sum] = exponentiate(simd, row, [splat(simd, max.reduce_max())]);
+    let factor = sum.reduce_sum().recip();
+    if zero_nan && factor.is_nan() {
+        row.fill(0.0);
+    } else {
+        for chunk in row.chunks_exact_mut(lanes) {
+            (load(simd, chunk, 0) * factor).store_slice(chunk);
+        }
     }
 }

@@ -136,3 +136,61 @@ fn wholly_masked_rows_follow_the_mask_value() {
 fn overlapping_outputs_are_refused() {
     with_uniform_bias(0.0, false, 0);
 }
+
+/// Attention of two heads laid out by position, with a bias that they share.
+fn check_sequence(queries: usize, features: usize, [q, k, v]: [&[f32]; 3], bias: Option<&[f32]>) {
+    let keys = k.len() / (2 * features);
+    let strides = [0, features, 2 * features, 1];
+    let heads = |data, positions| Heads { data, shape: [1, 2, positions, features], strides };
+    let (q, k, v) = (heads(q, queries), heads(k, keys), heads(v, keys));
+    let bias =
+        bias.map(|data| Heads { data, shape: [1, 2, queries, keys], strides: [0, 0, keys, 1] });
+    for zero_nan_rows in [false, true] {
+        check(&Attention { q, k, v, bias, scale: 0.25, zero_nan_rows }, [0, 2, 1, 3], 0);
+    }
+}
+
+#[test]
+fn every_tile_width_and_decoder_step_matches_the_formula() {
+    let random = &mut Random::new(2);
+    for queries in [1, 2, 3, 4, 5, 8, 9, 16, 20, 25, 49, 100] {
+        for (keys, features) in [(3, 64), (20, 141), (230, 32), (219, 6), (437, 8)] {
+            let [q, k, v] = [queries, keys, keys].map(|n| random.floats(2 * n * features, 1.0));
+            check_sequence(queries, features, [&q, &k, &v], None);
+        }
+    }
+}
+
+#[test]
+fn masked_keys_count_only_where_the_formula_says() {
+    const FEATURES: usize = 4;
+    let random = &mut Random::new(3);
+    for round in 0..120 {
+        let (queries, keys) = (5 + random.below(50), [24, 60, 250][random.below(3)]);
+        let [q, mut k, mut v] = [queries, keys, keys].map(|n| random.floats(2 * n * FEATURES, 1.0));
+        let mask = [f32::MIN, f32::NEG_INFINITY, -10_000.0][random.below(3)];
+        let (edge, dense) = (random.below(keys), random.below(3) == 0);
+        let mut bias = random.floats(queries * keys, if dense { 2.0 } else { 0.0 });
+        for (query, row) in bias.chunks_mut(keys).enumerate() {
+            let visible = match round % 4 {
+                0 => 0..query + 1,
+                1 => 0..edge + 1,
+                2 => edge..keys,
+                _ => query.min(edge)..query + 9,
+            };
+            let masked = row.iter_mut().enumerate().filter(|(key, _)| !visible.contains(key));
+            masked.for_each(|(_, value)| *value = mask);
+        }
+        let (key, query) = ([0, keys - 1][random.below(2)], random.below(queries));
+        match random.below(8) {
+            0 => k[key * 2 * FEATURES] = f32::NAN,
+            1 => v[key * 2 * FEATURES] = f32::NAN,
+            2 => k[key * 2 * FEATURES] = 1e12,
+            3 => bias[query * keys + key] = f32::NAN,
+            4 => bias[query * keys..][..keys].fill(f32::MIN),
+            5 => bias[query * keys..][..keys].fill(f32::NEG_INFINITY),
+            _ => {}
+        }
+        check_sequence(queries, FEATURES, [&q, &k, &v], Some(&bias));
+    }
+}
