@@ -2,10 +2,12 @@
 //!
 //! The loops are scalar code that the compiler vectorises for the dispatched instruction set.
 
-use crate::ThreadPool;
+use fearless_simd::prelude::*;
+
 use crate::broadcast::{Walk, zip_from};
-use crate::simd::{self, dispatch};
+use crate::simd::{self, Level, dispatch, load, load_partial, splat, store_partial};
 use crate::split::{LINE, split_work};
+use crate::{ThreadPool, math};
 
 /// A function of two values, `a` and `b`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,6 +28,10 @@ pub enum Binary {
     Max,
     /// The smaller, or NaN if either is.
     Min,
+    /// a b if a is negative, and a otherwise.
+    Leak,
+    /// a b if b is negative, and b otherwise.
+    LeakInto,
 }
 
 impl Binary {
@@ -36,6 +42,8 @@ impl Binary {
             Self::SubFrom => Self::Sub,
             Self::Div => Self::DivInto,
             Self::DivInto => Self::Div,
+            Self::Leak => Self::LeakInto,
+            Self::LeakInto => Self::Leak,
             Self::Add | Self::Mul | Self::Max | Self::Min => self,
         }
     }
@@ -61,8 +69,11 @@ macro_rules! with_scalar {
             Mul: |a: f32, b: f32| a * b,
             Div: |a: f32, b: f32| a / b,
             DivInto: |a: f32, b: f32| b / a,
-            Max: maximum,
-            Min: minimum
+            // Zeros of both signs give one result in either order, as `swapped` promises.
+            Max: |a: f32, b: f32| if a == b { f32::from_bits(a.to_bits() & b.to_bits()) } else { maximum(a, b) },
+            Min: |a: f32, b: f32| if a == b { f32::from_bits(a.to_bits() | b.to_bits()) } else { minimum(a, b) },
+            Leak: |a: f32, b: f32| if a < 0.0 { a * b } else { a },
+            LeakInto: |a: f32, b: f32| if b < 0.0 { a * b } else { b }
         )
     };
     ($function:expr, $f:ident => $body:expr; $($name:ident: $scalar:expr),*) => {
@@ -122,6 +133,67 @@ fn update(walk: &Walk, first: usize, a: &mut [f32], b: &[f32], f: impl Fn(f32, f
             for (a, &b) in a.iter_mut().zip(&b[..run.len]) {
                 *a = f(*a, b);
             }
+        }
+    }
+}
+
+/// An operand's values under a piece of the output.
+#[derive(Clone, Copy)]
+pub(crate) enum Block<'a> {
+    Each(&'a [f32]),
+    Same(f32),
+}
+
+/// Fills `out` with `function` of `a` and `b`, on this thread.
+pub(crate) fn zip_block(level: Level, function: Binary, a: Block, b: Block, out: &mut [f32]) {
+    match (a, b) {
+        (Block::Each(a), _) => {
+            with_scalar!(function, f => dispatch!(level, _simd => zip_slice(a, b, out, f)));
+        }
+        (_, Block::Each(_)) => zip_block(level, function.swapped(), b, a, out),
+        (Block::Same(a), Block::Same(b)) => out.fill(with_scalar!(function, f => f(a, b))),
+    }
+}
+
+#[inline(always)]
+fn zip_slice(a: &[f32], b: Block, out: &mut [f32], f: impl Fn(f32, f32) -> f32) {
+    match b {
+        Block::Each(b) => {
+            for ((out, &a), &b) in out.iter_mut().zip(a).zip(b) {
+                *out = f(a, b);
+            }
+        }
+        Block::Same(b) => {
+            for (out, &a) in out.iter_mut().zip(a) {
+                *out = f(a, b);
+            }
+        }
+    }
+}
+
+/// Fills `out` with `base` to the power of `exponent`, on this thread.
+pub(crate) fn power_block(level: Level, base: Block, exponent: Block, out: &mut [f32]) {
+    dispatch!(level, simd => power_with(simd, base, exponent, out));
+}
+
+#[inline(always)]
+fn power_with<S: Simd>(simd: S, base: Block, exponent: Block, out: &mut [f32]) {
+    let lanes = S::f32s::LEN;
+    for (index, out) in out.chunks_mut(lanes).enumerate() {
+        let at = index * lanes;
+        let power = math::pow(simd, base.vector(simd, at), exponent.vector(simd, at));
+        if out.len() == lanes { power.store_slice(out) } else { store_partial::<S>(power, out) }
+    }
+}
+
+impl Block<'_> {
+    /// The vector that starts at `at`, padded with ones.
+    #[inline(always)]
+    fn vector<S: Simd>(self, simd: S, at: usize) -> S::f32s {
+        match self {
+            Self::Each(values) if at + S::f32s::LEN <= values.len() => load(simd, values, at),
+            Self::Each(values) => load_partial(simd, &values[at..], 1.0),
+            Self::Same(value) => splat(simd, value),
         }
     }
 }

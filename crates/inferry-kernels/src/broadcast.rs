@@ -270,7 +270,7 @@ pub fn zip3<A, B, C, O>(
         let [i, j, k, _] = run.offsets.map(isize::cast_unsigned);
         let (a, b, c, len) = (&a[i..], &b[j..], &c[k..], run.len);
         let out = run.of(out).iter_mut();
-        // Selections with a mask and at most one constant get loops that vectorise.
+        // Selections with a whole mask get loops that vectorise.
         match (a_step, b_step, c_step) {
             (1, 1, 1) => (out.zip(&a[..len]).zip(&b[..len]).zip(&c[..len]))
                 .for_each(|(((out, a), b), c)| *out = f(a, b, c)),
@@ -280,6 +280,7 @@ pub fn zip3<A, B, C, O>(
             (1, 1, 0) => {
                 (out.zip(&a[..len]).zip(&b[..len])).for_each(|((out, a), b)| *out = f(a, b, &c[0]))
             }
+            (1, 0, 0) => out.zip(&a[..len]).for_each(|(out, a)| *out = f(a, &b[0], &c[0])),
             _ => out
                 .enumerate()
                 .for_each(|(at, out)| *out = f(&a[at * a_step], &b[at * b_step], &c[at * c_step])),

@@ -22,9 +22,11 @@
 
 #![allow(unsafe_code, reason = "vector loads, and threads that share one output buffer")]
 
+mod affine;
 pub mod attention;
 mod binary;
 pub mod broadcast;
+pub mod chain;
 pub mod conv;
 pub mod gemm;
 pub mod int8;
@@ -42,6 +44,7 @@ mod split;
 mod unary;
 pub mod window;
 
+pub use affine::Affine;
 pub use binary::{Binary, binary, binary_in_place};
 pub use norm::Norm;
 pub use pool::ThreadPool;

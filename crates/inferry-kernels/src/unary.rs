@@ -72,6 +72,10 @@ pub enum Unary {
     Neg,
     /// x^2.
     Square,
+    /// x^3.
+    Cube,
+    /// -1, 0 or 1.
+    Sign,
     /// The square root.
     Sqrt,
     /// 1 / x.
@@ -86,6 +90,32 @@ pub enum Unary {
     Exp,
     /// The error function.
     Erf,
+    /// 1 - erf(x).
+    Erfc,
+    /// The natural logarithm.
+    Log,
+    /// The sine.
+    Sin,
+    /// The cosine.
+    Cos,
+    /// ln(1 + e^x).
+    Softplus,
+    /// x / (1 + |x|).
+    Softsign,
+    /// x tanh(softplus(x)).
+    Mish,
+    /// `gamma` `alpha` (e^x - 1) below zero, `gamma` x elsewhere.
+    Selu {
+        /// The depth of the negative side.
+        alpha: f32,
+        /// The scale of both sides.
+        gamma: f32,
+    },
+    /// `alpha` (e^(x / `alpha`) - 1) below zero, x elsewhere.
+    Celu {
+        /// The depth of the negative side.
+        alpha: f32,
+    },
     /// `alpha` x below zero, x elsewhere.
     LeakyRelu {
         /// The slope below zero.
@@ -113,11 +143,13 @@ impl From<Activation> for Unary {
 
 impl Unary {
     /// Roughly the time for an element, with an addition as 1.
-    fn cost(self) -> usize {
+    pub(crate) fn cost(self) -> usize {
         use Activation::{Clip, HardSwish, Relu};
         match self {
             Self::Activation(Relu | HardSwish | Clip { .. }) => 1,
             Self::Activation(_) | Self::Exp | Self::Erf | Self::Swish { .. } => 4,
+            Self::Log | Self::Mish | Self::Selu { .. } | Self::Celu { .. } => 4,
+            Self::Erfc | Self::Sin | Self::Cos | Self::Softplus => 6,
             _ => 1,
         }
     }
@@ -144,7 +176,7 @@ fn map_shared(pool: &ThreadPool, function: Unary, source: Option<&[f32]>, out: &
     });
 }
 
-fn map_piece(level: Level, function: Unary, source: Option<&[f32]>, out: &mut [f32]) {
+pub(crate) fn map_piece(level: Level, function: Unary, source: Option<&[f32]>, out: &mut [f32]) {
     dispatch!(level, simd => map_with(simd, function, source, out));
 }
 
@@ -171,6 +203,8 @@ fn map_with<S: Simd>(simd: S, function: Unary, source: Option<&[f32]>, out: &mut
         Unary::Abs => x.abs(),
         Unary::Neg => -x,
         Unary::Square => x * x,
+        Unary::Cube => x * x * x,
+        Unary::Sign => x.abs().simd_gt(0.0).select(splat(simd, 1.0).copysign(x), x.abs()),
         Unary::Sqrt => x.sqrt(),
         Unary::Reciprocal => splat(simd, 1.0) / x,
         Unary::Floor => x.floor(),
@@ -178,6 +212,15 @@ fn map_with<S: Simd>(simd: S, function: Unary, source: Option<&[f32]>, out: &mut
         Unary::Round => x.round_ties_even(),
         Unary::Exp => math::exp(simd, x),
         Unary::Erf => math::erf(simd, x),
+        Unary::Erfc => math::erfc(simd, x),
+        Unary::Log => math::ln(simd, x),
+        Unary::Sin => math::sin(simd, x),
+        Unary::Cos => math::cos(simd, x),
+        Unary::Softplus => math::softplus(simd, x),
+        Unary::Softsign => x / (x.abs() + 1.0),
+        Unary::Mish => math::mish(simd, x),
+        Unary::Selu { alpha, gamma } => x.simd_lt(0.0).select(math::exp_m1(simd, x) * alpha, x) * gamma,
+        Unary::Celu { alpha } => x.simd_lt(0.0).select(math::exp_m1(simd, x / alpha) * alpha, x),
         Unary::LeakyRelu { alpha } => x.simd_lt(0.0).select(x * alpha, x),
         Unary::HardSigmoid { alpha, beta } => clip(simd, x.mul_add(alpha, beta), 0.0, 1.0),
         Unary::Swish { alpha } => x * math::sigmoid(simd, x * alpha),

@@ -65,6 +65,7 @@ mod strings;
 
 pub use attributes::{Attributes, FromAttr};
 pub use call::{Call, Context, Subgraphs};
+pub use elementwise::ChainLink;
 pub use error::{OpError, Result};
 pub use op::{BoundOp, Facts, Op, Outputs};
 pub use registry::{OpDef, Registry};

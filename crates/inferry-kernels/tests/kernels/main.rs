@@ -1,6 +1,7 @@
 //! Each kernel against a naive reference.
 
 mod attention;
+mod chain;
 mod gemm;
 mod int8;
 mod pool;
@@ -9,3 +10,4 @@ mod sampling;
 mod strided;
 mod unary;
 mod windows;
+mod winograd;

@@ -42,7 +42,8 @@ fn zips_read_the_broadcast_elements() {
 #[test]
 fn arithmetic_is_exact_in_every_form() {
     type Formula = fn(f32, f32) -> f32;
-    let functions: [(Binary, Formula); 6] = [
+    let functions: [(Binary, Formula); 7] = [
+        (Binary::Leak, |a, b| if a < 0.0 { a * b } else { a }),
         (Binary::Add, |a, b| a + b),
         (Binary::Sub, |a, b| a - b),
         (Binary::Mul, |a, b| a * b),

@@ -80,12 +80,86 @@ fn gates_match_their_formulas() {
 }
 
 #[test]
+fn log_sine_and_cosine_have_small_relative_errors_at_any_size() {
+    check(Unary::Log, f64::ln, |_, y| y.abs());
+    check(Unary::Sin, f64::sin, |_, y| 1.5 * y.abs());
+    check(Unary::Cos, f64::cos, |_, y| 1.5 * y.abs());
+}
+
+#[test]
+fn sine_and_cosine_keep_their_digits_near_their_zeros() {
+    let x: Vec<f32> =
+        (0..200_000).map(|n| (f64::from(n) * std::f64::consts::FRAC_PI_2) as f32).collect();
+    at_every_level(|pool| {
+        for (function, exact) in [(Unary::Sin, f64::sin as fn(f64) -> f64), (Unary::Cos, f64::cos)]
+        {
+            let mut out = x.clone();
+            map_in_place(pool, function, &mut out);
+            for (expected, found) in x.iter().map(|&x| exact(x.into())).zip(out) {
+                assert_near(found, expected, 1.5 * f64::from(f32::EPSILON) * expected.abs());
+            }
+        }
+    });
+}
+
+#[test]
+fn tails_keep_their_digits() {
+    fn softplus(x: f64) -> f64 {
+        x.max(0.0) + flush((-x.abs()).exp()).ln_1p()
+    }
+    fn elu(x: f64) -> f64 {
+        if x < 0.0 { x.exp_m1() } else { x }
+    }
+    check(Unary::Erfc, libm::erfc, |_, y| if flush(y) == 0.0 { 1e-31 } else { 4.0 * y });
+    check(Unary::Softplus, softplus, |_, y| 2.0 * y);
+    check(Unary::Mish, |x| x * softplus(x).tanh(), |_, y| 3.0 * y.abs());
+    check(Unary::Softsign, |x| x / (1.0 + x.abs()), |_, y| y.abs());
+    check(
+        Unary::Selu { alpha: 1.5, gamma: 0.5 },
+        |x| 0.5 * elu(x) * if x < 0.0 { 1.5 } else { 1.0 },
+        |_, y| 2.0 * y.abs(),
+    );
+    check(Unary::Celu { alpha: 0.5 }, |x| 0.5 * elu(2.0 * x), |_, y| 2.0 * y.abs());
+    check(
+        Unary::Celu { alpha: -1.0 },
+        |x| if x < 0.0 { -(-x).exp_m1() } else { x },
+        |_, y| 2.0 * y.abs(),
+    );
+}
+
+#[test]
+fn special_values_are_exact() {
+    use Unary::{Cos, Erfc, Log, Sign, Sin, Softplus};
+    const INF: f32 = f32::INFINITY;
+    let cases = [
+        (Log, 1.0, 0.0),
+        (Log, -0.0, -INF),
+        (Sin, -0.0, -0.0),
+        (Sin, 0.0, 0.0),
+        (Cos, 0.0, 1.0),
+        (Erfc, 0.0, 1.0),
+        (Erfc, INF, 0.0),
+        (Erfc, -INF, 2.0),
+        (Softplus, -INF, 0.0),
+        (Sign, -0.0, 0.0f32),
+    ];
+    at_every_level(|pool| {
+        for (function, x, expected) in cases {
+            let mut values = [x];
+            map_in_place(pool, function, &mut values);
+            assert_eq!(values[0].to_bits(), expected.to_bits(), "{function:?} of {x}");
+        }
+    });
+}
+
+#[test]
 fn simple_functions_are_correctly_rounded() {
     let exact = |_, _| 0.0;
     check(Activation::Relu, |x| x.clamp(0.0, f64::INFINITY), exact);
     check(Activation::Clip { min: -1.0, max: 6.0 }, |x| x.clamp(-1.0, 6.0), exact);
     check(Activation::Clip { min: 2.0, max: 1.0 }, |x| x.clamp(1.0, 1.0), exact);
     check(Unary::Abs, f64::abs, exact);
+    check(Unary::Sign, |x| if x == 0.0 { 0.0 } else { x.signum() }, exact);
     check(Unary::Neg, |x| -x, exact);
     check(Unary::Square, |x| x * x, exact);
     check(Unary::Sqrt, f64::sqrt, exact);

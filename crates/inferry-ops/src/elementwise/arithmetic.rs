@@ -1,6 +1,7 @@
 //! Arithmetic on two or more numbers.
 
 use inferry_ir::Dim;
+use inferry_kernels::chain::{self, Chain};
 use inferry_kernels::{Binary, Unary};
 use inferry_tensor::{DType, Tensor};
 
@@ -112,7 +113,12 @@ fn prelu(call: &mut Call) -> Result<Tensor> {
     fn leak<T: Number>(x: T, slope: T) -> T {
         if x < T::ZERO { x.times(slope) } else { x }
     }
-    fold(call, |call, x, slope| with_number!(x.dtype(), T => zip(call, &x, &slope, leak::<T>)))
+    fold(call, |call, x, slope| match x.dtype() {
+        DType::F32 => numeric::zip_kernel(call, Binary::Leak, x, slope),
+        dtype => {
+            with_number!(dtype, T => zip(call, &x, &slope, leak::<T>); F64: f64, U64: u64; i64)
+        }
+    })
 }
 
 fn pow(call: &mut Call) -> Result<Tensor> {
@@ -121,15 +127,24 @@ fn pow(call: &mut Call) -> Result<Tensor> {
         return integer_pow(call, dtype, exponent_type);
     }
     let wide = if dtype.is_float() { numeric::widened(dtype) } else { DType::F64 };
-    let (base, exponent) =
-        (numeric::take_as(call, 0, wide)?, numeric::take_as(call, 1, DType::F64)?);
+    let (base, exponent) = (numeric::take_as(call, 0, wide)?, call.take(1)?);
     let shape = args::broadcast_shape(base.shape(), exponent.shape())?;
-    let power = match (wide, exponent.as_slice::<f64>()?) {
+    let in_f64 = || exponent.cast(DType::F64, call.memory());
+    let single = if exponent.len() == 1 { Some(in_f64()?.item::<f64>()?) } else { None };
+    let fits_f32 = numeric::widened(exponent_type) == DType::F32
+        || single.is_some_and(|single| f64::from(single as f32) == single);
+    let power = match (wide, single) {
         // Spelled-out norms square, and GELU's approximation cubes.
-        (DType::F32, [2.0]) => numeric::map_kernel(call, Unary::Square, base),
-        (DType::F32, [3.0]) => numeric::map(call, base, |x: f32| x * x * x),
-        (DType::F32, _) => zip(call, &base, &exponent, |x: f32, y| f64::from(x).powf(y) as f32),
-        _ => zip(call, &base, &exponent, f64::powf),
+        (DType::F32, Some(2.0)) => numeric::map_kernel(call, Unary::Square, base),
+        (DType::F32, Some(3.0)) => numeric::map_kernel(call, Unary::Cube, base),
+        (DType::F32, _) if fits_f32 => {
+            let power =
+                Chain::new(2, vec![chain::Step::Power(0, 1)]).expect("it reads its operands");
+            let exponent = numeric::convert(call, exponent, DType::F32)?;
+            super::chain::run(call, &power, &mut [Some(base), Some(exponent)])
+        }
+        (DType::F32, _) => zip(call, &base, &in_f64()?, |x: f32, y| f64::from(x).powf(y) as f32),
+        _ => zip(call, &base, &in_f64()?, f64::powf),
     };
     numeric::convert(call, power?.reshape(shape)?, dtype)
 }

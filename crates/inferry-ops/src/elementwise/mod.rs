@@ -3,6 +3,7 @@
 mod arithmetic;
 mod bit_cast;
 mod cast;
+mod chain;
 mod complex;
 mod logic;
 mod reinterpret;
@@ -11,12 +12,14 @@ mod symbolic;
 mod unary;
 mod widen;
 
+pub use self::chain::ChainLink;
 use crate::Registry;
 
 pub(crate) fn register(ops: &mut Registry) {
     bit_cast::register(ops);
     arithmetic::register(ops);
     cast::register(ops);
+    chain::register(ops);
     complex::register(ops);
     logic::register(ops);
     reinterpret::register(ops);

@@ -9,7 +9,7 @@ use inferry_kernels::Unary;
 use inferry_tensor::{Complex64, DType, Tensor};
 
 use crate::numeric::{self, Types};
-use crate::{Call, Registry, Result, Site};
+use crate::{Attributes, Call, Registry, Result, Site};
 
 /// An op of one input. Its parameters are the signature's float attributes, in order.
 #[derive(Clone, Copy)]
@@ -32,19 +32,19 @@ const fn real(real: fn(f64, [f64; 2]) -> f64) -> Function {
 #[rustfmt::skip]
 const FUNCTIONS: &[(&str, Function)] = &[
     ("Abs(X) -> (Y)", real(|x, _| x.abs()).kernel(|_| Unary::Abs).integer(i128::abs)),
-    ("Sign(input) -> (output)", real(|x, _| if x == 0.0 { 0.0 } else { x.signum() }).integer(i128::signum)),
+    ("Sign(input) -> (output)", real(|x, _| if x == 0.0 { 0.0 } else { x.signum() }).kernel(|_| Unary::Sign).integer(i128::signum)),
     ("Ceil(X) -> (Y)", real(|x, _| x.ceil()).kernel(|_| Unary::Ceil)),
     ("Floor(X) -> (Y)", real(|x, _| x.floor()).kernel(|_| Unary::Floor)),
     ("Round(X) -> (Y)", real(|x, _| x.round_ties_even()).kernel(|_| Unary::Round)),
     ("Sqrt(X) -> (Y)", real(|x, _| x.sqrt()).kernel(|_| Unary::Sqrt)),
     ("Reciprocal(X) -> (Y)", real(|x, _| x.recip()).kernel(|_| Unary::Reciprocal)),
     ("Exp(input) -> (output)", real(|x, _| x.exp()).kernel(|_| Unary::Exp).complex(complex_exp)),
-    ("Log(input) -> (output)", real(|x, _| x.ln())),
+    ("Log(input) -> (output)", real(|x, _| x.ln()).kernel(|_| Unary::Log)),
     ("Expm1(X) -> (Y)", real(|x, _| x.exp_m1())),
     ("Log1p(X) -> (Y)", real(|x, _| x.ln_1p())),
     ("Lgamma(X) -> (Y)", real(|x, _| libm::lgamma(x))),
-    ("Sin(input) -> (output)", real(|x, _| x.sin())),
-    ("Cos(input) -> (output)", real(|x, _| x.cos())),
+    ("Sin(input) -> (output)", real(|x, _| x.sin()).kernel(|_| Unary::Sin)),
+    ("Cos(input) -> (output)", real(|x, _| x.cos()).kernel(|_| Unary::Cos)),
     ("Tan(input) -> (output)", real(|x, _| x.tan())),
     ("Asin(input) -> (output)", real(|x, _| x.asin())),
     ("Acos(input) -> (output)", real(|x, _| x.acos())),
@@ -56,23 +56,23 @@ const FUNCTIONS: &[(&str, Function)] = &[
     ("Acosh(input) -> (output)", real(|x, _| if x < 1.0 { f64::NAN } else { libm::acosh(x) })),
     ("Atanh(input) -> (output)", real(|x, _| libm::atanh(x))),
     ("Erf(input) -> (output)", real(|x, _| libm::erf(x)).kernel(|_| Unary::Erf).any_number()),
-    ("Erfc(X) -> (Y)", real(|x, _| libm::erfc(x))),
+    ("Erfc(X) -> (Y)", real(|x, _| libm::erfc(x)).kernel(|_| Unary::Erfc)),
     ("Relu(X) -> (Y)", real(|x, _| if x < 0.0 { 0.0 } else { x }).kernel(|_| Relu.into()).integer(|n| n.max(0))),
     ("Sigmoid(X) -> (Y)", real(|x, _| sigmoid(x)).kernel(|_| Sigmoid.into())),
     ("HardSwish(X) -> (Y)", real(|x, _| x * (x / 6.0 + 0.5).clamp(0.0, 1.0)).kernel(|_| HardSwish.into())),
-    ("Softplus(X) -> (Y)", real(|x, _| softplus(x))),
-    ("Softsign(input) -> (output)", real(|x, _| x / (1.0 + x.abs()))),
-    ("Mish(X) -> (Y)", real(|x, _| x * softplus(x).tanh())),
+    ("Softplus(X) -> (Y)", real(|x, _| softplus(x)).kernel(|_| Unary::Softplus)),
+    ("Softsign(input) -> (output)", real(|x, _| x / (1.0 + x.abs())).kernel(|_| Unary::Softsign)),
+    ("Mish(X) -> (Y)", real(|x, _| x * softplus(x).tanh()).kernel(|_| Unary::Mish)),
     ("LeakyRelu(X) -> (Y) {alpha: float = 0.01}",
         real(|x, [alpha, _]| if x < 0.0 { alpha * x } else { x }).kernel(|[alpha, _]| Unary::LeakyRelu { alpha })),
     ("ThresholdedRelu(X) -> (Y) {alpha: float = 1}",
         real(|x, [alpha, _]| if x > alpha { x } else { 0.0 })),
     ("Elu(X) -> (Y) {alpha: float = 1}",
-        real(|x, [alpha, _]| elu(x, alpha))),
+        real(|x, [alpha, _]| elu(x, alpha)).kernel(|[alpha, _]| Unary::Selu { alpha, gamma: 1.0 })),
     ("Selu(X) -> (Y) {alpha: float = 1.6732632, gamma: float = 1.050701}",
-        real(|x, [alpha, gamma]| gamma * elu(x, alpha))),
+        real(|x, [alpha, gamma]| gamma * elu(x, alpha)).kernel(|[alpha, gamma]| Unary::Selu { alpha, gamma })),
     ("Celu(X) -> (Y) {alpha: float = 1}",
-        real(|x, [alpha, _]| if x < 0.0 { alpha * (x / alpha).exp_m1() } else { x })),
+        real(|x, [alpha, _]| if x < 0.0 { alpha * (x / alpha).exp_m1() } else { x }).kernel(|[alpha, _]| Unary::Celu { alpha })),
     ("HardSigmoid(X) -> (Y) {alpha: float = 0.2, beta: float = 0.5}",
         real(|x, [alpha, beta]| (alpha * x + beta).clamp(0.0, 1.0)).kernel(|[alpha, beta]| Unary::HardSigmoid { alpha, beta })),
     ("Swish(X) -> (Y) {alpha: float = 1}",
@@ -97,6 +97,20 @@ pub(super) fn register(ops: &mut Registry) {
     ops.add(r#"Gelu(X) -> (Y) {approximate: string = "none"}"#, Site::like_input, |call| {
         call.attrs().choice("approximate", &[("none", GELU), ("tanh", GELU_TANH)])?.eval(call)
     });
+}
+
+/// The vector kernel of the op of this name. Gelu's approximation is called `GeluTanh`.
+pub(super) fn kernel(name: &str) -> Option<fn([f32; 2]) -> Unary> {
+    let others = [("Neg(", NEG), ("Gelu(", GELU), ("GeluTanh(", GELU_TANH)];
+    let is_named =
+        |signature: &str| signature.strip_prefix(name).is_some_and(|rest| rest.starts_with('('));
+    FUNCTIONS.iter().chain(&others).find(|(signature, _)| is_named(signature))?.1.kernel
+}
+
+/// The float attributes, in the signature's order.
+pub(super) fn parameters(attrs: Attributes) -> [f32; 2] {
+    let mut specs = attrs.signature.attrs.iter().filter(|spec| spec.kind == AttrKind::Float);
+    [(); 2].map(|()| specs.next().and_then(|spec| attrs.get(&spec.name)).unwrap_or(0.0))
 }
 
 fn infer_neg(site: &Site) -> Fact {
@@ -148,13 +162,7 @@ impl Function {
             return numeric::convert(call, numeric::map(call, z, f)?, dtype);
         }
         self.types.check(call, 0)?;
-        let specs = call.attrs().signature.attrs.iter();
-        let mut parameters = [0.0f32; 2];
-        for (parameter, spec) in
-            parameters.iter_mut().zip(specs.filter(|spec| spec.kind == AttrKind::Float))
-        {
-            *parameter = call.attr(&spec.name);
-        }
+        let parameters = parameters(call.attrs());
         let real = |x| (self.real)(x, parameters.map(f64::from));
         let through_f64 = dtype.is_integer() && self.integer.is_none();
         let x = numeric::take_as(

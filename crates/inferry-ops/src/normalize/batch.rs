@@ -1,7 +1,8 @@
 //! BatchNormalization.
 
 use inferry_ir::{Dim, Fact};
-use inferry_kernels::Binary;
+use inferry_kernels::Affine;
+use inferry_kernels::broadcast::Walk;
 use inferry_tensor::{DType, Tensor};
 
 use crate::channels::Channels;
@@ -88,27 +89,29 @@ fn eval(call: &mut Call) -> Result<Outputs> {
         &variance,
         |scale: f64, variance: f64| scale / (variance + epsilon).sqrt(),
     )?;
-    let y = combine(call, x, mean, Binary::Sub, |x, mean| x - mean)?;
-    let y = combine(call, y, factor, Binary::Mul, |y, factor| y * factor)?;
-    let y = combine(call, y, features.parameter(call, BIAS)?, Binary::Add, |y, bias| y + bias)?;
+    let y = affine(call, x, [mean, factor, features.parameter(call, BIAS)?])?;
     let [running_mean, running_variance] = running;
     Ok([numeric::convert(call, y, dtype)?, running_mean, running_variance].into())
 }
 
-/// Applies `kernel` if `x` is `f32`, and its equal `plain` if it is `f64`.
-fn combine(
-    call: &Call,
-    x: Tensor,
-    parameter: Tensor,
-    kernel: Binary,
-    plain: fn(f64, f64) -> f64,
-) -> Result<Tensor> {
-    match x.dtype() {
-        DType::F32 => {
-            numeric::zip_kernel(call, kernel, x, numeric::convert(call, parameter, DType::F32)?)
-        }
-        _ => numeric::zip(call, &x, &parameter, plain),
+/// `(x - center) * factor + bias`, for parameters in `f64` that have one shape.
+fn affine(call: &Call, x: Tensor, [center, factor, bias]: [Tensor; 3]) -> Result<Tensor> {
+    if x.dtype() == DType::F64 {
+        let y = numeric::zip(call, &x, &center, |x: f64, center: f64| x - center)?;
+        let y = numeric::zip(call, &y, &factor, |y: f64, factor: f64| y * factor)?;
+        return numeric::zip(call, &y, &bias, |y: f64, bias: f64| y + bias);
     }
+    let walk = Walk::broadcast(x.shape(), &[bias.shape()]);
+    let narrow = |parameter| numeric::convert(call, parameter, DType::F32);
+    let (center, factor, bias) = (narrow(center)?, narrow(factor)?, narrow(bias)?);
+    let affine =
+        Affine { center: center.as_slice()?, factor: factor.as_slice()?, bias: bias.as_slice()? };
+    numeric::rewrite(
+        call,
+        x,
+        |values| affine.apply(call.pool(), &walk, None, values),
+        |x, out| affine.apply(call.pool(), &walk, Some(x), out),
+    )
 }
 
 /// The batch's mean and variance, and the running ones after it.

@@ -5,6 +5,7 @@ mod support;
 mod arithmetic;
 mod attention;
 mod block;
+mod chain;
 mod conv;
 mod einsum;
 mod elementwise;

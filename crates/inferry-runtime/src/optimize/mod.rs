@@ -1,10 +1,12 @@
 //! The optimiser: sweeps of local rewrites over a graph.
 
 mod accuracy;
+mod chains;
 mod editor;
 mod fold;
 mod fuse;
 mod inline;
+mod layout;
 mod merge;
 mod order;
 mod pattern;
@@ -72,6 +74,7 @@ pub(crate) fn finish(graph: &mut Graph, engine: &Engine) {
     tokens::skip_unread(graph, &engine.registry);
     siblings::group(graph);
     prune(graph);
+    chains::group(graph, &engine.registry);
 }
 
 /// Fusion has a sweep of its own, because a value seems to have other readers until the shape
@@ -80,8 +83,11 @@ fn sweep_all(graph: &mut Graph, engine: &Engine) -> Result<()> {
     prune(graph);
     Editor::new(graph, engine).infer_and_rewrite(simplify::RULES)?;
     prune(graph);
+    Editor::new(graph, engine).expand_and_rewrite(layout::through_split, layout::RULES)?;
+    prune(graph);
     Editor::new(graph, engine).rewrite(fuse::RULES)?;
     Editor::new(graph, engine).substitute(fuse::pack_recurrent)?;
+    Editor::new(graph, engine).substitute(fuse::transform_filters)?;
     prune(graph);
     Ok(())
 }

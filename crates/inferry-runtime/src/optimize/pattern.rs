@@ -84,6 +84,26 @@ impl Editor<'_> {
         self.scaling(self.producer(id).filter(|_| self.readers(id) == 1)?)
     }
 
+    /// The first answer that `matcher` gives for `a` and `b`, if this node is `factor * a * b` with
+    /// its factors in any order.
+    pub(super) fn scaled_product<T>(
+        &self,
+        node: &Node,
+        factor: f32,
+        matcher: impl Fn(ValueId, ValueId) -> Option<T>,
+    ) -> Option<T> {
+        let unscaled = |scaling: Option<(ValueId, f32)>| {
+            scaling.filter(|(_, found)| is_close(*found, factor)).map(|(id, _)| id)
+        };
+        match unscaled(self.scaling(node)) {
+            Some(product) => either_way(self.only_by(product, "Mul")?, "Mul", matcher),
+            None => either_way(node, "Mul", |scaled, other| {
+                let inner = unscaled(self.scaled(scaled))?;
+                matcher(inner, other).or_else(|| matcher(other, inner))
+            }),
+        }
+    }
+
     /// Whether `id` is a constant with one value for each position of the last axis of `beside`,
     /// which adds no axis when it is broadcast with it.
     pub(super) fn is_row_constant(&self, id: ValueId, beside: ValueId, len: usize) -> bool {

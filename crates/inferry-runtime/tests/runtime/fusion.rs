@@ -64,6 +64,52 @@ fn gelu_by_tanh() {
 }
 
 #[test]
+fn gelu_by_erfc() {
+    for argument in [
+        "m = Neg x; t = Mul m 0.70710678",
+        "t = Div x -1.4142135",
+        "m = Mul x 0.70710678; t = Neg m",
+    ] {
+        let text = format!("h = Mul 0.5 x; {argument}; gate = Erfc t; y = Mul h gate");
+        check_becomes(&format!("x: n 5; {text}"), &["Gelu"]);
+        check_becomes(&format!("{PRODUCT} {}", text.replace(" x", " p")), &["Linear"]);
+        check_lacks(&format!("x: n 5; {}", text.replace("Neg", "Abs").replace('-', "")), "Gelu");
+        check_lacks(&format!("x: n 5; z: n 5; {}", text.replace("0.5 x", "0.5 z")), "Gelu");
+    }
+}
+
+#[test]
+fn hard_swish() {
+    let clip = "s = Add x 3.0; c = Clip s 0.0 6.0;";
+    for text in [
+        "gate = HardSigmoid x alpha=0.16666667 beta=0.5; y = Mul gate x".to_owned(),
+        format!("{clip} m = Mul x c; y = Div m 6.0"),
+        format!("{clip} m = Mul c 0.16666667; y = Mul x m"),
+        format!("{clip} m = Div x 6.0; y = Mul c m"),
+    ] {
+        let source = "v: n 9; z: n 9; x = Mul v 5.0;";
+        check_becomes(&format!("x: n 9; {text}"), &["HardSwish"]);
+        check_becomes(&format!("{source} {text}"), &["Chain"]);
+        check_becomes(&format!("{PRODUCT} {}", text.replace(" x", " p")), &["Linear"]);
+        for (right, wrong) in [
+            ("0.16666667", "0.2"),
+            ("0.5", "0.4"),
+            ("3.0", "2.0"),
+            ("0.0 6.0", "0.0 5.0"),
+            ("Add x", "Add z"),
+            ("Sigmoid x", "Sigmoid z"),
+        ] {
+            if text.contains(right) {
+                check_lacks(
+                    &format!("x: n 9; z: n 9; {}", text.replace(right, wrong)),
+                    "HardSwish",
+                );
+            }
+        }
+    }
+}
+
+#[test]
 fn swish() {
     check_becomes("x: n; gate = Sigmoid x; y = Mul gate x", &["Swish"]);
     check_lacks("x: n; z: n; gate = Sigmoid z; y = Mul gate x", "Swish");

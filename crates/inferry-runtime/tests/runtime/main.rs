@@ -1,12 +1,15 @@
 //! Small graphs, written as text, through the optimiser and the executor.
 
+mod chains;
 mod control;
 mod convolution;
 mod fusion;
 mod inputs;
+mod layout;
 mod quantized;
 mod recurrent;
 mod running;
 mod simplification;
 mod support;
+mod winograd;
 mod tokens;

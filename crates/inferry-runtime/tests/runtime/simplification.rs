@@ -18,8 +18,8 @@ fn a_huge_constant_stays_an_op() {
 
 #[test]
 fn repeated_nodes_merge() {
-    check_becomes("x: n 3; a = Mul x 2.0; b = Mul x 2.0; y = Sub a b", &["Mul", "Sub"]);
-    check_becomes("x: n 3; a = Mul x 2.0; b = Mul x 3.0; y = Sub a b", &["Mul", "Mul", "Sub"]);
+    check_becomes("x: n 3; a = Mul x 2.0; b = Mul x 2.0; y = Less a b", &["Mul", "Less"]);
+    check_becomes("x: n 3; a = Mul x 2.0; b = Mul x 3.0; y = Less a b", &["Mul", "Mul", "Less"]);
     check_becomes(
         "x: n 3; a = Softmax x axis=0; b = Softmax x axis=1; y = Sub a b",
         &["Softmax", "Softmax", "Sub"],

@@ -3,7 +3,7 @@
 use inferry_ir::Node;
 
 use crate::optimize::editor::{Editor, Rewrite};
-use crate::optimize::pattern::{self, either_way};
+use crate::optimize::pattern::{self, either_way, is_close, operands};
 
 /// The ops that have the attributes `activation` and `limits`.
 const WITH_EPILOGUE: &[&str] = &["Linear", "PackedConv", "QuantizedLinear"];
@@ -14,6 +14,25 @@ pub(super) fn swish(graph: &mut Editor, node: &Node) -> Option<Rewrite> {
         (graph.only_by(gate, "Sigmoid")?.input(0)? == x).then_some(x)
     })?;
     graph.is_f32(x).then(|| Rewrite::Node(pattern::node("Swish", [x])))
+}
+
+/// `x * HardSigmoid(x)`, or `x * Clip(x + 3, 0, 6) / 6` with its factors in any order.
+pub(super) fn hard_swish(graph: &mut Editor, node: &Node) -> Option<Rewrite> {
+    let by_hard_sigmoid = |x, gate| {
+        let gate = graph.only_by(gate, "HardSigmoid")?;
+        let [alpha, beta] = ["alpha", "beta"].map(|name| graph.attrs(gate).get::<f32>(name));
+        (gate.input(0)? == x && is_close(alpha, 1.0 / 6.0) && beta == 0.5).then_some(x)
+    };
+    let by_clip = |x, gate| {
+        let [sum, min, max] = operands(graph.only_by(gate, "Clip")?)?;
+        either_way(graph.only_by(sum, "Add")?, "Add", |shifted, shift| {
+            let constants = [shift, min, max].map(|id| graph.scalar(id, x));
+            (shifted == x && constants == [3.0, 0.0, 6.0].map(Some)).then_some(x)
+        })
+    };
+    let x = either_way(node, "Mul", by_hard_sigmoid)
+        .or_else(|| graph.scaled_product(node, 1.0 / 6.0, by_clip))?;
+    graph.is_f32(x).then(|| Rewrite::Node(pattern::node("HardSwish", [x])))
 }
 
 /// Applies an activation while the product is in cache.

@@ -11,22 +11,20 @@ use crate::optimize::pattern::{self, either_way, is_close, operands};
 const CUBE_WEIGHT: f32 = 0.044715;
 
 pub(super) fn gelu(graph: &mut Editor, node: &Node) -> Option<Rewrite> {
-    let halved = |scaling: Option<(ValueId, f32)>| {
-        scaling.filter(|(_, factor)| *factor == 0.5).map(|(id, _)| id)
-    };
-    let gated = |x, gate| Some((x, approximation(graph, x, gate)?));
-    let (x, approximate) = match halved(graph.scaling(node)) {
-        Some(product) => either_way(graph.only_by(product, "Mul")?, "Mul", gated),
-        None => either_way(node, "Mul", |half, whole| {
-            let half = halved(graph.scaled(half))?;
-            gated(half, whole).or_else(|| gated(whole, half))
-        }),
-    }?;
+    let (x, approximate) =
+        graph.scaled_product(node, 0.5, |x, gate| Some((x, approximation(graph, x, gate)?)))?;
     Some(Rewrite::Node(pattern::node("Gelu", [x]).with("approximate", approximate)))
 }
 
-/// Gelu's `approximate` attribute, if `gate` is `1 + f(x)`.
+/// Gelu's `approximate` attribute, if `gate` is `1 + f(x)` or `erfc(-x / sqrt 2)`.
 fn approximation(graph: &Editor, x: ValueId, gate: ValueId) -> Option<&'static str> {
+    if let Some(erfc) = graph.only_by(gate, "Erfc") {
+        let (argument, negated) = (erfc.input(0)?, |id| graph.only_by(id, "Neg")?.input(0));
+        let found = times(graph, argument, -FRAC_1_SQRT_2)
+            .or_else(|| negated(times(graph, argument, FRAC_1_SQRT_2)?))
+            .or_else(|| times(graph, negated(argument)?, FRAC_1_SQRT_2));
+        return (found? == x).then_some("none");
+    }
     let curve = either_way(graph.only_by(gate, "Add")?, "Add", |curve, one| {
         (graph.scalar(one, curve)? == 1.0).then_some(curve)
     })?;

@@ -9,10 +9,12 @@ mod norm;
 mod quantized;
 mod quantized_table;
 mod recurrent;
+mod winograd;
 
 pub(super) use quantized_table::is_only_gathered;
 
 pub(super) use self::recurrent::pack_recurrent;
+pub(super) use self::winograd::transform_filters;
 use super::editor::Rule;
 
 pub(super) const RULES: &[Rule] = &[
@@ -21,6 +23,7 @@ pub(super) const RULES: &[Rule] = &[
     norm::absorb_bias,
     gelu::gelu,
     activation::swish,
+    activation::hard_swish,
     attention::attention,
     attention::from_op,
     attention::absorb_input,

@@ -3,10 +3,17 @@
 //! The polynomials are minimax fits (Lawson's iteration on Chebyshev nodes), highest power first.
 //! NaN gives NaN everywhere.
 
+mod circular;
+mod logarithm;
+mod tails;
+
 use std::f32::consts::LOG2_E;
 
 use fearless_simd::prelude::*;
 
+pub(crate) use self::circular::{cos, sin};
+pub(crate) use self::logarithm::{ln, pow, softplus};
+pub(crate) use self::tails::{erfc, exp_m1, mish};
 use crate::simd::splat;
 
 /// Adding 1.5 * 2^23 rounds to an integer, which lands in the low bits of the mantissa.
@@ -66,6 +73,17 @@ fn polynomial_each<S: Simd, const N: usize, const TERMS: usize>(
         }
     }
     sums
+}
+
+/// Replaces the chosen lanes, which are rare, by what scalar code gives for each.
+#[inline(always)]
+fn redo_lanes<S: Simd>(y: &mut S::f32s, chosen: S::mask32s, scalar: impl Fn(usize) -> f32) {
+    let mut lanes = chosen.to_bitmask();
+    while lanes != 0 {
+        let lane = lanes.trailing_zeros() as usize;
+        y[lane] = scalar(lane);
+        lanes &= lanes - 1;
+    }
 }
 
 /// Splits e^x into a factor near 1 and the exponent field of a power of two.
