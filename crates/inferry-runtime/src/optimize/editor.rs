@@ -97,7 +97,20 @@ impl<'a> Editor<'a> {
 
     /// Tries `rules` on each node, trusting the facts that are there.
     pub(super) fn rewrite(self, rules: &[Rule]) -> Result<()> {
+        self.expand_and_rewrite(|_, _| None, rules)
+    }
+
+    /// [`rewrite`](Self::rewrite), where `expand` may first put several nodes in the place of one.
+    pub(super) fn expand_and_rewrite(
+        self,
+        expand: fn(&mut Editor, &Node) -> Option<Vec<Node>>,
+        rules: &[Rule],
+    ) -> Result<()> {
         self.sweep(|editor, node| {
+            if let Some(nodes) = expand(editor, &node) {
+                editor.splice(&node, nodes);
+                return Ok(());
+            }
             if let Some(node) = editor.apply(rules, node) {
                 editor.keep(node);
             }
@@ -153,16 +166,22 @@ impl<'a> Editor<'a> {
         self.dim_sources.get(dim).copied().filter(|(id, _)| self.readers(*id) > 0)
     }
 
+    /// Adds a value of which this is known.
+    pub(super) fn value(&mut self, fact: Fact) -> ValueId {
+        self.links.push(Links::default());
+        let id = self.graph.add_value("");
+        self.graph[id].fact = fact;
+        id
+    }
+
     /// Adds a constant.
     pub(super) fn constant(&mut self, value: impl Into<Value>) -> ValueId {
-        self.links.push(Links::default());
-        self.graph.add_constant("", value)
+        self.value(Fact::constant(value))
     }
 
     /// Adds a node with one output before the one that the rules are looking at, folding it if it can.
     pub(super) fn emit(&mut self, mut node: Node) -> Option<ValueId> {
-        let output = self.graph.add_value("");
-        self.links.push(Links::default());
+        let output = self.value(Fact::default());
         node.outputs = vec![Some(output)];
         node.origin.clone_from(&self.origin);
         self.infer(&node).ok()?;

@@ -5,6 +5,8 @@ mod no_op;
 mod shape_arithmetic;
 mod transposes;
 
+pub(super) use self::no_op::remove as remove_no_op;
+pub(super) use self::transposes::merge as merge_transposes;
 use super::editor::Rule;
 
 pub(super) const RULES: &[Rule] = &[

@@ -4,7 +4,7 @@ use inferry_ir::Node;
 
 use crate::optimize::editor::{Editor, Rewrite};
 
-pub(super) fn remove(graph: &mut Editor, node: &Node) -> Option<Rewrite> {
+pub(crate) fn remove(graph: &mut Editor, node: &Node) -> Option<Rewrite> {
     let (input, output) = (node.input(0)?, node.output(0)?);
     let idle = match &*node.op {
         "Identity" => true,

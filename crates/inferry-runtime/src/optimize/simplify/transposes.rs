@@ -6,7 +6,7 @@ use crate::optimize::editor::{Editor, Rewrite};
 use crate::optimize::pattern::{self, compose, of};
 
 /// Two transposes are one.
-pub(super) fn merge(graph: &mut Editor, node: &Node) -> Option<Rewrite> {
+pub(crate) fn merge(graph: &mut Editor, node: &Node) -> Option<Rewrite> {
     let first = graph.made_by(of(node, "Transpose")?.input(0)?, "Transpose")?;
     let perm = compose(&graph.perm(first)?, &graph.perm(node)?)?;
     Some(Rewrite::Node(pattern::node("Transpose", [first.input(0)?]).with("perm", perm)))
