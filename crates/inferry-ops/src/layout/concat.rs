@@ -63,8 +63,16 @@ pub(crate) fn concat(memory: &Memory, parts: &[&Tensor], axis: i64) -> Result<Te
     if let Some(whole) = parts.iter().find(|part| part.shape() == &shape[..]) {
         return Ok((*whole).clone());
     }
-    let mut out = Appender::new(memory, first.dtype(), &shape)?;
+    inferry_tensor::element_count(&shape)?;
     let (outer, _, inner) = args::around_axis(&shape, axis);
+    if outer > 1 && first.dtype().size() > 0 && !shape.contains(&0) {
+        let mut out = memory.uninit(first.dtype(), &shape)?;
+        let parts: Vec<&[u8]> =
+            parts.iter().map(|part| part.as_bytes()).collect::<std::result::Result<_, _>>()?;
+        interleave(&parts, outer, out.as_bytes_mut());
+        return Ok(out.finish());
+    }
+    let mut out = Appender::new(memory, first.dtype(), &shape)?;
     for row in 0..if shape.contains(&0) { 0 } else { outer } {
         for part in parts {
             let run = part.shape()[axis] * inner;
@@ -72,4 +80,25 @@ pub(crate) fn concat(memory: &Memory, parts: &[&Tensor], axis: i64) -> Result<Te
         }
     }
     Ok(out.finish()?)
+}
+
+/// Writes the first of the `rows` rows of each part, then the second of each, and so on.
+///
+/// Joining channels makes rows a few dozen bytes long, so it works on a band of rows that stays in
+/// cache, one part at a time.
+fn interleave(parts: &[&[u8]], rows: usize, out: &mut [u8]) {
+    const BAND_BYTES: usize = 16 << 10;
+    let width = out.len() / rows;
+    let band_rows = BAND_BYTES.div_ceil(width);
+    for (band, out) in out.chunks_mut(band_rows * width).enumerate() {
+        let mut start = 0;
+        for part in parts.iter().filter(|part| !part.is_empty()) {
+            let len = part.len() / rows;
+            let sources = part[band * band_rows * len..].chunks_exact(len);
+            for (row, source) in out.chunks_exact_mut(width).zip(sources) {
+                row[start..start + len].copy_from_slice(source);
+            }
+            start += len;
+        }
+    }
 }

@@ -86,6 +86,7 @@ fn sweep_all(graph: &mut Graph, engine: &Engine) -> Result<()> {
     Editor::new(graph, engine).expand_and_rewrite(layout::through_split, layout::RULES)?;
     prune(graph);
     Editor::new(graph, engine).rewrite(fuse::RULES)?;
+    Editor::new(graph, engine).rewrite(fuse::separable::RULES)?;
     Editor::new(graph, engine).substitute(fuse::pack_recurrent)?;
     Editor::new(graph, engine).substitute(fuse::transform_filters)?;
     prune(graph);

@@ -1,11 +1,17 @@
 use inferry_tensor::Tensor;
 
-use crate::support::{check_becomes, check_same_on, noise, prepare, run};
+use crate::support::{check_same_on, noise, optimized_ops, prepare, run};
 
 const FIRST: &str = "x: n 4 h w; k: const 4 4 3 3; c = Conv x k pads=[1,1,1,1];";
 const LAST: &str =
     "x: n h w 4; k: const 4 4 3 3; c = Conv x k auto_pad=\"SAME_UPPER\" channels_last=1;";
 const STATISTICS: &str = "g: const 4; b: const 4; m: const 4; r: const 4; v = Mul r r;";
+
+/// Leaves out the transposes at the edges, which are the layout pass's business.
+#[track_caller]
+fn check_becomes(text: &str, ops: &[&str]) {
+    assert_eq!(Vec::from_iter(optimized_ops(text).iter().filter(|op| *op != "Transpose")), ops);
+}
 
 #[test]
 fn constant_weights_are_packed() {

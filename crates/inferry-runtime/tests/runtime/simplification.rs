@@ -111,3 +111,13 @@ fn a_branch_that_is_always_taken_replaces_its_if() {
     assert_eq!(choose("1"), (false, -1.0));
     assert_eq!(choose("0"), (true, 1.0));
 }
+
+#[test]
+fn batch_normalisation_goes_into_a_dense_layer() {
+    let text = "x: n 5; w: const 5 5; c: const 5; p = Gemm x w c; gain: const 5; bias: const 5; mean: const 5;
+        variance = Exp gain; normed = BatchNormalization p gain bias mean variance; y = Relu normed";
+    check_becomes(text, &["Linear"]);
+    check_becomes(&text.replace("x w c", "x w transB=1"), &["Linear"]);
+    let with_its_input = text.replace("p = Gemm x w c;", "p = Gemm x w c; out p;");
+    check_becomes(&with_its_input, &["Linear", "BatchNormalization", "Relu"]);
+}

@@ -145,7 +145,7 @@ pub(crate) fn check_lacks(text: &str, op: &str) {
 }
 
 #[track_caller]
-fn optimized_ops(text: &str) -> Vec<String> {
+pub(crate) fn optimized_ops(text: &str) -> Vec<String> {
     let source = graph(text);
     for base in [1, 4, 17] {
         let mut sizes = HashMap::new();

@@ -1,5 +1,6 @@
 //! Rewrites that leave less to do, and bring different exporters' graphs to one form.
 
+mod dense_norm;
 mod known_axes;
 mod no_op;
 mod shape_arithmetic;
@@ -13,6 +14,7 @@ pub(super) const RULES: &[Rule] = &[
     no_op::remove,
     shape_arithmetic::pick_dims,
     known_axes::settle,
+    dense_norm::into_gemm,
     transposes::merge,
     transposes::through_merged_batch,
 ];
