@@ -13,6 +13,9 @@ const SMALLEST_POOLED: usize = 16 << 10;
 /// Bounds the search for a block that fits.
 const MOST_POOLED_BLOCKS: usize = 128;
 
+/// A block that is not asked for while this many others come back is left from an unusual input.
+const LONGEST_UNUSED: u64 = 4096;
+
 /// Hands out tensor storage up to a limit, and keeps dropped buffers for reuse.
 ///
 /// Clones share the limit and the pool. Storage counts against the limit until the last tensor that
@@ -34,13 +37,19 @@ struct State {
     used: usize,
     pooled: usize,
     /// Newest last: the newest is the likeliest to be in cache, and the oldest is evicted first.
-    pool: VecDeque<Block>,
+    pool: VecDeque<(Block, u64)>,
+    /// How many blocks have joined the pool. Each one there has this count as of its arrival.
+    returns: u64,
 }
 
 impl State {
     fn shrink_pool(&mut self, bytes: usize) {
-        while self.pooled > bytes || self.pool.len() > MOST_POOLED_BLOCKS {
-            self.pooled -= self.pool.pop_front().map_or(0, |block| block.capacity());
+        let is_stale = |(_, arrival): &(Block, u64)| self.returns - arrival > LONGEST_UNUSED;
+        while self.pooled > bytes
+            || self.pool.len() > MOST_POOLED_BLOCKS
+            || self.pool.front().is_some_and(is_stale)
+        {
+            self.pooled -= self.pool.pop_front().map_or(0, |(block, _)| block.capacity());
         }
     }
 }
@@ -94,10 +103,11 @@ impl Memory {
     pub(crate) fn take(&self, bytes: usize) -> Result<Block> {
         let mut state = self.state();
         self.admit(&state, bytes)?;
-        let fits = |block: &Block| (bytes..=bytes + bytes / 8).contains(&block.capacity());
+        let fits =
+            |(block, _): &(Block, u64)| (bytes..=bytes + bytes / 8).contains(&block.capacity());
         let found = (bytes >= SMALLEST_POOLED).then(|| state.pool.iter().rposition(fits)).flatten();
         let block = match found.and_then(|index| state.pool.remove(index)) {
-            Some(block) => {
+            Some((block, _)) => {
                 state.pooled -= block.capacity();
                 block
             }
@@ -116,7 +126,9 @@ impl Memory {
         state.used -= block.capacity();
         if (SMALLEST_POOLED..=self.shared.pool_cap).contains(&block.capacity()) {
             state.pooled += block.capacity();
-            state.pool.push_back(block);
+            state.returns += 1;
+            let arrival = state.returns;
+            state.pool.push_back((block, arrival));
             state.shrink_pool(self.shared.pool_cap);
         }
     }

@@ -37,3 +37,11 @@ fn any_byte_becomes_a_valid_bool() {
     flags.as_bytes_mut().copy_from_slice(&[0, 200]);
     assert_eq!(flags.finish().as_slice::<bool>().unwrap(), [false, true]);
 }
+
+#[test]
+fn a_buffer_from_one_huge_input_is_not_kept_for_good() {
+    let memory = Memory::default();
+    drop(memory.uninit(DType::U8, [100 << 20]).unwrap());
+    (0..5000).for_each(|_| drop(memory.uninit(DType::U8, [1 << 16]).unwrap()));
+    assert_eq!(memory.pooled(), 1 << 16);
+}
