@@ -84,6 +84,13 @@ impl<'a> Cut<'a> {
             let (window, strip) = (cursor.advance(), &mut pieces[row / TILE_ROWS * count..]);
             let source =
                 |offset, taps| &self.x[(window.base + offset) * channels..][..taps * channels];
+            if window.taps.len() == self.conv.shape.taps {
+                // Away from the edges, no piece has to be searched for.
+                for (index, piece) in strip[..count].iter_mut().enumerate() {
+                    piece[row % TILE_ROWS] = source(window.taps[index * run].offset, run).as_ptr();
+                }
+                continue;
+            }
             if run == 1 {
                 for tap in window.taps {
                     strip[tap.index][row % TILE_ROWS] = source(tap.offset, 1).as_ptr();

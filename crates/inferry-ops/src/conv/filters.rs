@@ -1,5 +1,6 @@
 //! Weights in the form that is applied to channels-last images.
 
+use inferry_kernels::conv::winograd::{self, Transformed};
 use inferry_kernels::conv::{Convolution, FilterShape, convolve, pack_filters};
 use inferry_kernels::gemm::Epilogue;
 use inferry_kernels::window::Windows;
@@ -107,16 +108,17 @@ impl Filters {
             return self.apply_f64(call, windows, x, bias.map(Tensor::as_slice).transpose()?);
         }
         let bias = bias.map(Tensor::as_slice).transpose()?;
-        self.apply_f32(call, windows, x, Epilogue { bias, ..Epilogue::default() })
+        self.apply_f32(call, windows, x, Epilogue { bias, ..Epilogue::default() }, None)
     }
 
-    /// [`apply`](Self::apply) with a whole epilogue.
+    /// [`apply`](Self::apply) with a whole epilogue, and perhaps the filters' second form.
     pub(super) fn apply_f32(
         &self,
         call: &Call,
         windows: &Windows,
         x: &Tensor,
         epilogue: Epilogue,
+        transformed: Option<Transformed>,
     ) -> Result<Tensor> {
         let shape = as_packed(self.shape);
         let repeated;
@@ -129,9 +131,13 @@ impl Filters {
             repeated.as_slice()?
         };
         let conv = Convolution { windows, shape, packed: self.values.as_slice()?, epilogue };
-        let y = call.memory().build(output_shape(windows, shape.filters()), |out| {
-            convolve(call.pool(), &conv, x, out)
-        })?;
+        let y = call.memory().build(
+            output_shape(windows, shape.filters()),
+            |out| match transformed {
+                Some(transformed) => winograd::convolve(call.pool(), &conv, transformed, x, out),
+                None => convolve(call.pool(), &conv, x, out),
+            },
+        )?;
         call.count_multiply_adds(y.len().saturating_mul(shape.depth()));
         Ok(y)
     }

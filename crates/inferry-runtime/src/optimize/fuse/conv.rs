@@ -7,9 +7,10 @@ use super::activation::has_activation;
 use crate::optimize::editor::{Editor, Rewrite};
 use crate::optimize::pattern::{self, either_way, of, operands};
 
-const PACKED: usize = 1;
+pub(super) const PACKED: usize = 1;
 const BIAS: usize = 2;
 const RESIDUAL: usize = 3;
+pub(super) const TRANSFORMED: usize = 4;
 
 pub(super) fn pack(graph: &mut Editor, node: &Node) -> Option<Rewrite> {
     let attrs = graph.attrs(of(node, "Conv")?);
@@ -63,8 +64,10 @@ pub(super) fn absorb_affine(graph: &mut Editor, node: &Node) -> Option<Rewrite> 
             scaled.attrs.set(name, conv.attrs.get(name)?.clone());
         }
         conv.inputs[PACKED] = Some(graph.emit(scaled)?);
+        // An earlier sweep may have transformed the old filters.
+        conv.inputs.truncate(TRANSFORMED);
     }
-    conv.inputs.resize(RESIDUAL + 1, None);
+    conv.inputs.resize(conv.inputs.len().max(RESIDUAL + 1), None);
     conv.inputs[BIAS] = Some(graph.constant(Tensor::vector(bias)));
     Some(Rewrite::Node(conv))
 }
@@ -75,7 +78,7 @@ pub(super) fn absorb_residual(graph: &mut Editor, node: &Node) -> Option<Rewrite
         let conv = open_conv(graph, result)?;
         graph.same_shape(result, addend).then(|| (conv.clone(), addend))
     })?;
-    conv.inputs.resize(RESIDUAL + 1, None);
+    conv.inputs.resize(conv.inputs.len().max(RESIDUAL + 1), None);
     conv.inputs[RESIDUAL] = Some(addend);
     Some(Rewrite::Node(conv))
 }

@@ -1,0 +1,61 @@
+//! Where the tiles lie in a batch of images.
+
+use super::Tile;
+use crate::window::{Axis, Windows};
+
+/// Tiles in row-major order. Those at the right and at the bottom may reach beyond the output.
+#[derive(Clone, Copy)]
+pub(super) struct Tiling {
+    batch: usize,
+    axes: [Axis; 2],
+    side: usize,
+}
+
+/// The image of a tile, and the row and column of its first output.
+#[derive(Clone, Copy)]
+pub(super) struct Corner {
+    image: usize,
+    row: usize,
+    col: usize,
+}
+
+impl Tiling {
+    /// None unless the windows are 3 x 3, with no gaps between their taps or their positions.
+    pub(super) fn new(windows: &Windows, tile: Tile) -> Option<Tiling> {
+        let axes: [Axis; 2] = windows.axes.as_slice().try_into().ok()?;
+        let fits = axes.iter().all(|axis| (axis.kernel, axis.stride, axis.dilation) == (3, 1, 1));
+        fits.then_some(Tiling { batch: windows.batch, axes, side: tile.side() })
+    }
+
+    pub(super) fn count(&self) -> usize {
+        self.counts().into_iter().fold(self.batch, usize::saturating_mul)
+    }
+
+    pub(super) fn corner(&self, index: usize) -> Corner {
+        let [down, across] = self.counts();
+        let (line, col) = (index / across, index % across);
+        Corner { image: line / down, row: line % down * self.side, col: col * self.side }
+    }
+
+    /// The input pixel at a position in a tile's patch, unless that is padding.
+    #[inline(always)]
+    pub(super) fn input_pixel(&self, corner: Corner, row: usize, col: usize) -> Option<usize> {
+        let [down, across] = &self.axes;
+        let row = (corner.row + row).wrapping_sub(down.pad_before);
+        let col = (corner.col + col).wrapping_sub(across.pad_before);
+        (row < down.input && col < across.input)
+            .then(|| (corner.image * down.input + row) * across.input + col)
+    }
+
+    /// The output pixel at a position in a tile, unless that lies beyond the output.
+    #[inline(always)]
+    pub(super) fn output_pixel(&self, corner: Corner, row: usize, col: usize) -> Option<usize> {
+        let ([down, across], row, col) = (&self.axes, corner.row + row, corner.col + col);
+        (row < down.output && col < across.output)
+            .then(|| (corner.image * down.output + row) * across.output + col)
+    }
+
+    fn counts(&self) -> [usize; 2] {
+        self.axes.map(|axis| axis.output.div_ceil(self.side))
+    }
+}
