@@ -5,6 +5,7 @@ use fearless_simd::prelude::*;
 use crate::ThreadPool;
 use crate::simd::{self, dispatch};
 use crate::split::split_work;
+use crate::unary::at_least;
 use crate::window::{Window, Windows, fold_channels};
 
 /// What [`pool_windows`] makes of a window.
@@ -50,9 +51,8 @@ fn pool_window<S: Simd>(simd: S, pooling: Pooling, window: Window<'_>, x: &[f32]
             (x, None),
             f32::NEG_INFINITY,
             out,
-            // Selects, since the vector `max` may drop a NaN.
             #[inline(always)]
-            |most, x, _| x.simd_eq(x).select(x.simd_gt(most).select(x, most), x),
+            |most, x, _| x.simd_eq(x).select(at_least(most, x), x),
         ),
         Pooling::Mean { count_padding } => {
             fold_channels(

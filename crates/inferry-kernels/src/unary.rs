@@ -32,14 +32,36 @@ pub enum Activation {
     },
 }
 
-/// Selects, since the vector `min` and `max` may drop a NaN.
+/// The larger of `x` and `min`, or `x` if either is NaN.
+#[inline(always)]
+pub(crate) fn at_least<S: Simd, V: SimdFloat<S>>(x: V, min: V) -> V {
+    // The x86 instruction gives its second operand unless the first wins the comparison.
+    if cfg!(target_arch = "x86_64") { min.max(x) } else { x.simd_lt(min).select(min, x) }
+}
+
+/// min(max(`x`, `min`), `max`), where a NaN in `x` stays as in [`at_least`].
+#[inline(always)]
+pub(crate) fn clamp<S: Simd, V: SimdFloat<S>>(x: V, min: V, max: V) -> V {
+    let x = at_least(x, min);
+    if cfg!(target_arch = "x86_64") { max.min(x) } else { max.simd_lt(x).select(max, x) }
+}
+
 #[inline(always)]
 fn clip<S: Simd>(simd: S, x: S::f32s, min: f32, max: f32) -> S::f32s {
-    let x = x.simd_lt(min).select(splat(simd, min), x);
-    x.simd_gt(max).select(splat(simd, max), x)
+    clamp(x, splat(simd, min), splat(simd, max))
 }
 
 impl Activation {
+    /// The bounds, if the function only clamps. That is cheap enough to do in a kernel's registers.
+    #[inline(always)]
+    pub(crate) fn limits(self) -> Option<[f32; 2]> {
+        match self {
+            Self::Relu => Some([0.0, f32::INFINITY]),
+            Self::Clip { min, max } => Some([min, max]),
+            _ => None,
+        }
+    }
+
     /// The function of one vector. It is large: inline it in few places.
     #[inline(always)]
     pub(crate) fn apply<S: Simd>(self, simd: S, x: S::f32s) -> S::f32s {

@@ -7,7 +7,15 @@ use crate::{Attributes, Result};
 
 /// Reads the attributes `activation: string = ""` and, for Clip, `limits: floats?`.
 pub(crate) fn activation(attrs: Attributes) -> Result<Option<Activation>> {
-    Ok(Some(match (attrs.get("activation"), attrs.get::<Option<&[f32]>>("limits")) {
+    named_activation(attrs, ["activation", "limits"])
+}
+
+/// [`activation`] from attributes of other names.
+pub(crate) fn named_activation(
+    attrs: Attributes,
+    [name, limits]: [&str; 2],
+) -> Result<Option<Activation>> {
+    Ok(Some(match (attrs.get(name), attrs.get::<Option<&[f32]>>(limits)) {
         ("", _) => return Ok(None),
         ("Relu", _) => Activation::Relu,
         ("Gelu", _) => Activation::Gelu,

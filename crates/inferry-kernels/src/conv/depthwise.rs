@@ -2,7 +2,7 @@
 
 use fearless_simd::prelude::*;
 
-use super::Convolution;
+use super::{Convolution, sliding};
 use crate::ThreadPool;
 use crate::simd::{self, dispatch};
 use crate::split::split_work;
@@ -15,6 +15,9 @@ pub(super) fn convolve(pool: &ThreadPool, conv: &Convolution<'_>, x: &[f32], out
     let (level, channels) = (simd::level(), conv.shape.groups);
     let run_len = RUN_LEN.next_multiple_of(channels);
     split_work(pool, out, channels, conv.shape.taps, |offset, out| {
+        if sliding::suits(level, conv) {
+            return sliding::convolve(level, conv, x, offset / channels, out);
+        }
         let mut cursor = conv.windows.cursor(offset / channels);
         for (index, run) in out.chunks_mut(run_len).enumerate() {
             dispatch!(level, simd => for pixel in run.chunks_exact_mut(channels) {

@@ -6,10 +6,15 @@
 mod dense;
 mod depthwise;
 mod filters;
+mod narrow;
 mod overlap;
+mod separable;
+mod sliding;
+pub mod winograd;
 
 pub use filters::{FilterShape, pack_filters, scale_filters};
 pub use overlap::overlap_add;
+pub use separable::Separable;
 
 use crate::ThreadPool;
 use crate::gemm::{Epilogue, MatRef, gemm_packed};
@@ -28,6 +33,17 @@ pub struct Convolution<'a> {
     pub epilogue: Epilogue<'a>,
 }
 
+impl Convolution<'_> {
+    /// Panics unless all sizes agree, with each other and with these lengths.
+    fn check(&self, x_len: usize, out_len: usize) {
+        let Self { windows, shape, packed, epilogue } = self;
+        windows.check((x_len, shape.channels()), (out_len, shape.filters()));
+        epilogue.check(windows.output_pixels(), shape.filters());
+        shape.check_packed(packed);
+        assert_eq!(windows.taps(), shape.taps, "the filters do not fit the windows");
+    }
+}
+
 /// Writes the convolution of `x` into `out`, whose old values are ignored.
 ///
 /// # Panics
@@ -35,10 +51,7 @@ pub struct Convolution<'a> {
 pub fn convolve(pool: &ThreadPool, conv: &Convolution<'_>, x: &[f32], out: &mut [f32]) {
     let Convolution { windows, shape, packed, epilogue } = conv;
     let pixels = windows.output_pixels();
-    windows.check((x.len(), shape.channels()), (out.len(), shape.filters()));
-    epilogue.check(pixels, shape.filters());
-    shape.check_packed(packed);
-    assert_eq!(windows.taps(), shape.taps, "the filters do not fit the windows");
+    conv.check(x.len(), out.len());
     if out.is_empty() {
         return;
     }
@@ -50,6 +63,8 @@ pub fn convolve(pool: &ThreadPool, conv: &Convolution<'_>, x: &[f32], out: &mut 
     } else if shape.groups == 1 && windows.are_pixels() {
         let rows = MatRef::row_major(x, pixels, shape.channels());
         gemm_packed(pool, rows, shape.group_matrix(packed, 0), epilogue, out);
+    } else if narrow::suits(conv) {
+        narrow::convolve(pool, conv, x, out);
     } else {
         dense::convolve(pool, conv, x, out);
     }

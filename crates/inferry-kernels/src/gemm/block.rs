@@ -73,6 +73,15 @@ impl Region<'_> {
     /// # Safety
     /// Its outputs must be writable, distinct, and used by nobody else.
     pub(crate) unsafe fn compute(&self, level: Level) {
+        // SAFETY: the caller's promise.
+        unsafe { self.compute_with(level, true) }
+    }
+
+    /// Without `may_be_cached`, even a small B is prefetched, as is whatever follows it.
+    ///
+    /// # Safety
+    /// As for [`Self::compute`].
+    pub(crate) unsafe fn compute_with(&self, level: Level, may_be_cached: bool) {
         let (k, n) = self.b.shape();
         assert!(self.a.cols() == k && self.cols.end <= n && self.cols.start.is_multiple_of(PANEL));
         self.epilogue.check(self.a.rows(), n);
@@ -82,7 +91,10 @@ impl Region<'_> {
         // SAFETY: the caller's promise, and the sizes agree.
         unsafe {
             match Tiles::for_level(level) {
-                Some(tiles) if k > 0 => self.compute_in_tiles(level, tiles),
+                Some(tiles) if k > 0 => match self.small_rhs(tiles).filter(|_| may_be_cached) {
+                    Some(b) => self.compute_small(level, b),
+                    None => self.compute_in_tiles(level, tiles),
+                },
                 _ => untuned::compute(level, self),
             }
         }
@@ -140,7 +152,8 @@ impl Region<'_> {
             Rhs::Packed(_) if m <= FEW_ROWS && depth >= MIN_NARROW_DEPTH => {
                 tiles.panels_for_many_rows() * PANEL
             }
-            Rhs::Packed(_) => fitting(2 * PANEL),
+            // What follows a narrow B is fetched next, which suits a stack of small matrices.
+            Rhs::Packed(b) => fitting(2 * PANEL).min(b.cols().next_multiple_of(PANEL)),
         }
     }
 

@@ -9,17 +9,18 @@ mod grid;
 mod indirect;
 mod matrix;
 mod pack;
+mod small;
 mod tile;
 mod untuned;
 
 use std::marker::PhantomData;
 
-pub(crate) use block::{Region, Rhs, UNPACKED_ROWS, blocks};
+pub(crate) use block::{Region, Rhs, blocks};
 pub(crate) use grid::{Grid, part, task_count};
 pub(crate) use indirect::{Indirect, Piece};
 pub use matrix::MatRef;
 pub(crate) use matrix::fits;
-pub(crate) use pack::{PANEL, pack_serial};
+pub(crate) use pack::PANEL;
 pub use pack::{PackedRef, pack, packed_len};
 pub(crate) use tile::TILE_ROWS;
 pub use untuned::gemm_f64;
@@ -57,7 +58,19 @@ impl Default for Epilogue<'_> {
     }
 }
 
-impl Epilogue<'_> {
+impl<'a> Epilogue<'a> {
+    /// A bias and limits that a kernel can apply in its registers, and what is left to do after them.
+    pub(crate) fn split(self) -> (Option<&'a [f32]>, [f32; 2], Self) {
+        let open = [f32::NEG_INFINITY, f32::INFINITY];
+        if self.alpha != 1.0 {
+            return (None, open, self);
+        }
+        match self.activation.and_then(Activation::limits).filter(|_| self.residual.is_none()) {
+            Some(limits) => (self.bias, limits, Self::default()),
+            None => (self.bias, open, Self { bias: None, ..self }),
+        }
+    }
+
     /// Finishes the `sums` from position `at` of a result with `n` columns: whole rows, or a part of one.
     pub(crate) fn apply(&self, level: Level, n: usize, at: usize, sums: &mut [f32]) {
         #[inline(always)]

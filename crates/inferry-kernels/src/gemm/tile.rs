@@ -8,7 +8,7 @@ use fearless_simd::{Level, f32x16, prelude::*};
 use super::block::LINE_BYTES;
 use super::pack::PANEL;
 use crate::math::gelu_each;
-use crate::unary::Activation;
+use crate::unary::{Activation, clamp};
 
 /// Most rows in a tile: with AVX2, 12 sums, 2 vectors of B and 1 of A fill the 16 registers.
 pub(crate) const TILE_ROWS: usize = 6;
@@ -180,7 +180,9 @@ unsafe fn sweep<S: Simd, const R: usize, const P: usize>(simd: S, strip: &Strip<
             }
         },
     );
-    if let Some(Finish { activation: Some(activation), .. }) = strip.finish {
+    if let Some(Finish { activation: Some(activation), .. }) = strip.finish
+        && activation.limits().is_none()
+    {
         // SAFETY: the caller's promise.
         unsafe { activate(simd, activation, strip) };
     }
@@ -275,6 +277,11 @@ unsafe fn tile<S: Simd, const R: usize, const P: usize, const UNROLLED: bool>(
         }
         if let Some((residual, stride)) = residual {
             update!(|sum, r, p| sum + load(simd, residual.add(r * stride + (panel + p) * PANEL)));
+        }
+        // The commonest activations are small enough to be repeated in every tile.
+        if let Some([min, max]) = strip.finish.and_then(|finish| finish.activation?.limits()) {
+            let (min, max) = (f32x16::splat(simd, min), f32x16::splat(simd, max));
+            update!(|sum, _, _| clamp(sum, min, max));
         }
         for r in 0..R {
             for p in 0..P {

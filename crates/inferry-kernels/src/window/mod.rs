@@ -4,10 +4,12 @@
 //! each other in memory. A *tap* is a position in a window, counted likewise.
 
 mod fold;
+mod run;
 
 use std::ops::Range;
 
 pub(crate) use fold::fold_channels;
+pub(crate) use run::{BLOCK_WINDOWS, Run};
 
 /// Along one axis, tap `k` of output `i` lies on input `i * stride + k * dilation - pad_before`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -113,11 +113,17 @@ fn products_match_the_formula() {
 #[test]
 fn a_row_does_not_depend_on_its_batch_or_the_threads() {
     let random = &mut Random::new(2);
-    for (m, k, n) in [(301, 801, 147), (20, 400, 1601), (700, 90, 5)] {
+    let (gelu, clip) = (Some(Activation::Gelu), Some(Activation::Clip { min: -0.5, max: 1.0 }));
+    for (m, k, n, alpha, activation) in [
+        (301, 801, 147, 0.3, gelu),
+        (20, 400, 1601, 0.3, gelu),
+        (700, 90, 5, 0.3, gelu),
+        (203, 37, 40, 1.0, gelu),
+        (203, 96, 24, 1.0, clip),
+    ] {
         let (a, b) = (random.floats(m * k, 1.0), Matrix::random(random, k, n));
         let bias = random.floats(n, 1.0);
-        let activation = Some(Activation::Gelu);
-        let epilogue = Epilogue { alpha: 0.3, bias: Some(&bias), residual: None, activation };
+        let epilogue = Epilogue { alpha, bias: Some(&bias), residual: None, activation };
         at_every_level(|pool| {
             let packed = b.packed(pool);
             let product = |pool, first: usize, rows: usize| {

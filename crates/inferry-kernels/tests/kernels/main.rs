@@ -4,6 +4,7 @@ mod attention;
 mod chain;
 mod gemm;
 mod int8;
+mod light_conv;
 mod pool;
 mod rows;
 mod sampling;

@@ -26,7 +26,7 @@ fn random_windows(random: &mut Random, most_pixels: usize) -> Windows {
 }
 
 /// The input pixel under each tap, and the number of taps on the input or its padding.
-fn naive_window(windows: &Windows, pixel: usize) -> (Vec<Option<usize>>, usize) {
+pub(crate) fn naive_window(windows: &Windows, pixel: usize) -> (Vec<Option<usize>>, usize) {
     let sizes = |size: fn(&Axis) -> usize| windows.axes.iter().map(size).collect::<Vec<_>>();
     let place = unravel(pixel, &[vec![windows.batch], sizes(|axis| axis.output)].concat());
     let mut padded = 0;
@@ -46,7 +46,7 @@ fn naive_window(windows: &Windows, pixel: usize) -> (Vec<Option<usize>>, usize) 
 }
 
 /// Noise, in a third of the cases with a few values that are not finite.
-fn random_image(random: &mut Random, len: usize) -> Vec<f32> {
+pub(crate) fn random_image(random: &mut Random, len: usize) -> Vec<f32> {
     let mut values = random.floats(len, 1.0);
     if len > 0 && random.below(3) == 0 {
         for special in [f32::INFINITY, f32::NEG_INFINITY, f32::NAN] {

@@ -10,6 +10,8 @@ mod forward;
 mod packed;
 mod patches;
 mod placement;
+mod transformed;
+mod separable;
 mod transposed;
 
 pub(crate) use filters::{bias, filter_shape, kernel_of};
@@ -23,5 +25,7 @@ pub(crate) fn register(ops: &mut Registry) {
     forward::register(ops);
     packed::register(ops);
     patches::register(ops);
+    transformed::register(ops);
+    separable::register(ops);
     transposed::register(ops);
 }

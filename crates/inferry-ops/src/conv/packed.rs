@@ -8,6 +8,7 @@ use inferry_kernels::gemm::Epilogue;
 use inferry_tensor::{DType, Shape, Tensor, element_count};
 
 use super::filters::{self, Filters};
+use super::transformed;
 use crate::error::{ensure, invalid};
 use crate::sliding::{ATTRIBUTES, Sliding};
 use crate::{Attributes, Call, Registry, Result, Site, epilogue};
@@ -20,10 +21,11 @@ pub(super) fn register(ops: &mut Registry) {
         Site::like_input,
         scale,
     );
-    // activation(Conv(X, W, B) + residual), for a W of `weight_shape`.
+    // activation(Conv(X, W, B) + residual), for a W of `weight_shape`. `transformed` is what
+    // TransformFilters made of `packed`.
     ops.add(
         &format!(
-            r#"PackedConv(X, packed, B?, residual?) -> (Y)
+            r#"PackedConv(X, packed, B?, residual?, transformed?) -> (Y)
                {{weight_shape: ints, group: int, {ATTRIBUTES}, activation: string = "", limits: floats?}}"#
         ),
         infer,
@@ -42,7 +44,7 @@ fn pack(call: &mut Call) -> Result<Tensor> {
 }
 
 /// The filters that the attributes describe, with `values` as their packed form.
-fn described(attrs: Attributes, values: Tensor) -> Result<Filters> {
+pub(super) fn described(attrs: Attributes, values: Tensor) -> Result<Filters> {
     let sizes: &[i64] = attrs.get("weight_shape");
     let weights: Option<Shape> = sizes.iter().map(|&size| size.try_into().ok()).collect();
     let weights = weights.ok_or_else(|| invalid!("weights cannot have shape {sizes:?}"))?;
@@ -69,7 +71,7 @@ fn scale(call: &mut Call) -> Result<Tensor> {
     Ok(scaled.finish())
 }
 
-fn sliding(attrs: Attributes) -> Result<Sliding> {
+pub(super) fn sliding(attrs: Attributes) -> Result<Sliding> {
     Sliding::new(attrs, attrs.get::<&[i64]>("weight_shape").get(2..).unwrap_or_default(), false)
 }
 
@@ -101,6 +103,8 @@ fn convolve(call: &mut Call) -> Result<Tensor> {
         activation: epilogue::activation(call.attrs())?,
         ..Epilogue::default()
     };
-    let y = filters.apply_f32(call, &windows, &channels.move_last(call, x)?, epilogue)?;
+    let transformed = call.optional(4)?.map(|values| transformed::view(filters.shape, values));
+    let x = channels.move_last(call, x)?;
+    let y = filters.apply_f32(call, &windows, &x, epilogue, transformed.transpose()?)?;
     channels.move_back(call, &y)
 }

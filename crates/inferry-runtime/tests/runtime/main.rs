@@ -9,6 +9,7 @@ mod layout;
 mod quantized;
 mod recurrent;
 mod running;
+mod separable;
 mod simplification;
 mod support;
 mod winograd;

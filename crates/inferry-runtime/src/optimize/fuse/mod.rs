@@ -9,6 +9,7 @@ mod norm;
 mod quantized;
 mod quantized_table;
 mod recurrent;
+pub(super) mod separable;
 mod winograd;
 
 pub(super) use quantized_table::is_only_gathered;
