@@ -58,10 +58,10 @@ mod reduce;
 mod scan;
 mod segment;
 mod shape;
-mod tokens;
 mod signal;
 mod sparse;
 mod strings;
+mod tokens;
 
 pub use attributes::{Attributes, FromAttr};
 pub use call::{Call, Context, Subgraphs};

@@ -20,6 +20,7 @@
 //! | `hub` | `pipeline::Hub`: models from the Hugging Face Hub | yes |
 //! | `npy` | `tensor::npy`: NumPy's files | yes |
 
+pub use inferry_batch as batch;
 pub use inferry_ir as ir;
 pub use inferry_ir::{ErrorKind, Value, ValueType};
 pub use inferry_model as model;
@@ -30,6 +31,5 @@ pub use inferry_model::{Error, Model, ModelBuilder, Outputs, Port, RunOptions};
 pub use inferry_pipeline as pipeline;
 pub use inferry_tensor as tensor;
 pub use inferry_tensor::{DType, Tensor, TensorError};
-pub use inferry_batch as batch;
 pub use inferry_text as text;
 pub use ndarray;

@@ -4,6 +4,7 @@ use std::f32::consts::LOG2_E;
 
 use fearless_simd::prelude::*;
 
+use crate::math::EXP2;
 use crate::simd::{load, splat};
 
 /// A score this far below its row's largest gets no weight. At 1e-30 it cannot change a sum of
@@ -12,11 +13,6 @@ const NEGLIGIBLE: f32 = -69.0;
 
 /// Adding 1.5 * 2^23 and the exponent's bias leaves an exponent in the low bits of the mantissa.
 const ROUNDER: f32 = 12_582_912.0 + 127.0;
-
-/// 2^r for |r| <= 1/2 within 3e-7, highest power first.
-#[expect(clippy::approx_constant, reason = "the fit moves the slope off ln 2")]
-const EXP2: [f32; 6] =
-    [0.001_326_472_7, 0.009_671_513, 0.055_507_336, 0.240_222_42, 0.693_147, 1.0];
 
 /// Vectors whose weights are computed in step, as one alone is a long chain of dependent operations.
 const IN_STEP: usize = 2;

@@ -29,9 +29,9 @@ const EXP_RANGE: [f32; 2] = [-87.336_54, 88.722_83];
 /// exp(r) for |r| <= ln(2) / 2.
 const EXP: [f32; 7] =
     [0.001_381_455_9, 0.008_368_735, 0.041_668_39, 0.166_665_21, 0.499_999_94, 1.0, 1.0];
-/// 2^r for |r| <= 1/2.
+/// 2^r for |r| <= 1/2 within 3e-7.
 #[expect(clippy::approx_constant, reason = "the fit moves the slope off ln 2")]
-const EXP2: [f32; 6] =
+pub(crate) const EXP2: [f32; 6] =
     [0.001_326_472_7, 0.009_671_513, 0.055_507_336, 0.240_222_42, 0.693_147, 1.0];
 /// erf(x) / x - 1 in x^2, for |x| <= 1.
 const ERF_NEAR: [f32; 6] =

@@ -38,7 +38,8 @@ fn eval(call: &mut Call) -> Result<[Tensor; 2]> {
     let silu =
         call.attrs().choice("activation", &[("none", false), ("silu", true), ("swish", true)])?;
     let (x, weight, dilation) = (call.tensor(0)?, call.tensor(1)?, call.attr::<i64>("dilation"));
-    let (&[batches, channels, len], &[filters, 1, taps @ (1..)]) = (x.shape(), weight.shape()) else {
+    let (&[batches, channels, len], &[filters, 1, taps @ (1..)]) = (x.shape(), weight.shape())
+    else {
         return Err(invalid!(
             "input {:?} and weight {:?} must be [batch, channels, length] and [channels, 1, taps]",
             x.shape(),
@@ -58,7 +59,7 @@ fn eval(call: &mut Call) -> Result<[Tensor; 2]> {
     };
     let (bias, past) =
         (given_or_zeros(2, &[channels])?, given_or_zeros(3, &[batches, channels, history])?);
-    let padded = concat(call.memory(), &[&past, x], 2)?;
+    let padded = concat(call, &[&past, x], 2)?;
     let state = View::of(&padded).sliced(2, len, history, 1).to_tensor(call)?;
 
     let [padded, weight, bias] =

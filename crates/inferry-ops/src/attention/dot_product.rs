@@ -93,7 +93,7 @@ fn eval(call: &mut Call) -> Result<Vec<Tensor>> {
 fn after_past(call: &Call, new: Operand, past: usize) -> Result<Operand> {
     let Some(past) = call.optional(past)? else { return Ok(new) };
     ensure!(past.rank() == 4, "a cache must have rank 4, found shape {:?}", past.shape());
-    let tensor = concat(call.memory(), &[past, &new.unpacked(call)?], 2)?;
+    let tensor = concat(call, &[past, &new.unpacked(call)?], 2)?;
     Ok(Operand { shape: std::array::from_fn(|axis| tensor.shape()[axis]), tensor })
 }
 

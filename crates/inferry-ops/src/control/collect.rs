@@ -32,11 +32,11 @@ impl Column {
         &self.0
     }
 
-    pub(super) fn stack(mut self, axis: i64, reverse: bool, memory: &Memory) -> Result<Tensor> {
+    pub(super) fn stack(mut self, axis: i64, reverse: bool, call: &Call) -> Result<Tensor> {
         if reverse {
             self.0.reverse();
         }
-        stack_tensors(memory, &Vec::from_iter(&self.0), axis)
+        stack_tensors(call, &Vec::from_iter(&self.0), axis)
     }
 }
 

@@ -59,7 +59,7 @@ fn eval(call: &mut Call) -> Result<Vec<Value>> {
         state.push(match &unrun {
             _ if !call.wants(state.len()) => Value::Optional(None),
             Some(unrun) => unrun.stack(call, 1 + state.len(), 0)?.into(),
-            None => column.stack(0, false, call.memory())?.into(),
+            None => column.stack(0, false, call)?.into(),
         });
     }
     Ok(state)

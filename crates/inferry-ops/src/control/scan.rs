@@ -143,7 +143,7 @@ fn eval(call: &mut Call) -> Result<Vec<Value>> {
     for ((column, axis), backwards) in columns.into_iter().zip(axes).zip(directions) {
         let stacked = match &unrun {
             Some(unrun) => unrun.stack(call, state.len(), axis)?,
-            None => column.stack(axis, backwards, call.memory())?,
+            None => column.stack(axis, backwards, call)?,
         };
         state.push(stacked.into());
     }
@@ -181,7 +181,7 @@ fn eval_batched(call: &mut Call) -> Result<Vec<Value>> {
 
     let mut outputs = initial.clone();
     for (output, column) in outputs.iter_mut().zip(finals).filter(|_| batches > 0) {
-        *output = column.stack(0, false, call.memory())?.into();
+        *output = column.stack(0, false, call)?.into();
     }
     for position in initial.len()..scan.body.outputs.len() {
         let columns = || runs.iter().map(|columns| columns[position - initial.len()].items());

@@ -10,8 +10,8 @@ mod forward;
 mod packed;
 mod patches;
 mod placement;
-mod transformed;
 mod separable;
+mod transformed;
 mod transposed;
 
 pub(crate) use filters::{bias, filter_shape, kernel_of};

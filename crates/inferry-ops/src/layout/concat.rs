@@ -1,19 +1,20 @@
 //! Concat, and a form that the optimiser turns into it once it knows the axis.
 
 use inferry_ir::{Dim, Fact};
-use inferry_tensor::{Appender, Memory, Shape, Tensor};
+use inferry_kernels::ThreadPool;
+use inferry_tensor::{Appender, Shape, Tensor};
 
 use crate::error::{ensure, invalid};
-use crate::{Registry, Result, Site, args};
+use crate::{Call, Registry, Result, Site, args};
 
 pub(super) fn register(ops: &mut Registry) {
     ops.add(
         "Concat(inputs...) -> (concat_result) {axis: int}",
         |site| infer(site, site.attr("axis")),
-        |call| concat(call.memory(), &call.tensors(0)?, call.attr("axis")),
+        |call| concat(call, &call.tensors(0)?, call.attr("axis")),
     );
     ops.add("ConcatAlong(axis, inputs...) -> (concat_result)", infer_along, |call| {
-        concat(call.memory(), &call.tensors(1)?, call.int(0)?)
+        concat(call, &call.tensors(1)?, call.int(0)?)
     });
 }
 
@@ -43,7 +44,8 @@ fn infer(site: &Site, axis: i64) -> Fact {
 }
 
 /// Joins tensors of one type whose shapes differ only along `axis`.
-pub(crate) fn concat(memory: &Memory, parts: &[&Tensor], axis: i64) -> Result<Tensor> {
+pub(crate) fn concat(call: &Call, parts: &[&Tensor], axis: i64) -> Result<Tensor> {
+    let memory = call.memory();
     let first = parts.first().ok_or_else(|| invalid!("there is nothing to concatenate"))?;
     let axis = args::axis(axis, first.rank())?;
     let mut shape = Shape::from_slice(first.shape());
@@ -69,7 +71,7 @@ pub(crate) fn concat(memory: &Memory, parts: &[&Tensor], axis: i64) -> Result<Te
         let mut out = memory.uninit(first.dtype(), &shape)?;
         let parts: Vec<&[u8]> =
             parts.iter().map(|part| part.as_bytes()).collect::<std::result::Result<_, _>>()?;
-        interleave(&parts, outer, out.as_bytes_mut());
+        interleave(call.pool(), &parts, outer, out.as_bytes_mut());
         return Ok(out.finish());
     }
     let mut out = Appender::new(memory, first.dtype(), &shape)?;
@@ -86,19 +88,19 @@ pub(crate) fn concat(memory: &Memory, parts: &[&Tensor], axis: i64) -> Result<Te
 ///
 /// Joining channels makes rows a few dozen bytes long, so it works on a band of rows that stays in
 /// cache, one part at a time.
-fn interleave(parts: &[&[u8]], rows: usize, out: &mut [u8]) {
-    const BAND_BYTES: usize = 16 << 10;
+fn interleave(pool: &ThreadPool, parts: &[&[u8]], rows: usize, out: &mut [u8]) {
+    const BAND_BYTES: usize = 32 << 10;
     let width = out.len() / rows;
     let band_rows = BAND_BYTES.div_ceil(width);
-    for (band, out) in out.chunks_mut(band_rows * width).enumerate() {
+    pool.for_each_chunk(out, band_rows * width, |offset, out| {
         let mut start = 0;
         for part in parts.iter().filter(|part| !part.is_empty()) {
             let len = part.len() / rows;
-            let sources = part[band * band_rows * len..].chunks_exact(len);
+            let sources = part[offset / width * len..].chunks_exact(len);
             for (row, source) in out.chunks_exact_mut(width).zip(sources) {
                 row[start..start + len].copy_from_slice(source);
             }
             start += len;
         }
-    }
+    });
 }

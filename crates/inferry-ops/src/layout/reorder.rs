@@ -36,7 +36,7 @@ fn roll(call: &mut Call) -> Result<Tensor> {
         if shift > 0 {
             let part = |first, len| View::of(&data).sliced(axis, first, len, 1).to_tensor(call);
             let (tail, head) = (part(size - shift, shift)?, part(0, size - shift)?);
-            data = concat(call.memory(), &[&tail, &head], axis as i64)?;
+            data = concat(call, &[&tail, &head], axis as i64)?;
         }
     }
     Ok(data)

@@ -1,7 +1,7 @@
 //! Stack and Unstack, which join and part tensors along an axis that only the whole has.
 
 use inferry_ir::{Dim, Fact};
-use inferry_tensor::{Memory, Shape, Tensor};
+use inferry_tensor::{Shape, Tensor};
 use smallvec::SmallVec;
 
 use super::View;
@@ -32,11 +32,11 @@ fn infer_stack(site: &Site) -> Fact {
 }
 
 fn stack(call: &mut Call) -> Result<Tensor> {
-    stack_tensors(call.memory(), &call.tensors(0)?, call.attr("axis"))
+    stack_tensors(call, &call.tensors(0)?, call.attr("axis"))
 }
 
 /// Joins tensors of one type and shape along a new axis.
-pub(crate) fn stack_tensors(memory: &Memory, parts: &[&Tensor], axis: i64) -> Result<Tensor> {
+pub(crate) fn stack_tensors(call: &Call, parts: &[&Tensor], axis: i64) -> Result<Tensor> {
     let first = parts.first().ok_or_else(|| invalid!("there is nothing to stack"))?;
     let mut shape = Shape::from_slice(first.shape());
     shape.insert(args::axis(axis, first.rank() + 1)?, 1);
@@ -50,7 +50,7 @@ pub(crate) fn stack_tensors(memory: &Memory, parts: &[&Tensor], axis: i64) -> Re
         );
         slabs.push(part.reshape(&shape)?);
     }
-    concat(memory, &slabs.iter().collect::<SmallVec<[_; 4]>>(), axis)
+    concat(call, &slabs.iter().collect::<SmallVec<[_; 4]>>(), axis)
 }
 
 fn infer_unstack(site: &Site) -> Vec<Fact> {

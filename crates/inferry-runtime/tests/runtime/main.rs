@@ -12,5 +12,5 @@ mod running;
 mod separable;
 mod simplification;
 mod support;
-mod winograd;
 mod tokens;
+mod winograd;
