@@ -47,7 +47,7 @@ impl Grid {
     }
 
     /// Like [`Self::new`], but aims at no more than `tasks_per_thread`.
-    pub(super) fn with_limit(
+    pub(crate) fn with_limit(
         threads: usize,
         (m, k, n): (usize, usize, usize),
         max_rows: usize,

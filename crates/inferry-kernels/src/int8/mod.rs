@@ -136,7 +136,13 @@ fn multiply<T: Send>(
     }
     let tiles = Tiles::choose(simd::level(), b.pairs_fit());
     let max_rows = (TASK_BYTES / k.max(1)).clamp(TASK_ROWS.0, TASK_ROWS.1);
-    let (grid, out) = (Grid::new(pool.threads(), (m, k, n), max_rows), SharedMut::new(out));
+    // Each task packs its rows of A, so tasks are few, and differ in rows where there are enough.
+    const TASKS_PER_THREAD: usize = 2;
+    const FEWEST_ROWS: usize = 48;
+    let share = m.div_ceil(TASKS_PER_THREAD * pool.threads()).max(FEWEST_ROWS);
+    let max_rows = if pool.threads() > 1 { max_rows.min(share) } else { max_rows };
+    let grid = Grid::with_limit(pool.threads(), (m, k, n), max_rows, TASKS_PER_THREAD);
+    let out = SharedMut::new(out);
     pool.run(grid.tasks(), |task| {
         let (rows, cols) = grid.task(task);
         multiply_region(tiles, a, b, rows, cols, &mut |at, sums| {
