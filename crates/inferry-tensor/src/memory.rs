@@ -114,7 +114,7 @@ impl Memory {
             None => {
                 let room = self.limit() - state.used - bytes;
                 state.shrink_pool(room);
-                Block::new(bytes).ok_or_else(|| self.refusal(&state, bytes))?
+                Block::new(size_class(bytes)).ok_or_else(|| self.refusal(&state, bytes))?
             }
         };
         state.used += block.capacity();
@@ -149,6 +149,11 @@ impl Memory {
     fn state(&self) -> MutexGuard<'_, State> {
         self.shared.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// Rounds a size up by at most a sixteenth, so that inputs of nearly one length share their blocks.
+fn size_class(bytes: usize) -> usize {
+    if bytes < SMALLEST_POOLED { bytes } else { bytes.next_multiple_of(1 << (bytes.ilog2() - 4)) }
 }
 
 impl Default for Memory {

@@ -45,3 +45,10 @@ fn a_buffer_from_one_huge_input_is_not_kept_for_good() {
     (0..5000).for_each(|_| drop(memory.uninit(DType::U8, [1 << 16]).unwrap()));
     assert_eq!(memory.pooled(), 1 << 16);
 }
+
+#[test]
+fn slowly_growing_sizes_share_a_block() {
+    let memory = Memory::default();
+    (1..100).for_each(|extra| drop(memory.uninit(DType::U8, [(1 << 20) + extra]).unwrap()));
+    assert_eq!(memory.pooled(), 17 << 16);
+}
