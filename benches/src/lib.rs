@@ -1,16 +1,12 @@
-//! Inputs and yardsticks for Inferry's benchmarks, which `cargo bench -p inferry-benches` runs.
+//! Inputs for Inferry's benchmarks, which `cargo bench -p inferry-benches` runs.
 //!
 //! Throughput counts floating-point operations, so criterion's Gelem/s reads as GFLOP/s. Compare
-//! figures from one run with each other and with [`multiply_add_burst`].
+//! figures from one run with each other and with the burst of multiply-adds.
 //!
 //! ```
 //! let input = inferry_benches::Buffer::noise(100);
 //! assert!(input.values().iter().all(|value| value.abs() <= 0.5));
 //! ```
-
-use std::hint::black_box;
-
-use fearless_simd::{dispatch, prelude::*};
 
 /// Values in a cache line.
 const LINE: usize = 16;
@@ -40,25 +36,4 @@ impl Buffer {
     pub fn values_mut(&mut self) -> &mut [f32] {
         &mut self.storage[self.start..][..self.len]
     }
-}
-
-/// Runs multiply-adds on registers as fast as one core can, and returns the operations done.
-pub fn multiply_add_burst() -> u64 {
-    dispatch!(inferry_kernels::simd::level(), simd => burst(simd))
-}
-
-#[inline(always)]
-fn burst<S: Simd>(simd: S) -> u64 {
-    // Enough independent chains for two units with a latency of up to six cycles.
-    const CHAINS: usize = 12;
-    const ROUNDS: usize = 100_000;
-    let factor = black_box(S::f32s::splat(simd, 0.5));
-    let mut sums = black_box([factor; CHAINS]);
-    for _ in 0..ROUNDS {
-        for sum in &mut sums {
-            *sum = factor.mul_add(factor, *sum);
-        }
-    }
-    black_box(sums);
-    (2 * ROUNDS * CHAINS * S::f32s::LEN) as u64
 }

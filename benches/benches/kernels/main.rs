@@ -6,7 +6,7 @@ mod gemm;
 use std::time::Duration;
 
 use criterion::{Criterion, Throughput};
-use inferry_benches::multiply_add_burst;
+use inferry_kernels::simd::multiply_add_burst;
 
 /// The pool sizes at which each kernel is measured.
 const THREADS: [usize; 2] = [1, 2];

@@ -2,10 +2,9 @@
 //!
 //! The loops are scalar code that the compiler vectorises for the dispatched instruction set.
 
-use fearless_simd::prelude::*;
-
 use crate::broadcast::{Walk, zip_from};
-use crate::simd::{self, Level, dispatch, load, load_partial, splat, store_partial};
+use crate::simd::prelude::*;
+use crate::simd::{self, Level, dispatch, load, splat};
 use crate::split::{LINE, split_work};
 use crate::{ThreadPool, math};
 
@@ -182,7 +181,7 @@ fn power_with<S: Simd>(simd: S, base: Block, exponent: Block, out: &mut [f32]) {
     for (index, out) in out.chunks_mut(lanes).enumerate() {
         let at = index * lanes;
         let power = math::pow(simd, base.vector(simd, at), exponent.vector(simd, at));
-        if out.len() == lanes { power.store_slice(out) } else { store_partial::<S>(power, out) }
+        if out.len() == lanes { power.store_slice(out) } else { power.store_partial(out) }
     }
 }
 
@@ -192,7 +191,7 @@ impl Block<'_> {
     fn vector<S: Simd>(self, simd: S, at: usize) -> S::f32s {
         match self {
             Self::Each(values) if at + S::f32s::LEN <= values.len() => load(simd, values, at),
-            Self::Each(values) => load_partial(simd, &values[at..], 1.0),
+            Self::Each(values) => S::f32s::load_partial(simd, &values[at..], 1.0),
             Self::Same(value) => splat(simd, value),
         }
     }

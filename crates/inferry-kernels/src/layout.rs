@@ -1,11 +1,8 @@
 //! Copies a strided view into contiguous memory: transposing, slicing, expanding and tiling.
 
-use fearless_simd::prelude::*;
-use fearless_simd::{u8x16, u32x4};
-
 use crate::ThreadPool;
 use crate::broadcast::Walk;
-use crate::simd::{self, Level, dispatch};
+use crate::simd::{self, Level, QUAD, dispatch};
 use crate::split::{LINE, split_work};
 
 /// A view of a slice: the element at `index` is `source[offset + index . strides]`.
@@ -93,9 +90,6 @@ fn copy_runs<T: Clone>(walk: &Walk, first: usize, source: &[T], offset: usize, o
     }
 }
 
-/// The side of a tile: four 32-bit elements fill the narrowest vector.
-const TILE: usize = 4;
-
 /// Sets `out[row * columns + column]` to `source[column * stride + row]`.
 ///
 /// It works in bands of rows as deep as a cache line, so that each line is read once.
@@ -110,7 +104,7 @@ fn transpose<const N: usize>(
         let (source, rows) = (&source[index * LINE..], band.len() / columns);
         let (mut tiled_rows, mut tiled_columns) = (0, 0);
         if N == 4 {
-            (tiled_rows, tiled_columns) = (rows - rows % TILE, columns - columns % TILE);
+            (tiled_rows, tiled_columns) = (rows - rows % QUAD, columns - columns % QUAD);
             let (source, band) = (source.as_flattened(), band.as_flattened_mut());
             transpose_tiles(level, source, stride, band, columns, [tiled_rows, tiled_columns]);
         }
@@ -133,19 +127,20 @@ fn transpose_tiles(
     out_stride: usize,
     [rows, columns]: [usize; 2],
 ) {
-    dispatch!(level, simd => for column in (0..columns).step_by(TILE) {
-        for row in (0..rows).step_by(TILE) {
-            let mut tile = [u32x4::splat(simd, 0); TILE];
+    dispatch!(level, simd => for column in (0..columns).step_by(QUAD) {
+        for row in (0..rows).step_by(QUAD) {
+            let mut tile = [[0.0; QUAD]; QUAD];
             for (index, line) in tile.iter_mut().enumerate() {
                 let at = 4 * ((column + index) * stride + row);
-                *line = u8x16::from_slice(simd, &source[at..at + 16]).bitcast();
+                for (value, bytes) in line.iter_mut().zip(source[at..at + 16].as_chunks().0) {
+                    *value = f32::from_ne_bytes(*bytes);
+                }
             }
-            let (low_even, high_even) = tile[0].interleave(tile[2]);
-            let (low_odd, high_odd) = tile[1].interleave(tile[3]);
-            let ((a, b), (c, d)) = (low_even.interleave(low_odd), high_even.interleave(high_odd));
-            for (index, line) in [a, b, c, d].into_iter().enumerate() {
+            for (index, line) in simd::transpose(simd, tile.each_ref()).into_iter().enumerate() {
                 let at = 4 * ((row + index) * out_stride + column);
-                line.to_bytes().store_slice(&mut out[at..at + 16]);
+                for (bytes, value) in out[at..at + 16].as_chunks_mut().0.iter_mut().zip(line) {
+                    *bytes = value.to_ne_bytes();
+                }
             }
         }
     });

@@ -1,9 +1,8 @@
 //! Layer and root-mean-square normalisation of contiguous rows.
 
-use fearless_simd::prelude::*;
-
 use crate::ThreadPool;
 use crate::reduce::sum_blocks;
+use crate::simd::prelude::*;
 use crate::simd::{self, dispatch, load};
 use crate::split::{part, split_work};
 

@@ -1,8 +1,7 @@
 //! The maximum or the mean of each window of channels-last images.
 
-use fearless_simd::prelude::*;
-
 use crate::ThreadPool;
+use crate::simd::prelude::*;
 use crate::simd::{self, dispatch};
 use crate::split::split_work;
 use crate::unary::at_least;

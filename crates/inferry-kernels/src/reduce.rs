@@ -1,9 +1,8 @@
 //! Sums, maxima and minima along one axis.
 
-use fearless_simd::prelude::*;
-
 use crate::ThreadPool;
 use crate::binary::{maximum, minimum};
+use crate::simd::prelude::*;
 use crate::simd::{self, dispatch, fold_vectors, splat};
 use crate::split::split_work;
 
@@ -109,7 +108,7 @@ fn reduce_row<S: Simd>(simd: S, reduction: Reduction, row: &[f32]) -> f32 {
     );
     let mut max = splat(simd, f32::NEG_INFINITY);
     for partial in maxima {
-        if partial.is_nan().any_true() {
+        if partial.is_nan().to_bitmask() != 0 {
             return f32::NAN;
         }
         max = max.max(partial);

@@ -2,9 +2,8 @@
 //!
 //! A row that holds NaN or +inf, or nothing but -inf, comes out as NaN, as the formula gives.
 
-use fearless_simd::prelude::*;
-
 use crate::reduce::sum_blocks;
+use crate::simd::prelude::*;
 use crate::simd::{self, dispatch, fold_vectors, map_vectors, splat};
 use crate::split::{part, split_work};
 use crate::{ThreadPool, math};

@@ -1,7 +1,6 @@
 //! Functions of one `f32`, applied to whole slices.
 
-use fearless_simd::prelude::*;
-
+use crate::simd::prelude::*;
 use crate::simd::{self, Level, dispatch, map_vectors, splat};
 use crate::split::{LINE, part, split_work};
 use crate::{ThreadPool, math};
@@ -34,14 +33,14 @@ pub enum Activation {
 
 /// The larger of `x` and `min`, or `x` if either is NaN.
 #[inline(always)]
-pub(crate) fn at_least<S: Simd, V: SimdFloat<S>>(x: V, min: V) -> V {
+pub(crate) fn at_least<S, V: Float<S>>(x: V, min: V) -> V {
     // The x86 instruction gives its second operand unless the first wins the comparison.
     if cfg!(target_arch = "x86_64") { min.max(x) } else { x.simd_lt(min).select(min, x) }
 }
 
 /// min(max(`x`, `min`), `max`), where a NaN in `x` stays as in [`at_least`].
 #[inline(always)]
-pub(crate) fn clamp<S: Simd, V: SimdFloat<S>>(x: V, min: V, max: V) -> V {
+pub(crate) fn clamp<S, V: Float<S>>(x: V, min: V, max: V) -> V {
     let x = at_least(x, min);
     if cfg!(target_arch = "x86_64") { max.min(x) } else { max.simd_lt(x).select(max, x) }
 }

@@ -1,12 +1,8 @@
 //! Products and transposes of arrays whose rows, called lines, are a vector or two long.
 
-use fearless_simd::{f32x4, prelude::*};
-
 use crate::gemm::MatRef;
-use crate::simd::{load, splat};
-
-/// The side of a transposed square, and the fewest lines computed at once.
-pub(super) const QUAD: usize = 4;
+use crate::simd::prelude::*;
+use crate::simd::{QUAD, load, splat, transpose};
 
 /// Most lines computed at once: with AVX2, 12 sums, a line and a factor fill the registers.
 const MOST_LINES: usize = 6;
@@ -139,7 +135,7 @@ pub(super) fn from_rows<S: Simd>(
         let quads = quads(0).iter().zip(quads(1)).zip(quads(2)).zip(quads(3));
         for (lines, (((a, b), c), d)) in lines.chunks_exact_mut(QUAD * width).zip(quads) {
             for (index, column) in transpose(simd, [a, b, c, d]).into_iter().enumerate() {
-                column.store_slice(&mut lines[index * width + lane..][..QUAD]);
+                lines[index * width + lane..][..QUAD].copy_from_slice(&column);
             }
         }
         for col in whole..cols {
@@ -155,13 +151,4 @@ pub(super) fn from_rows<S: Simd>(
 fn quad_of_rows(matrix: MatRef<'_, f32>, first: usize) -> [&[f32]; QUAD] {
     let row = |index: usize| matrix.tail((first + index).min(matrix.rows() - 1), 0);
     [row(0), row(1), row(2), row(3)]
-}
-
-#[inline(always)]
-fn transpose<S: Simd>(simd: S, [a, b, c, d]: [&[f32; QUAD]; QUAD]) -> [f32x4<S>; QUAD] {
-    let (low_ac, high_ac) = f32x4::load_array_ref(simd, a).interleave(*c);
-    let (low_bd, high_bd) = f32x4::load_array_ref(simd, b).interleave(*d);
-    let ((first, second), (third, fourth)) =
-        (low_ac.interleave(low_bd), high_ac.interleave(high_bd));
-    [first, second, third, fourth]
 }

@@ -2,9 +2,8 @@
 
 use std::ops::Range;
 
-use fearless_simd::prelude::*;
-
 use crate::gemm::MatRef;
+use crate::simd::prelude::*;
 use crate::simd::{Level, dispatch};
 
 /// A bias more than this below its row's largest masks a key. Exporters use -10,000 or less.
@@ -104,7 +103,7 @@ fn largest_bits<S: Simd>(simd: S, matrix: MatRef<'_, f32>) -> u32 {
     let (mut max, mut rest) = (S::u32s::splat(simd, 0), 0);
     for row in (0..matrix.rows()).map(|row| matrix.tail(row, 0)) {
         for vector in row[..whole].chunks_exact(lanes) {
-            max = max.max(S::f32s::from_slice(simd, vector).abs().to_bits());
+            max = max.max(simd.to_bits(S::f32s::from_slice(simd, vector).abs()));
         }
         for col in whole..cols {
             rest = row[col * step].abs().to_bits().max(rest);

@@ -2,11 +2,10 @@
 //!
 //! This follows the formula step by step, so it also settles rows with NaN or infinities.
 
-use fearless_simd::prelude::*;
-
 use super::weights::softmax;
 use super::{Head, copy_row};
 use crate::gemm::MatRef;
+use crate::simd::prelude::*;
 use crate::simd::{Level, dispatch, load, splat};
 
 /// Scores are padded to whole vectors of any instruction set.

@@ -5,14 +5,13 @@
 
 use std::ops::Range;
 
-use fearless_simd::prelude::*;
-
 use super::Head;
-use super::lanes::{self, Lines, QUAD};
+use super::lanes::{self, Lines};
 use super::mask::Survey;
 use super::weights::{exponentiate, weights};
 use crate::gemm::{MatRef, blocks};
-use crate::simd::{Level, dispatch, load, splat};
+use crate::simd::prelude::*;
+use crate::simd::{Level, QUAD, dispatch, load, splat};
 
 /// Most vectors of queries in a tile, and the vectors of features in a panel of values.
 pub(super) const VECTORS: usize = 2;
@@ -134,7 +133,7 @@ impl Tile<'_> {
             }
             for (col, out) in parts.into_remainder().iter_mut().enumerate() {
                 *out = self.outputs[at + col] * factor;
-                probes[0] += *out;
+                probes[0] += splat(simd, *out);
             }
         }
         (probes[0] + probes[1]).reduce_sum().is_finite()

@@ -2,15 +2,14 @@
 
 use std::ops::Range;
 
-use fearless_simd::prelude::*;
-
-use super::lanes::{self, QUAD};
+use super::lanes;
 use super::mask::{MAX_SCORE, Survey, magnitude};
 use super::tile::{BLOCK_KEYS, Job, Panels, Tile, VECTORS};
 use super::{Attention, Head, copy_row, rows};
 use crate::gemm::{MatRef, blocks};
 use crate::scratch::with_scratch;
-use crate::simd::{Level, dispatch, load};
+use crate::simd::prelude::*;
+use crate::simd::{Level, QUAD, dispatch, load};
 
 /// From this many tiles on, contiguous copies of the keys and values repay their cost.
 const MIN_TILES_TO_COPY: usize = 4;
@@ -20,10 +19,7 @@ const MIN_SPARED_QUERIES: usize = 4;
 
 /// The queries in a whole tile, and the features in a panel.
 fn width(level: Level) -> usize {
-    fn of<S: Simd>(_: S) -> usize {
-        VECTORS * S::f32s::LEN
-    }
-    dispatch!(level, simd => of(simd))
+    VECTORS * level.lanes()
 }
 
 /// The number of tiles for `queries`.

@@ -2,9 +2,8 @@
 
 use std::f32::consts::LOG2_E;
 
-use fearless_simd::prelude::*;
-
 use crate::math::EXP2;
+use crate::simd::prelude::*;
 use crate::simd::{load, splat};
 
 /// A score this far below its row's largest gets no weight. At 1e-30 it cannot change a sum of
@@ -23,8 +22,8 @@ pub(super) fn weights<S: Simd, const M: usize>(simd: S, gaps: [S::f32s; M]) -> [
     let (mut rests, mut powers) = (gaps, gaps);
     for m in 0..M {
         let rounded = gaps[m].mul_add(LOG2_E, ROUNDER);
-        rests[m] = gaps[m].mul_sub(LOG2_E, rounded - ROUNDER);
-        powers[m] = S::f32s::from_bits(rounded.to_bits() << (f32::MANTISSA_DIGITS - 1));
+        rests[m] = gaps[m].mul_add(LOG2_E, splat(simd, ROUNDER) - rounded);
+        powers[m] = simd.with_bits(simd.to_bits(rounded) << (f32::MANTISSA_DIGITS - 1));
     }
     let mut sums = gaps;
     for m in 0..M {

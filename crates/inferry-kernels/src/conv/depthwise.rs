@@ -1,9 +1,8 @@
 //! Convolution in which each channel has one filter to itself, vectorised over the channels.
 
-use fearless_simd::prelude::*;
-
 use super::{Convolution, sliding};
 use crate::ThreadPool;
+use crate::simd::prelude::*;
 use crate::simd::{self, dispatch};
 use crate::split::split_work;
 use crate::window::{Window, fold_channels};

@@ -4,11 +4,12 @@
 
 use std::ops::Range;
 
-use fearless_simd::{f32x8, prelude::*};
+use fearless_simd::f32x8;
 
 use super::Convolution;
 use crate::ThreadPool;
 use crate::gemm::PANEL;
+use crate::simd::prelude::*;
 use crate::simd::{self, dispatch};
 use crate::split::split_work;
 use crate::unary::clamp;
@@ -27,8 +28,10 @@ const MAX_GROUP_WEIGHTS: usize = 10 << 10;
 
 pub(super) fn suits(conv: &Convolution<'_>) -> bool {
     let shape = conv.shape;
+    // Where a register holds a whole panel, only tiles of several keep the CPU busy.
+    let fills_registers = shape.group_filters <= PANEL || simd::level().lanes() < PANEL;
     let has_ragged_groups = shape.groups > 1 && !shape.group_filters.is_multiple_of(PANEL);
-    (shape.group_channels <= MAX_CHANNELS || has_ragged_groups)
+    (shape.group_channels <= MAX_CHANNELS && fills_registers || has_ragged_groups)
         && shape.packed_len() / shape.groups <= MAX_GROUP_WEIGHTS
         && conv.windows.form_runs()
         && conv.windows.axes.last().is_some_and(|axis| axis.output >= PANEL_WINDOWS)
@@ -87,9 +90,14 @@ unsafe fn sum_run<S: Simd>(
                 // SAFETY: the caller's promise.
                 unsafe {
                     if panel.width > LANES {
-                        panel.tile::<S, PANEL_WINDOWS, 2>(simd, run, windows, out);
+                        panel.tile::<S, S::Line, PANEL_WINDOWS>(simd, run, windows, out);
                     } else {
-                        panel.tile::<S, BLOCK_WINDOWS, 1>(simd, run, windows, out);
+                        panel.tile::<_, f32x8<_>, BLOCK_WINDOWS>(
+                            simd.portable(),
+                            run,
+                            windows,
+                            out,
+                        );
                     }
                 }
             }
@@ -111,13 +119,13 @@ struct Panel<'a> {
 }
 
 impl Panel<'_> {
-    /// Computes up to `W` windows for `V` vectors of filters.
+    /// Computes up to `W` windows for one vector of filters.
     ///
     /// # Safety
     /// The run's pixels must have the panel's channels, and no others if it `has_all_channels`.
     #[inline(always)]
     #[expect(clippy::needless_range_loop, reason = "constant ranges unroll into registers")]
-    unsafe fn tile<S: Simd, const W: usize, const V: usize>(
+    unsafe fn tile<S: Simd, F: Float<S, Element = f32>, const W: usize>(
         &self,
         simd: S,
         run: &Run<'_>,
@@ -125,11 +133,7 @@ impl Panel<'_> {
         out: &mut [f32],
     ) {
         let (axis, first) = (*run.axis, windows.start);
-        let mut bias = [f32x8::splat(simd, 0.0); V];
-        for v in 0..V {
-            bias[v] = f32x8::from_slice(simd, &self.bias[v * LANES..][..LANES]);
-        }
-        let mut sums = [bias; W];
+        let mut sums = [F::from_slice(simd, &self.bias[..F::LEN]); W];
         // Where a line of a window is contiguous, it counts as one tap with more channels.
         let (taps, depth) =
             if self.has_all_channels && axis.dilation == 1 && run.are_inside(first, W) {
@@ -147,26 +151,19 @@ impl Panel<'_> {
                 }
                 let lines = &self.weights[(tap + k) * self.channels..][..depth];
                 for channel in 0..depth {
-                    let mut weights = bias;
-                    for v in 0..V {
-                        weights[v] = f32x8::from_slice(simd, &lines[channel][v * LANES..][..LANES]);
-                    }
+                    let weights = F::from_slice(simd, &lines[channel][..F::LEN]);
                     for w in 0..W {
                         // SAFETY: the caller's promise, for each of the adjacent pixels.
-                        let x = f32x8::splat(simd, unsafe { *sources[w].add(channel) });
-                        for v in 0..V {
-                            sums[w][v] = x.mul_add(weights[v], sums[w][v]);
-                        }
+                        let x = F::splat(simd, unsafe { *sources[w].add(channel) });
+                        sums[w] = x.mul_add(weights, sums[w]);
                     }
                 }
             }
         }
-        let (min, max) = (f32x8::splat(simd, self.limits[0]), f32x8::splat(simd, self.limits[1]));
+        let (min, max) = (F::splat(simd, self.limits[0]), F::splat(simd, self.limits[1]));
         let mut results = [[0.0; PANEL]; W];
         for w in 0..W {
-            for v in 0..V {
-                clamp(sums[w][v], min, max).store_slice(&mut results[w][v * LANES..][..LANES]);
-            }
+            clamp(sums[w], min, max).store_slice(&mut results[w][..F::LEN]);
         }
         for (result, window) in results.iter().zip(windows) {
             let out = &mut out[window * self.out_stride..];

@@ -1,9 +1,8 @@
 //! Depthwise filters of the common sizes. Several neighbouring windows are summed at once, so
 //! that each pixel is loaded once for all of them.
 
-use fearless_simd::prelude::*;
-
 use super::Convolution;
+use crate::simd::prelude::*;
 use crate::simd::{Level, dispatch, splat};
 use crate::unary::clamp;
 use crate::window::{BLOCK_WINDOWS, Run};
@@ -22,10 +21,7 @@ struct Filters<'a> {
 
 /// The code for a convolution's size and stride along the last axis.
 fn kernel(level: Level, conv: &Convolution<'_>) -> Option<Kernel> {
-    fn lanes<S: Simd>(_: S) -> usize {
-        S::f32s::LEN
-    }
-    let fills_vector = conv.shape.groups >= dispatch!(level, simd => lanes(simd));
+    let fills_vector = conv.shape.groups >= level.lanes();
     let axis = conv.windows.axes.last().filter(|_| fills_vector && conv.windows.form_runs())?;
     match (axis.kernel, axis.stride, axis.dilation) {
         (3, 1, 1) => Some(sum_run::<3, 1>),
@@ -98,15 +94,15 @@ unsafe fn sum_block<S: Simd, const SIZE: usize, const STRIDE: usize>(
         // SAFETY: each pixel, each row of weights and the bias have `channels` values, and
         // `at + lanes` is no more. A line covers a block of windows, and `out` has `count` pixels.
         unsafe {
-            let mut sums = [load(simd, bias.as_ptr().add(at)); BLOCK_WINDOWS];
+            let mut sums = [S::f32s::read(simd, bias.as_ptr().add(at)); BLOCK_WINDOWS];
             for (tap, pixels) in lines.clone() {
                 let (row, mut factors) = (weights.as_ptr().add(tap * channels + at), [min; SIZE]);
                 for k in 0..SIZE {
-                    factors[k] = load(simd, row.add(k * channels));
+                    factors[k] = S::f32s::read(simd, row.add(k * channels));
                 }
                 for window in 0..BLOCK_WINDOWS {
                     for k in 0..SIZE {
-                        let x = load(simd, pixels.add(window * STRIDE + k).read().add(at));
+                        let x = S::f32s::read(simd, pixels.add(window * STRIDE + k).read().add(at));
                         sums[window] = x.mul_add(factors[k], sums[window]);
                     }
                 }
@@ -114,20 +110,10 @@ unsafe fn sum_block<S: Simd, const SIZE: usize, const STRIDE: usize>(
             let mut to = out.as_mut_ptr().add(at);
             for window in 0..BLOCK_WINDOWS {
                 if window < count {
-                    to.copy_from(clamp(sums[window], min, max).as_slice().as_ptr(), lanes);
+                    clamp(sums[window], min, max).write(to);
                     to = to.wrapping_add(channels);
                 }
             }
         }
     }
-}
-
-/// # Safety
-/// A vector must be readable at `source`.
-#[inline(always)]
-unsafe fn load<S: Simd>(simd: S, source: *const f32) -> S::f32s {
-    let mut vector = splat(simd, 0.0);
-    // SAFETY: the caller's promise.
-    unsafe { source.copy_to(vector.as_mut_slice().as_mut_ptr(), S::f32s::LEN) };
-    vector
 }

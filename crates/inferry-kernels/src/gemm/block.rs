@@ -2,19 +2,18 @@
 
 use std::ops::Range;
 
-use fearless_simd::Level;
-
 use super::pack::{PANEL, pack_serial, packed_len};
 use super::tile::{Finish, GROUP, Panels, Prefetch, Strip, TILE_PANELS, TILE_ROWS, Tiles};
 use super::{Epilogue, MatRef, PackedRef, untuned};
 use crate::scratch::with_scratch;
+use crate::simd::Level;
 
 /// Most terms summed in registers before they are added to the output. A strip of A is then 12 KiB
 /// and stays in the first-level cache; deeper blocks gain a percent or two but round worse.
 pub(super) const BLOCK_DEPTH: usize = 512;
 
 /// Values in a block of B: 128 KiB, so that it and the next stay in the second-level cache.
-pub(super) const BLOCK_LEN: usize = 1 << 15;
+const BLOCK_LEN: usize = 1 << 15;
 
 /// Columns in the widest tile.
 pub(super) const TILE_COLS: usize = TILE_PANELS * PANEL;
@@ -144,16 +143,17 @@ impl Region<'_> {
 
     fn block_width(&self, tiles: Tiles) -> usize {
         let (m, depth) = (self.a.rows(), block_depth(self.a.cols()));
-        let fitting = |unit: usize| (BLOCK_LEN / depth / unit).max(1) * unit;
         match self.b {
             Rhs::Plain(_) => TILE_COLS,
             Rhs::Packed(_) if self.fetches_across(tiles) => GROUP * PANEL,
-            Rhs::Packed(_) if m <= TILE_ROWS => fitting(TILE_COLS),
+            Rhs::Packed(_) if m <= TILE_ROWS => (BLOCK_LEN / depth / TILE_COLS).max(1) * TILE_COLS,
             Rhs::Packed(_) if m <= FEW_ROWS && depth >= MIN_NARROW_DEPTH => {
                 tiles.panels_for_many_rows() * PANEL
             }
             // What follows a narrow B is fetched next, which suits a stack of small matrices.
-            Rhs::Packed(b) => fitting(2 * PANEL).min(b.cols().next_multiple_of(PANEL)),
+            Rhs::Packed(b) => {
+                shared_block_width(tiles, depth).min(b.cols().next_multiple_of(PANEL))
+            }
         }
     }
 
@@ -236,7 +236,7 @@ impl Region<'_> {
             };
             let strip = Strip {
                 rows,
-                panels: cols.len() / PANEL,
+                cols: cols.len(),
                 a: &[std::array::from_fn(|r| {
                     a.as_ptr().wrapping_add((row + r).wrapping_mul(a.row_stride()))
                 })],
@@ -255,58 +255,20 @@ impl Region<'_> {
                 }),
             };
             // SAFETY: the caller's promise; the strip's rows and columns are inside the region.
-            unsafe {
-                tiles.run(&strip);
-                if !cols.len().is_multiple_of(PANEL) {
-                    run_edge(tiles, &strip, cols.len() % PANEL);
-                }
-            }
+            unsafe { tiles.run(&strip) };
             row += rows;
         }
     }
 }
 
-/// Computes the `width` columns that follow a strip, through buffers a whole panel wide.
-///
-/// # Safety
-/// As for [`Tiles::run`], with one more panel of B and `width` more columns of everything else.
-pub(super) unsafe fn run_edge(tiles: Tiles, strip: &Strip<'_>, width: usize) {
-    let col = strip.panels * PANEL;
-    let stage = |source: Option<*const f32>, rows: usize, stride: usize| {
-        let mut lines = [[0.0; PANEL]; TILE_ROWS];
-        if let Some(source) = source {
-            for (row, line) in lines[..rows].iter_mut().enumerate() {
-                // SAFETY: each source has `width` columns after `col` in each of its rows.
-                unsafe { source.add(row * stride + col).copy_to(line.as_mut_ptr(), width) };
-            }
-        }
-        lines
+/// The columns in a block of B that many strips share.
+pub(super) fn shared_block_width(tiles: Tiles, depth: usize) -> usize {
+    // CPUs with the widest tiles also have twice the second-level cache.
+    let (len, unit) = match tiles.panels_for_many_rows() {
+        TILE_PANELS => (2 * BLOCK_LEN, TILE_COLS),
+        _ => (BLOCK_LEN, 2 * PANEL),
     };
-    let mut out = stage(strip.accumulate.then_some(strip.out), strip.rows, strip.out_stride);
-    let bias = stage(strip.finish.and_then(|finish| finish.bias), 1, 0);
-    let residual_stride = strip.finish.map_or(0, |finish| finish.residual_stride);
-    let residual = stage(strip.finish.and_then(|f| f.residual), strip.rows, residual_stride);
-    let start = strip.b.start.wrapping_add(strip.panels * strip.b.panel_stride);
-    let edge = Strip {
-        panels: 1,
-        b: Panels { start, ..strip.b },
-        out: out.as_mut_ptr().cast(),
-        out_stride: PANEL,
-        finish: strip.finish.map(|finish| Finish {
-            bias: finish.bias.and(Some(bias.as_ptr().cast())),
-            residual: finish.residual.and(Some(residual.as_ptr().cast())),
-            residual_stride: PANEL,
-            ..finish
-        }),
-        ..*strip
-    };
-    // SAFETY: the buffers hold whole panels, and only `width` columns of each row go back.
-    unsafe {
-        tiles.run(&edge);
-        for (row, line) in out[..strip.rows].iter().enumerate() {
-            strip.out.add(row * strip.out_stride + col).copy_from(line.as_ptr(), width);
-        }
-    }
+    (len / depth / unit).max(1) * unit
 }
 
 /// The depth of the blocks that `k` terms are summed in. They are nearly equal, because each

@@ -2,12 +2,11 @@
 
 use std::ops::Range;
 
-use fearless_simd::Level;
-
-use super::block::{BLOCK_DEPTH, BLOCK_LEN, LINE_BYTES, blocks, run_edge};
+use super::block::{BLOCK_DEPTH, LINE_BYTES, blocks, shared_block_width};
 use super::pack::PANEL;
 use super::tile::{Finish, Panels, Prefetch, Strip, TILE_ROWS, Tiles};
 use super::{Epilogue, PackedRef};
+use crate::simd::Level;
 
 /// Where one piece of each row of a strip starts.
 pub(crate) type Piece = [*const f32; TILE_ROWS];
@@ -49,7 +48,7 @@ impl Indirect<'_> {
             // SAFETY: the caller's promise.
             return unsafe { self.compute_untuned(level) };
         };
-        let width = (BLOCK_LEN / k.min(BLOCK_DEPTH) / (2 * PANEL)).max(1) * 2 * PANEL;
+        let width = shared_block_width(tiles, k.min(BLOCK_DEPTH));
         for cols in blocks(self.cols.clone(), width) {
             // A block is several short pieces, or a part of a long one.
             for pieces in blocks(0..count, (BLOCK_DEPTH / self.piece_len).max(1)) {
@@ -88,7 +87,7 @@ impl Indirect<'_> {
             let at = self.position(index * TILE_ROWS, cols.start);
             let strip = Strip {
                 rows: TILE_ROWS.min(self.rows - index * TILE_ROWS),
-                panels: cols.len() / PANEL,
+                cols: cols.len(),
                 a: if part.start > 0 { &later_part } else { &all[pieces.clone()] },
                 depth: part.len(),
                 b,
@@ -110,12 +109,7 @@ impl Indirect<'_> {
                 }),
             };
             // SAFETY: the caller's promise; the strip's rows and columns are inside the product.
-            unsafe {
-                tiles.run(&strip);
-                if !cols.len().is_multiple_of(PANEL) {
-                    run_edge(tiles, &strip, cols.len() % PANEL);
-                }
-            }
+            unsafe { tiles.run(&strip) };
         }
     }
 

@@ -5,6 +5,7 @@
 //! whatever the other rows, the strides and the number of threads.
 
 mod block;
+mod edge;
 mod grid;
 mod indirect;
 mod matrix;

@@ -4,11 +4,10 @@
 //! row by row, one cache line a row, so that a product reads it as one stream. The layout is the
 //! same for every instruction set.
 
-use fearless_simd::{f32x4, prelude::*};
-
 use super::MatRef;
 use crate::ThreadPool;
-use crate::simd::{Level, dispatch};
+use crate::simd::prelude::*;
+use crate::simd::{Level, dispatch, transpose};
 
 /// Columns in a panel: one cache line, and two AVX2 vectors.
 pub(crate) const PANEL: usize = 16;
@@ -127,12 +126,8 @@ fn gather_columns<S: Simd>(simd: S, b: MatRef<'_, f32>, lines: &mut [[f32; PANEL
             let columns = column(0).iter().zip(column(1)).zip(column(2)).zip(column(3));
             for (quad, (((c0, c1), c2), c3)) in panel.as_chunks_mut::<4>().0.iter_mut().zip(columns)
             {
-                let (low02, high02) = f32x4::load_array_ref(simd, c0).interleave(*c2);
-                let (low13, high13) = f32x4::load_array_ref(simd, c1).interleave(*c3);
-                let (row0, row1) = low02.interleave(low13);
-                let (row2, row3) = high02.interleave(high13);
-                for (line, row) in quad.iter_mut().zip([row0, row1, row2, row3]) {
-                    row.store_slice(&mut line[col..col + 4]);
+                for (line, row) in quad.iter_mut().zip(transpose(simd, [c0, c1, c2, c3])) {
+                    line[col..col + 4].copy_from_slice(&row);
                 }
             }
         }

@@ -3,12 +3,15 @@
 //! Their tiles are so short that planning blocks and prefetches would take a good part of the time.
 //! Each output is summed and finished as in [`tile`](super::tile), so it has the same bits.
 
-use fearless_simd::{f32x8, prelude::*};
+use std::ops::Range;
+
+use fearless_simd::f32x8;
 
 use super::block::{BLOCK_DEPTH, Region, Rhs, blocks};
 use super::pack::{PANEL, PackedRef};
-use super::tile::{TILE_ROWS, Tiles};
-use crate::simd::{Level, dispatch};
+use super::tile::{TILE_PANELS, TILE_ROWS, Tiles};
+use crate::simd::prelude::*;
+use crate::simd::{Level, dispatch, read_part, write_part};
 use crate::unary::{Activation, clamp};
 
 const LANES: usize = PANEL / 2;
@@ -23,7 +26,7 @@ const WIDE_TILE_ROWS: usize = 3;
 const BAND_ROWS: usize = 12;
 
 impl<'a> Region<'a> {
-    /// B, if the product is of this kind. Wider registers are better served by the usual tiles.
+    /// B, if the product is of this kind.
     pub(super) fn small_rhs(&self, tiles: Tiles) -> Option<PackedRef<'a>> {
         let (Rhs::Packed(b), cols) = (self.b, self.cols.len()) else { return None };
         let suits = self.a.rows() >= 2 * BAND_ROWS
@@ -31,9 +34,7 @@ impl<'a> Region<'a> {
             && self.epilogue.alpha == 1.0
             && b.rows() <= BLOCK_DEPTH
             && b.rows() * cols <= MAX_LEN
-            && cols >= PANEL
-            && cols.is_multiple_of(LANES)
-            && tiles.panels_for_many_rows() == 1;
+            && (tiles.have_masks() || cols >= PANEL && cols.is_multiple_of(LANES));
         suits.then_some(b)
     }
 
@@ -42,23 +43,9 @@ impl<'a> Region<'a> {
     pub(super) unsafe fn compute_small(&self, level: Level, b: PackedRef<'_>) {
         let (m, activation) = (self.a.rows(), self.epilogue.activation);
         let limits = activation.and_then(Activation::limits);
-        let has_half = !self.cols.len().is_multiple_of(PANEL);
-        let panels = self.cols.len() / PANEL - usize::from(has_half);
         dispatch!(level, simd => for band in blocks(0..m, BAND_ROWS) {
-            // SAFETY: the caller's promise. The last tiles move up to stay inside the region, and
-            // write some outputs a second time.
-            unsafe {
-                for row in band.clone().step_by(TILE_ROWS) {
-                    let corner = (row.min(m - TILE_ROWS), self.cols.start);
-                    self.tiles::<_, TILE_ROWS, 2>(simd, b, corner, panels, limits);
-                }
-                if has_half {
-                    for row in band.step_by(WIDE_TILE_ROWS) {
-                        let corner = (row.min(m - WIDE_TILE_ROWS), self.cols.end - 3 * LANES);
-                        self.tiles::<_, WIDE_TILE_ROWS, 3>(simd, b, corner, 1, limits);
-                    }
-                }
-            }
+            // SAFETY: the caller's promise.
+            unsafe { self.band(simd, b, band, limits) };
         });
         if let Some(activation) = activation.filter(|_| limits.is_none()) {
             let rows_at_once = if self.cols.len() == self.out_stride { m } else { 1 };
@@ -72,24 +59,75 @@ impl<'a> Region<'a> {
         }
     }
 
-    /// Computes `count` tiles of `R` rows and `V` vectors side by side, a panel apart.
-    ///
     /// # Safety
-    /// As for [`Self::compute_small`]. The tiles must be inside the region and start at a panel.
+    /// As for [`Self::compute_small`]; the band must be inside the region.
     #[inline(always)]
-    unsafe fn tiles<S: Simd, const R: usize, const V: usize>(
+    unsafe fn band<S: Simd>(
         &self,
         simd: S,
         b: PackedRef<'_>,
-        (row, first_col): (usize, usize),
-        count: usize,
+        band: Range<usize>,
+        limits: Option<[f32; 2]>,
+    ) {
+        let (m, cols) = (self.a.rows(), self.cols.clone());
+        macro_rules! tiles {
+            ($simd:expr, $vector:ty, $rows:ident x $vectors:expr, $cols:expr) => {
+                for row in band.clone().step_by($rows) {
+                    // SAFETY: the caller's promise. The last tiles move up to stay inside the
+                    // region, and write some outputs a second time.
+                    unsafe {
+                        self.tiles::<_, $vector, $rows, { $vectors }>(
+                            $simd,
+                            b,
+                            row.min(m - $rows),
+                            $cols,
+                            limits,
+                        )
+                    };
+                }
+            };
+        }
+        if S::HAS_MASKS {
+            // One panel alone has too few sums to hide their latency, so none is left over.
+            let panels = cols.len().div_ceil(PANEL);
+            let last =
+                if panels > 1 && panels % TILE_PANELS == 1 { 5 } else { panels % TILE_PANELS };
+            let edge = cols.end.min(cols.start + (panels - last) * PANEL);
+            tiles!(simd, S::Line, TILE_ROWS x TILE_PANELS, cols.start..edge);
+            let pair = cols.end.min(edge + if last >= 3 { 3 * PANEL } else { 0 });
+            tiles!(simd, S::Line, TILE_ROWS x 3, edge..pair);
+            match last {
+                1 => tiles!(simd, S::Line, BAND_ROWS x 1, cols.clone()),
+                _ => tiles!(simd, S::Line, TILE_ROWS x 2, pair..cols.end),
+            }
+        } else {
+            let edge = cols.end - if cols.len().is_multiple_of(PANEL) { 0 } else { 3 * LANES };
+            tiles!(simd.portable(), f32x8<_>, TILE_ROWS x 2, cols.start..edge);
+            tiles!(simd.portable(), f32x8<_>, WIDE_TILE_ROWS x 3, edge..cols.end);
+        }
+    }
+
+    /// Covers `cols` with tiles of `R` rows and `V` vectors.
+    ///
+    /// # Safety
+    /// As for [`Self::compute_small`]. The tiles must be inside the region and start at a panel.
+    /// Only their last vector may be partial, and only if the instruction set has masks.
+    #[inline(always)]
+    unsafe fn tiles<S: Simd, F: Float<S, Element = f32>, const R: usize, const V: usize>(
+        &self,
+        simd: S,
+        b: PackedRef<'_>,
+        row: usize,
+        cols: Range<usize>,
         limits: Option<[f32; 2]>,
     ) {
         let (k, n, a_stride, out_stride) =
             (b.rows(), b.cols(), self.a.row_stride(), self.out_stride);
-        let (a, mut panel) = (self.a.tail(row, 0).as_ptr(), b.tail(0, first_col).as_ptr());
-        for col in (0..count).map(|index| first_col + index * PANEL) {
-            let mut sums = [[f32x8::splat(simd, 0.0); V]; R];
+        for col in cols.clone().step_by(V * F::LEN) {
+            let (a, panel) = (self.a.tail(row, 0).as_ptr(), b.tail(0, col).as_ptr());
+            let last = F::LEN.min(cols.end - col - (V - 1) * F::LEN);
+            let len = |v| (S::HAS_MASKS && v == V - 1).then_some(last);
+            let mut sums = [[F::splat(simd, 0.0); V]; R];
             macro_rules! each {
                 (|$r:ident, $v:ident| $body:expr) => {
                     for $r in 0..R {
@@ -105,11 +143,15 @@ impl<'a> Region<'a> {
                     ($i:expr) => {
                         let mut line = sums[0];
                         for v in 0..V {
-                            line[v] =
-                                load(simd, panel.add((v / 2 * k + $i) * PANEL + v % 2 * LANES));
+                            line[v] = F::read(
+                                simd,
+                                panel.add(
+                                    (v * F::LEN / PANEL * k + $i) * PANEL + v * F::LEN % PANEL,
+                                ),
+                            );
                         }
                         each!(|r, v| {
-                            let factor = f32x8::splat(simd, *a.add(r * a_stride + $i));
+                            let factor = F::splat(simd, *a.add(r * a_stride + $i));
                             sums[r][v] = factor.mul_add(line[v], sums[r][v]);
                         });
                     };
@@ -125,30 +167,21 @@ impl<'a> Region<'a> {
                     add_term!(i);
                 }
                 if let Some(bias) = self.epilogue.bias {
-                    each!(|r, v| sums[r][v] += load(simd, bias.as_ptr().add(col + v * LANES)));
+                    each!(|r, v| sums[r][v] +=
+                        read_part::<S, F>(simd, bias.as_ptr().add(col + v * F::LEN), len(v)));
                 }
                 if let Some(residual) = self.epilogue.residual {
                     let residual = residual.as_ptr().add(row * n + col);
-                    each!(|r, v| sums[r][v] += load(simd, residual.add(r * n + v * LANES)));
+                    each!(|r, v| sums[r][v] +=
+                        read_part::<S, F>(simd, residual.add(r * n + v * F::LEN), len(v)));
                 }
                 if let Some([min, max]) = limits {
-                    let (min, max) = (f32x8::splat(simd, min), f32x8::splat(simd, max));
+                    let (min, max) = (F::splat(simd, min), F::splat(simd, max));
                     each!(|r, v| sums[r][v] = clamp(sums[r][v], min, max));
                 }
                 let out = self.out.add(row * out_stride + col);
-                each!(
-                    |r, v| sums[r][v].store_array(&mut *out.add(r * out_stride + v * LANES).cast())
-                );
+                each!(|r, v| write_part(sums[r][v], out.add(r * out_stride + v * F::LEN), len(v)));
             }
-            panel = panel.wrapping_add(k * PANEL);
         }
     }
-}
-
-/// # Safety
-/// [`LANES`] values must be readable at `source`.
-#[inline(always)]
-unsafe fn load<S: Simd>(simd: S, source: *const f32) -> f32x8<S> {
-    // SAFETY: the caller's promise; an array needs no more alignment than its items.
-    f32x8::load_array_ref(simd, unsafe { &*source.cast() })
 }

@@ -3,11 +3,12 @@
 //! A is never packed. Each row is read through its own pointer, so a convolution can point at
 //! pixels instead of copying them. Every tile shape sums an output in the same order.
 
-use fearless_simd::{Level, f32x16, prelude::*};
-
 use super::block::LINE_BYTES;
+use super::edge::run_edge;
 use super::pack::PANEL;
 use crate::math::gelu_each;
+use crate::simd::prelude::*;
+use crate::simd::{Level, Token, map_vectors, read_part, write_part};
 use crate::unary::{Activation, clamp};
 
 /// Most rows in a tile: with AVX2, 12 sums, 2 vectors of B and 1 of A fill the 16 registers.
@@ -25,11 +26,12 @@ const MIN_UNROLLED_ROWS: usize = 4;
 /// Rows of B in one turn of the unrolled loop, and in one round of prefetches.
 pub(super) const GROUP: usize = 4;
 
-/// One row of tiles: `rows` x `panels * PANEL` outputs.
+/// One row of tiles: `rows` x `cols` outputs.
 #[derive(Clone, Copy)]
 pub(super) struct Strip<'a> {
     pub rows: usize,
-    pub panels: usize,
+    /// B has whole panels for them.
+    pub cols: usize,
     /// The rows of A, in pieces that each hold `depth` contiguous values. A matrix has one piece;
     /// a convolution has one for each filter tap.
     pub a: &'a [[*const f32; TILE_ROWS]],
@@ -93,20 +95,20 @@ pub(super) enum Tiles {
     #[cfg(target_arch = "x86_64")]
     Avx2(fearless_simd::x86::Avx2),
     #[cfg(target_arch = "x86_64")]
-    Avx512(fearless_simd::x86::Avx512),
+    Avx512(crate::simd::Avx512),
     #[cfg(target_arch = "aarch64")]
     Neon(fearless_simd::aarch64::Neon),
 }
 
 impl Tiles {
     pub(super) fn for_level(level: Level) -> Option<Self> {
-        match level {
+        match level.0 {
             #[cfg(target_arch = "x86_64")]
-            Level::Avx2(simd) => Some(Self::Avx2(simd)),
+            Token::Avx2(simd) => Some(Self::Avx2(simd)),
             #[cfg(target_arch = "x86_64")]
-            Level::Avx512(simd) => Some(Self::Avx512(simd)),
+            Token::Avx512(simd) => Some(Self::Avx512(simd)),
             #[cfg(target_arch = "aarch64")]
-            Level::Neon(simd) => Some(Self::Neon(simd)),
+            Token::Neon(simd) => Some(Self::Neon(simd)),
             _ => None,
         }
     }
@@ -117,10 +119,15 @@ impl Tiles {
             #[cfg(target_arch = "x86_64")]
             Self::Avx2(_) => 1,
             #[cfg(target_arch = "x86_64")]
-            Self::Avx512(_) => 2,
+            Self::Avx512(_) => TILE_PANELS,
             #[cfg(target_arch = "aarch64")]
             Self::Neon(_) => 1,
         }
+    }
+
+    /// Whether a tile can end inside a panel.
+    pub(super) fn have_masks(self) -> bool {
+        self.panels_for_many_rows() == TILE_PANELS
     }
 
     /// Computes a strip.
@@ -129,6 +136,10 @@ impl Tiles {
     /// Every value that `strip` describes must be readable, prefetches aside, and its outputs
     /// must be writable and used by nobody else.
     pub(super) unsafe fn run(self, strip: &Strip<'_>) {
+        if !strip.cols.is_multiple_of(PANEL) && !self.have_masks() {
+            // SAFETY: the caller's promise.
+            return unsafe { run_edge(self, strip) };
+        }
         // Tiles with few rows take more panels, to keep eight or more independent sums in flight.
         macro_rules! by_rows {
             ($simd:ident, $($rows:literal x $panels:literal),*) => {
@@ -143,14 +154,14 @@ impl Tiles {
             #[cfg(target_arch = "x86_64")]
             Self::Avx2(simd) => by_rows!(simd, 1 x 4, 2 x 2, 3 x 1, 4 x 1, 5 x 1, 6 x 1),
             #[cfg(target_arch = "x86_64")]
-            Self::Avx512(simd) => by_rows!(simd, 1 x 4, 2 x 4, 3 x 4, 4 x 2, 5 x 2, 6 x 2),
+            Self::Avx512(simd) => by_rows!(simd, 1 x 4, 2 x 4, 3 x 4, 4 x 4, 5 x 4, 6 x 4),
             #[cfg(target_arch = "aarch64")]
             Self::Neon(simd) => by_rows!(simd, 1 x 4, 2 x 2, 3 x 1, 4 x 1, 5 x 1, 6 x 1),
         }
     }
 }
 
-/// Covers a strip of `R` rows with tiles of `P` panels, and the rest with single panels.
+/// Covers a strip of `R` rows with tiles of `P` panels, and the rest with narrower ones.
 ///
 /// # Safety
 /// As for [`Tiles::run`].
@@ -159,24 +170,33 @@ unsafe fn sweep<S: Simd, const R: usize, const P: usize>(simd: S, strip: &Strip<
     simd.vectorize(
         #[inline(always)]
         || {
-            let grouped = strip.panels / P * P;
             let unrolled = R >= MIN_UNROLLED_ROWS
                 && strip.b.row_stride == PANEL
                 && strip.prefetch.row_step <= LINE_BYTES / 2;
-            for panel in (0..grouped).step_by(P) {
-                // SAFETY: the caller's promise; these `P` panels are inside the strip, and their
-                // rows are adjacent if `unrolled`.
-                unsafe {
-                    if unrolled {
-                        tile::<S, R, P, true>(simd, strip, panel);
-                    } else {
-                        tile::<S, R, P, false>(simd, strip, panel);
+            let (panels, mut done) = (strip.cols.div_ceil(PANEL), 0);
+            macro_rules! tile {
+                ($panels:expr) => {{
+                    // SAFETY: the caller's promise; these panels are inside the strip, and their
+                    // rows are adjacent if `unrolled`.
+                    unsafe {
+                        if unrolled {
+                            tile::<S, R, { $panels }, true>(simd, strip, done);
+                        } else {
+                            tile::<S, R, { $panels }, false>(simd, strip, done);
+                        }
                     }
-                }
+                    $panels
+                }};
             }
-            for panel in grouped..strip.panels {
-                // SAFETY: the caller's promise; this panel is inside the strip.
-                unsafe { tile::<S, R, 1, false>(simd, strip, panel) };
+            let has_narrower = P == TILE_PANELS && R >= MIN_UNROLLED_ROWS;
+            while done < panels {
+                // One panel alone has too few sums to hide their latency, so none is left over.
+                done += match panels - done {
+                    3 | 5 if has_narrower => tile!(3),
+                    2 if has_narrower => tile!(2),
+                    left if left >= P => tile!(P),
+                    _ => tile!(1),
+                };
             }
         },
     );
@@ -188,7 +208,7 @@ unsafe fn sweep<S: Simd, const R: usize, const P: usize>(simd: S, strip: &Strip<
     }
 }
 
-/// `UNROLLED` is for blocks of B that several strips share, where every other row's prefetch is enough.
+/// `UNROLLED` is for blocks of B that several strips share, where a few rows' prefetches are enough.
 ///
 /// # Safety
 /// As for [`Tiles::run`]; the strip must have `R` rows, and `P` panels from `panel` on. With
@@ -210,14 +230,16 @@ unsafe fn tile<S: Simd, const R: usize, const P: usize, const UNROLLED: bool>(
     let out = strip.out.wrapping_add(panel * PANEL);
     let residual = strip.finish.and_then(|finish| Some((finish.residual?, finish.residual_stride)));
     for r in 0..R {
-        // The last value, as a row that straddles two lines shares the first with the tile before.
-        prefetch(out.wrapping_add(r * strip.out_stride + PANEL - 1));
-        if let Some((residual, stride)) = residual {
-            prefetch(residual.wrapping_add(r * stride + panel * PANEL + PANEL - 1));
+        for p in 1..=P {
+            // The last value, as a row that straddles two lines shares the first with the tile before.
+            prefetch(out.wrapping_add(r * strip.out_stride + p * PANEL - 1));
+            if let Some((residual, stride)) = residual {
+                prefetch(residual.wrapping_add(r * stride + (panel + p) * PANEL - 1));
+            }
         }
     }
 
-    let mut sums = [[f32x16::splat(simd, 0.0); P]; R];
+    let mut sums = [[S::Line::splat(simd, 0.0); P]; R];
     for piece in strip.a {
         macro_rules! add_term {
             ($i:expr, $fetch:expr) => {
@@ -226,10 +248,10 @@ unsafe fn tile<S: Simd, const R: usize, const P: usize, const UNROLLED: bool>(
                         prefetch(address.wrapping_byte_add(p * panel_step));
                     }
                     // SAFETY: `b` is at a row of the first of `P` readable panels.
-                    let line = unsafe { load(simd, b.add(p * panel_stride)) };
+                    let line = unsafe { S::Line::read(simd, b.add(p * panel_stride)) };
                     for r in 0..R {
                         // SAFETY: each of the piece's first `R` rows holds `depth` values.
-                        let factor = f32x16::splat(simd, unsafe { *piece[r].add($i) });
+                        let factor = S::Line::splat(simd, unsafe { *piece[r].add($i) });
                         sums[r][p] = factor.mul_add(line, sums[r][p]);
                     }
                 }
@@ -241,8 +263,14 @@ unsafe fn tile<S: Simd, const R: usize, const P: usize, const UNROLLED: bool>(
             let i = group * GROUP;
             add_term!(i, Some(ahead));
             add_term!(i + 1, None);
-            add_term!(i + 2, Some(ahead.wrapping_byte_add(2 * row_step)));
+            // For one panel, a test would cost as much as the prefetch that it saves.
+            add_term!(i + 2, (P == 1).then_some(ahead.wrapping_byte_add(2 * row_step)));
             add_term!(i + 3, None);
+            if P > 1 && row_step > LINE_BYTES / GROUP {
+                for p in 0..P {
+                    prefetch(ahead.wrapping_byte_add(2 * row_step + p * panel_step));
+                }
+            }
             ahead = ahead.wrapping_byte_add(group_step);
         }
         for i in grouped..strip.depth {
@@ -261,31 +289,42 @@ unsafe fn tile<S: Simd, const R: usize, const P: usize, const UNROLLED: bool>(
             }
         };
     }
-    // SAFETY: the outputs, the bias and the residual each cover `R` rows of these `P` panels.
+    let last = PANEL.min(strip.cols - (panel + P - 1) * PANEL);
+    macro_rules! read {
+        ($row:expr, $p:ident) => {
+            read_part::<S, S::Line>(
+                simd,
+                $row.add($p * PANEL),
+                (S::HAS_MASKS && $p == P - 1).then_some(last),
+            )
+        };
+    }
+    // SAFETY: the outputs, the bias and the residual each cover `R` rows of the strip's columns.
     unsafe {
         let out_stride = strip.out_stride;
         if strip.accumulate {
-            update!(|sum, r, p| sum + load(simd, out.add(r * out_stride + p * PANEL)));
+            update!(|sum, r, p| sum + read!(out.add(r * out_stride), p));
         }
         if let Some(Finish { alpha, bias, .. }) = strip.finish {
             if alpha != 1.0 {
                 update!(|sum, _, _| sum * alpha);
             }
             if let Some(bias) = bias {
-                update!(|sum, _, p| sum + load(simd, bias.add((panel + p) * PANEL)));
+                update!(|sum, _, p| sum + read!(bias.add(panel * PANEL), p));
             }
         }
         if let Some((residual, stride)) = residual {
-            update!(|sum, r, p| sum + load(simd, residual.add(r * stride + (panel + p) * PANEL)));
+            update!(|sum, r, p| sum + read!(residual.add(r * stride + panel * PANEL), p));
         }
         // The commonest activations are small enough to be repeated in every tile.
         if let Some([min, max]) = strip.finish.and_then(|finish| finish.activation?.limits()) {
-            let (min, max) = (f32x16::splat(simd, min), f32x16::splat(simd, max));
+            let (min, max) = (S::Line::splat(simd, min), S::Line::splat(simd, max));
             update!(|sum, _, _| clamp(sum, min, max));
         }
         for r in 0..R {
             for p in 0..P {
-                sums[r][p].store_array(&mut *out.add(r * out_stride + p * PANEL).cast());
+                let len = (S::HAS_MASKS && p == P - 1).then_some(last);
+                write_part(sums[r][p], out.add(r * out_stride + p * PANEL), len);
             }
         }
     }
@@ -304,7 +343,7 @@ unsafe fn activate<S: Simd>(simd: S, activation: Activation, strip: &Strip<'_>) 
                 // SAFETY: the caller owns each row of the strip's outputs.
                 let values = unsafe {
                     let start = strip.out.add(row * strip.out_stride);
-                    std::slice::from_raw_parts_mut(start, strip.panels * PANEL)
+                    std::slice::from_raw_parts_mut(start, strip.cols)
                 };
                 let lanes = S::f32s::LEN;
                 let mut done = 0;
@@ -321,20 +360,17 @@ unsafe fn activate<S: Simd>(simd: S, activation: Activation, strip: &Strip<'_>) 
                         done += chunk.len();
                     }
                 }
-                for chunk in values[done..].chunks_exact_mut(lanes) {
-                    activation.apply(simd, S::f32s::from_slice(simd, chunk)).store_slice(chunk);
-                }
+                map_vectors(
+                    simd,
+                    None,
+                    &mut values[done..],
+                    0.0,
+                    #[inline(always)]
+                    |x| activation.apply(simd, x),
+                );
             }
         },
     );
-}
-
-/// # Safety
-/// [`PANEL`] values must be readable at `source`.
-#[inline(always)]
-unsafe fn load<S: Simd>(simd: S, source: *const f32) -> f32x16<S> {
-    // SAFETY: the caller's promise; an array needs no more alignment than its items.
-    f32x16::load_array_ref(simd, unsafe { &*source.cast() })
 }
 
 #[inline(always)]

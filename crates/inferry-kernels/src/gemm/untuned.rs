@@ -1,10 +1,9 @@
 //! Products through `matrixmultiply`: `f64`, and `f32` on CPUs that have no tile.
 
-use fearless_simd::Level;
-
 use super::block::{Region, Rhs, blocks};
 use super::pack::PANEL;
 use super::{MatRef, check_sizes};
+use crate::simd::Level;
 
 /// Writes `a * b` into the row-major `out`, on the calling thread.
 ///

@@ -3,10 +3,9 @@
 use std::arch::aarch64::{int32x4_t, vdupq_n_s32};
 use std::arch::{asm, is_aarch64_feature_detected};
 
-use fearless_simd::Level;
-
 use super::pack::Step;
-use super::tile::{self, Dot, Form, Strip, Tiles};
+use super::tile::{self, Dot, Form, Strip, Tiles, Words};
+use crate::simd::Level;
 
 pub(super) fn choose(level: Level) -> Option<Tiles> {
     #[target_feature(enable = "dotprod")]
@@ -14,9 +13,9 @@ pub(super) fn choose(level: Level) -> Option<Tiles> {
         // SAFETY: this function has the feature.
         unsafe { tile::run::<DotProduct, { DotProduct::ROWS }>(strip, out) }
     }
-    level.as_neon()?;
+    level.0.as_neon()?;
     // SAFETY: the feature is detected.
-    is_aarch64_feature_detected!("dotprod").then(|| unsafe { Tiles::new::<DotProduct>(run) })
+    is_aarch64_feature_detected!("dotprod").then(|| unsafe { Tiles::new::<DotProduct>(level, run) })
 }
 
 /// Adds to each lane of `sum` the four products of its signed bytes in `a` and `b`.
@@ -45,13 +44,19 @@ impl Dot for DotProduct {
     type Row = [int32x4_t; 4];
 
     #[inline(always)]
-    unsafe fn step<const N: usize>(sums: &mut [Self::Row; N], a: &[i32], b: &Step, _: bool) {
+    unsafe fn step<const N: usize, const P: usize>(
+        sums: &mut [[Self::Row; N]; P],
+        a: Words,
+        b: [&Step; P],
+        _: bool,
+    ) {
+        let (sums, b) = (&mut sums[0], b[0]);
         // SAFETY: the caller has the dot product, and any bits are a valid vector.
         unsafe {
             let lines = std::mem::transmute::<Step, [Self::Row; 2]>(*b);
             for (half, line) in lines.into_iter().enumerate() {
                 for (row, sums) in sums.iter_mut().enumerate() {
-                    let x = vdupq_n_s32(a[2 * row + half]);
+                    let x = vdupq_n_s32(a.at(row, half));
                     for (sum, weights) in sums.iter_mut().zip(line) {
                         *sum = sdot(*sum, x, weights);
                     }

@@ -164,7 +164,8 @@ fn multiply_region(
 ) {
     let (height, strip_len) = (tiles.rows(), tiles.strip_len(b.rows()));
     let strips = rows.len().div_ceil(height);
-    let width = (BLOCK_BYTES / size_of::<i32>() / pack::panel_len(b.rows())).max(1) * PANEL;
+    let pair_bytes = 2 * size_of::<i32>() * pack::panel_len(b.rows());
+    let width = (BLOCK_BYTES / pair_bytes).max(1) * 2 * PANEL;
     with_scratch(height * width + strips * strip_len, |scratch| {
         // SAFETY: `f32` and `i32` have one size and alignment, and any bits are valid for both.
         let scratch = unsafe { &mut *(std::ptr::from_mut(scratch) as *mut [i32]) };

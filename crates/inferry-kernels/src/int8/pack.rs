@@ -70,6 +70,7 @@ impl<'a> PackedRef<'a> {
 }
 
 /// The parts of one panel.
+#[derive(Clone, Copy)]
 pub(super) struct Panel<'a> {
     pub sums: &'a [i32; PANEL],
     pub zero_points: &'a [i32; PANEL],

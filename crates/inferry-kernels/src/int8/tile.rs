@@ -2,11 +2,15 @@
 
 use std::ops::Range;
 
-use fearless_simd::Level;
-
 use super::pack::{Panel, STEP_DEPTH, Step, panel_len};
 use super::{Levels, level_of};
 use crate::gemm::PANEL;
+use crate::simd::{Level, dispatch};
+
+/// A packed strip of A has each row's part of this many steps in turn: a cache line of levels, so
+/// that packing copies whole vectors.
+const CHUNK_STEPS: usize = 8;
+const CHUNK_DEPTH: usize = CHUNK_STEPS * STEP_DEPTH;
 
 /// How a tile wants the levels of A.
 #[derive(Clone, Copy, PartialEq)]
@@ -24,24 +28,56 @@ impl Form {
     }
 }
 
+/// The words of one step, in some rows of a packed strip.
+#[derive(Clone, Copy)]
+pub(super) struct Words {
+    start: *const i32,
+    row_stride: usize,
+}
+
+impl Words {
+    /// Hides that two branches start alike: shared, their first products would be spilled.
+    #[cfg(target_arch = "x86_64")]
+    #[inline(always)]
+    pub(super) fn hidden(self) -> Self {
+        Self { start: std::hint::black_box(self.start), ..self }
+    }
+
+    /// # Safety
+    /// The strip must have that row, and its form that many words in a step.
+    #[inline(always)]
+    pub(super) unsafe fn at(self, row: usize, word: usize) -> i32 {
+        // SAFETY: the caller's promise.
+        unsafe { *self.start.add(row * self.row_stride + word) }
+    }
+}
+
 /// One instruction set's way to multiply bytes.
 pub(super) trait Dot {
     /// The most rows whose sums stay in registers.
     const ROWS: usize;
     const FORM: Form;
+    /// Whether there are registers for those rows of two panels.
+    const PAIRS: bool = false;
     /// The registers that hold a row's [`PANEL`] sums, in order, and nothing else.
     type Row: Copy;
 
-    /// Adds the products of a step of `N` rows of A and a step of B.
+    /// Adds the products of a step of `N` rows of A and a step of `P` panels of B.
     ///
     /// # Safety
-    /// The CPU must have the instructions that the implementation names.
-    unsafe fn step<const N: usize>(sums: &mut [Self::Row; N], a: &[i32], b: &Step, quads_fit: bool);
+    /// The CPU must have the instructions that the implementation names, `N` must be at most
+    /// [`Self::ROWS`], and `a` in the right form. Unless [`Self::PAIRS`], `P` must be 1.
+    unsafe fn step<const N: usize, const P: usize>(
+        sums: &mut [[Self::Row; N]; P],
+        a: Words,
+        b: [&Step; P],
+        quads_fit: bool,
+    );
 }
 
 /// A few packed rows of A, and the panels of a block of B.
 pub(super) struct Strip<'a> {
-    /// Each row's zero point, each row's sum less its zero points, and then the steps.
+    /// Each row's zero point, each row's sum less its zero points, and then the chunks.
     pub a: &'a [i32],
     pub rows: usize,
     pub panels: &'a [i32],
@@ -54,6 +90,7 @@ pub(super) struct Strip<'a> {
 /// A [`Dot`] that this CPU can run.
 #[derive(Clone, Copy)]
 pub(super) struct Tiles {
+    level: Level,
     rows: usize,
     form: Form,
     run: unsafe fn(&Strip<'_>, &mut [i32]),
@@ -62,8 +99,11 @@ pub(super) struct Tiles {
 impl Tiles {
     /// # Safety
     /// `run` must be safe to call on this CPU.
-    pub(super) unsafe fn new<D: Dot>(run: unsafe fn(&Strip<'_>, &mut [i32])) -> Tiles {
-        Tiles { rows: D::ROWS, form: D::FORM, run }
+    pub(super) unsafe fn new<D: Dot>(
+        level: Level,
+        run: unsafe fn(&Strip<'_>, &mut [i32]),
+    ) -> Tiles {
+        Tiles { level, rows: D::ROWS, form: D::FORM, run }
     }
 
     /// The fastest tiles that are exact for weights whose pairs do or do not fit in 16 bits.
@@ -75,7 +115,9 @@ impl Tiles {
             _ => None,
         };
         // SAFETY: the portable tiles need nothing of the CPU.
-        tuned.unwrap_or(unsafe { Tiles::new::<Portable>(run::<Portable, { Portable::ROWS }>) })
+        tuned.unwrap_or(unsafe {
+            Tiles::new::<Portable>(level, run::<Portable, { Portable::ROWS }>)
+        })
     }
 
     pub(super) fn rows(self) -> usize {
@@ -84,38 +126,46 @@ impl Tiles {
 
     /// The words in a packed strip of A.
     pub(super) fn strip_len(self, depth: usize) -> usize {
-        self.rows * (2 + depth.div_ceil(STEP_DEPTH) * self.form.words())
+        self.rows * (2 + depth.div_ceil(CHUNK_DEPTH) * CHUNK_STEPS * self.form.words())
     }
 
     /// Packs up to [`rows`](Self::rows) rows. Missing ones keep arbitrary words, and give sums that
     /// nobody reads.
     pub(super) fn pack_strip(self, a: Levels<'_>, rows: Range<usize>, out: &mut [i32]) {
+        dispatch!(self.level, _simd => self.pack_rows(a, rows, out));
+    }
+
+    #[inline(always)]
+    fn pack_rows(self, a: Levels<'_>, rows: Range<usize>, out: &mut [i32]) {
         let (depth, signed, words) =
-            (a.matrix.cols(), self.form == Form::Signed, self.form.words());
+            (a.matrix.cols(), self.form == Form::Signed, CHUNK_STEPS * self.form.words());
         let flip: u8 = if a.signed == signed { 0 } else { 0x80 };
-        let (head, steps) = out.split_at_mut(2 * self.rows);
+        let (head, chunks) = out.split_at_mut(2 * self.rows);
         for (slot, row) in rows.enumerate() {
             let levels = if depth == 0 { &[] } else { &a.matrix.tail(row, 0)[..depth] };
             let zero = a.zero_point(row);
             head[slot] = level_of(zero ^ flip, signed);
             head[self.rows + slot] = centred_sum(levels, zero, a.signed);
 
-            let (whole, rest) = levels.as_chunks::<STEP_DEPTH>();
-            let mut last = [0; STEP_DEPTH];
+            let (whole, rest) = levels.as_chunks::<CHUNK_DEPTH>();
+            let mut last = [0; CHUNK_DEPTH];
             last[..rest.len()].copy_from_slice(rest);
-            let store = |bytes: [u8; STEP_DEPTH], step: &mut [i32]| {
-                let bits = u64::from_le_bytes(bytes) ^ u64::from_le_bytes([flip; STEP_DEPTH]);
-                let [low, high] = [bits as i32, (bits >> 32) as i32];
-                if self.form == Form::Widened {
-                    let halves = [low, low >> 8, high, high >> 8].map(|word| word & 0x00ff_00ff);
-                    step[4 * slot..][..4].copy_from_slice(&halves);
-                } else {
-                    step[2 * slot..][..2].copy_from_slice(&[low, high]);
+            for (index, chunk) in chunks.chunks_exact_mut(self.rows * words).enumerate() {
+                let (bytes, out) = (whole.get(index).unwrap_or(&last), &mut chunk[slot * words..]);
+                let mut quads = [0; CHUNK_DEPTH / 4];
+                for (quad, bytes) in quads.iter_mut().zip(bytes.as_chunks().0) {
+                    *quad = i32::from_le_bytes(*bytes) ^ i32::from_le_bytes([flip; 4]);
                 }
-            };
-            let mut steps = steps.chunks_exact_mut(self.rows * words);
-            whole.iter().zip(&mut steps).for_each(|(bytes, step)| store(*bytes, step));
-            steps.for_each(|step| store(last, step));
+                if self.form == Form::Widened {
+                    for (pair, quad) in
+                        out[..CHUNK_DEPTH / 2].as_chunks_mut().0.iter_mut().zip(quads)
+                    {
+                        *pair = [quad & 0x00ff_00ff, (quad >> 8) & 0x00ff_00ff];
+                    }
+                } else {
+                    out[..quads.len()].copy_from_slice(&quads);
+                }
+            }
         }
     }
 
@@ -127,12 +177,18 @@ impl Tiles {
 }
 
 /// The sum of levels less their zero point.
+#[inline(always)]
 fn centred_sum(levels: &[u8], zero: u8, signed: bool) -> i32 {
     let flip = if signed { 0x80 } else { 0 };
+    let mut sum: i32 = 0;
     // 256 bytes cannot overflow 16 bits, which vectorise better than 32.
-    let add = |sum: u16, byte: &u8| sum.wrapping_add((byte ^ flip).into());
-    let sums = levels.chunks(256).map(|part| part.iter().fold(0, add));
-    let sum = sums.fold(0, |all: i32, sum| all.wrapping_add(sum.into()));
+    for part in levels.chunks(256) {
+        let mut partial: u16 = 0;
+        for byte in part {
+            partial = partial.wrapping_add((byte ^ flip).into());
+        }
+        sum = sum.wrapping_add(partial.into());
+    }
     sum.wrapping_sub((levels.len() as i32).wrapping_mul((zero ^ flip).into()))
 }
 
@@ -148,6 +204,7 @@ pub(super) unsafe fn run<D: Dot, const ROWS: usize>(strip: &Strip<'_>, out: &mut
             1 => run_rows::<D, 1>(strip, out),
             2 => run_rows::<D, 2>(strip, out),
             3 | 4 if ROWS > 4 => run_rows::<D, 4>(strip, out),
+            5 | 6 if ROWS > 6 => run_rows::<D, 6>(strip, out),
             _ => run_rows::<D, ROWS>(strip, out),
         }
     }
@@ -158,29 +215,76 @@ pub(super) unsafe fn run<D: Dot, const ROWS: usize>(strip: &Strip<'_>, out: &mut
 /// As for [`Dot::step`].
 #[inline(always)]
 unsafe fn run_rows<D: Dot, const N: usize>(strip: &Strip<'_>, out: &mut [i32]) {
-    const { assert!(size_of::<D::Row>() == size_of::<[i32; PANEL]>()) };
-    let a = &strip.a[2 * D::ROWS..];
-    let (steps, len) = (strip.depth.div_ceil(STEP_DEPTH), panel_len(strip.depth));
-    let (panels, out) = (strip.panels.len() / len, out.as_chunks_mut::<PANEL>().0);
+    let panels = strip.panels.len() / panel_len(strip.depth);
     let share = strip.panels.len() / strip.strips;
-    let mut ahead = strip.panels.as_ptr_range().end.wrapping_add(strip.index * share);
-    let pace = share.div_ceil(panels * steps.max(1));
-    for (index, panel) in strip.panels.chunks_exact(len).enumerate() {
-        let panel = Panel::new(panel, steps);
-        // SAFETY: a row is sixteen `i32`s in registers.
-        let mut sums: [D::Row; N] = unsafe { std::mem::zeroed() };
-        let a = a.chunks_exact(D::ROWS * D::FORM.words());
-        for ((a, b), &quads_fit) in a.zip(panel.steps).zip(panel.quads_fit) {
-            #[cfg(target_arch = "x86_64")]
-            super::x86::prefetch(ahead);
-            ahead = ahead.wrapping_add(pace);
-            // SAFETY: the caller's promise.
-            unsafe { D::step(&mut sums, a, b, quads_fit != 0) };
+    let mut ahead = Ahead {
+        address: strip.panels.as_ptr_range().end.wrapping_add(strip.index * share),
+        pace: share.div_ceil(panels * strip.depth.div_ceil(STEP_DEPTH).max(1)),
+    };
+    let paired = if D::PAIRS { panels / 2 * 2 } else { 0 };
+    // SAFETY: the caller's promise.
+    unsafe {
+        for first in (0..paired).step_by(2) {
+            tile::<D, N, 2>(strip, first, &mut ahead, out);
         }
-        // SAFETY: as above, and the sizes are equal.
-        let sums: [[i32; PANEL]; N] = unsafe { std::mem::transmute_copy(&sums) };
+        for first in paired..panels {
+            tile::<D, N, 1>(strip, first, &mut ahead, out);
+        }
+    }
+}
+
+/// What to fetch next, and the words by which that advances in each step of a panel.
+struct Ahead {
+    address: *const i32,
+    pace: usize,
+}
+
+/// Sums `P` panels from `first` on.
+///
+/// # Safety
+/// As for [`Dot::step`].
+#[inline(always)]
+unsafe fn tile<D: Dot, const N: usize, const P: usize>(
+    strip: &Strip<'_>,
+    first: usize,
+    ahead: &mut Ahead,
+    out: &mut [i32],
+) {
+    const { assert!(size_of::<D::Row>() == size_of::<[i32; PANEL]>()) };
+    let (steps, len) = (strip.depth.div_ceil(STEP_DEPTH), panel_len(strip.depth));
+    let (words, row_stride) = (D::FORM.words(), CHUNK_STEPS * D::FORM.words());
+    let mut panels = [Panel::new(&strip.panels[first * len..][..len], steps); P];
+    for (index, panel) in panels.iter_mut().enumerate().skip(1) {
+        *panel = Panel::new(&strip.panels[(first + index) * len..][..len], steps);
+    }
+    // SAFETY: a row is sixteen `i32`s in registers.
+    let mut sums: [[D::Row; N]; P] = unsafe { std::mem::zeroed() };
+    let chunks = strip.a[2 * D::ROWS..].chunks_exact(D::ROWS * row_stride);
+    for (chunk, start) in chunks.zip((0..steps).step_by(CHUNK_STEPS)) {
+        let mut a = Words { start: chunk.as_ptr(), row_stride };
+        for step in start..steps.min(start + CHUNK_STEPS) {
+            // SAFETY: the caller's promise; each panel has `steps` steps, and a chunk has
+            // `CHUNK_STEPS` for each of `D::ROWS` rows.
+            unsafe {
+                let (mut b, mut fit) = ([panels[0].steps.get_unchecked(step); P], !0);
+                for (b, panel) in b.iter_mut().zip(&panels) {
+                    #[cfg(target_arch = "x86_64")]
+                    super::x86::prefetch(ahead.address);
+                    ahead.address = ahead.address.wrapping_add(ahead.pace);
+                    *b = panel.steps.get_unchecked(step);
+                    fit &= panel.quads_fit.get_unchecked(step);
+                }
+                D::step(&mut sums, a, b, fit != 0);
+            }
+            a.start = a.start.wrapping_add(words);
+        }
+    }
+    // SAFETY: as above, and the sizes are equal.
+    let sums: [[[i32; PANEL]; N]; P] = unsafe { std::mem::transmute_copy(&sums) };
+    let (width, out) = (strip.panels.len() / len, out.as_chunks_mut::<PANEL>().0);
+    for (index, sums) in sums.into_iter().enumerate() {
         for (row, sums) in sums.into_iter().enumerate() {
-            out[row * panels + index] = sums;
+            out[row * width + first + index] = sums;
         }
     }
 }
@@ -212,12 +316,19 @@ impl Dot for Portable {
     type Row = [i32; PANEL];
 
     #[inline(always)]
-    unsafe fn step<const N: usize>(sums: &mut [Self::Row; N], a: &[i32], b: &Step, _: bool) {
+    unsafe fn step<const N: usize, const P: usize>(
+        sums: &mut [[Self::Row; N]; P],
+        a: Words,
+        b: [&Step; P],
+        _: bool,
+    ) {
+        let (sums, b) = (&mut sums[0], b[0]);
         for (half, line) in b.iter().enumerate() {
             for byte in 0..4 {
                 let weights = line.map(|word| i16::from((word >> (8 * byte)) as i8));
                 for (row, sums) in sums.iter_mut().enumerate() {
-                    let x = i16::from((a[2 * row + half] >> (8 * byte)) as u8);
+                    // SAFETY: the caller's promise.
+                    let x = i16::from((unsafe { a.at(row, half) } >> (8 * byte)) as u8);
                     for (sum, weight) in sums.iter_mut().zip(weights) {
                         *sum = sum.wrapping_add((x * weight).into());
                     }

@@ -3,9 +3,8 @@
 use std::f32::consts::FRAC_2_PI;
 use std::f64::consts::FRAC_PI_2;
 
-use fearless_simd::prelude::*;
-
 use super::{ROUNDER, polynomial, redo_lanes};
+use crate::simd::prelude::*;
 
 /// Up to here, `f32` counts quarter turns well enough to leave at most 0.83.
 const REACH: f32 = 262_144.0;
@@ -24,8 +23,10 @@ const COS: [f32; 4] = [0.000_024_334_135, -0.001_388_612_6, 0.041_666_6, -0.5];
 #[inline(always)]
 pub(crate) fn sin<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
     let of_size = sine_ahead(simd, x.abs(), 0);
-    let mut y = S::f32s::from_bits(of_size.to_bits() ^ (x.to_bits() & SIGN_BIT));
-    redo_lanes::<S>(&mut y, x.abs().simd_gt(REACH), |lane| f64::from(x[lane]).sin() as f32);
+    let mut y = simd.with_bits(simd.to_bits(of_size) ^ (simd.to_bits(x) & SIGN_BIT));
+    redo_lanes::<S>(&mut y, x.abs().simd_gt(REACH), |lane| {
+        f64::from(x.as_slice()[lane]).sin() as f32
+    });
     y
 }
 
@@ -33,7 +34,9 @@ pub(crate) fn sin<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
 #[inline(always)]
 pub(crate) fn cos<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
     let mut y = sine_ahead(simd, x.abs(), 1);
-    redo_lanes::<S>(&mut y, x.abs().simd_gt(REACH), |lane| f64::from(x[lane]).cos() as f32);
+    redo_lanes::<S>(&mut y, x.abs().simd_gt(REACH), |lane| {
+        f64::from(x.as_slice()[lane]).cos() as f32
+    });
     y
 }
 
@@ -42,14 +45,14 @@ pub(crate) fn cos<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
 fn sine_ahead<S: Simd>(simd: S, x: S::f32s, quarter_turns: u32) -> S::f32s {
     let rounded = x.mul_add(FRAC_2_PI, ROUNDER);
     // Near a zero of the function, all the leading digits cancel.
-    let (wide, turns) = (x.widen(), (rounded - ROUNDER).widen());
-    let r = remainder::<S>(wide.0, turns.0).narrow(remainder::<S>(wide.1, turns.1));
+    let (wide, turns) = (simd.widen(x), simd.widen(rounded - ROUNDER));
+    let r = simd.narrow(remainder::<S>(wide.0, turns.0), remainder::<S>(wide.1, turns.1));
     let square = r * r;
     let sine = (polynomial(simd, square, SIN) * square).mul_add(r, r);
     let cosine = polynomial(simd, square, COS).mul_add(square, 1.0);
-    let quadrant = rounded.to_bits() + quarter_turns;
+    let quadrant = simd.to_bits(rounded) + quarter_turns;
     let y: S::f32s = (quadrant & 1u32).simd_eq(0u32).select(sine, cosine);
-    S::f32s::from_bits(y.to_bits() ^ ((quadrant & 2u32) << 30u32))
+    simd.with_bits(simd.to_bits(y) ^ ((quadrant & 2u32) << 30u32))
 }
 
 #[inline(always)]

@@ -2,9 +2,8 @@
 
 use std::f32::consts::{FRAC_1_SQRT_2, LN_2, SQRT_2};
 
-use fearless_simd::prelude::*;
-
 use super::{LN_2_PARTS, MANTISSA_BITS, exp_non_positive, polynomial, redo_lanes};
+use crate::simd::prelude::*;
 use crate::simd::splat;
 
 /// (ln(1 + f) - f) / f^2, for 1 + f between sqrt(1/2) and sqrt(2).
@@ -27,10 +26,10 @@ fn mantissa_and_exponent<S: Simd>(simd: S, x: S::f32s) -> (S::f32s, S::f32s) {
     const WHOLE: f32 = (1 << MANTISSA_BITS) as f32;
     const LEAST: u32 = FRAC_1_SQRT_2.to_bits();
     let denormal = x.simd_lt(f32::MIN_POSITIVE);
-    let bits = denormal.select(x * WHOLE, x).to_bits() + (1f32.to_bits() - LEAST);
+    let bits = simd.to_bits(denormal.select(x * WHOLE, x)) + (1f32.to_bits() - LEAST);
     let bias = denormal.select(splat(simd, WHOLE + 150.0), splat(simd, WHOLE + 127.0));
-    let mantissa = S::f32s::from_bits((bits & ((1u32 << MANTISSA_BITS) - 1)) + LEAST);
-    (mantissa, S::f32s::from_bits((bits >> MANTISSA_BITS) | WHOLE.to_bits()) - bias)
+    let mantissa = simd.with_bits((bits & ((1u32 << MANTISSA_BITS) - 1)) + LEAST);
+    (mantissa, simd.with_bits((bits >> MANTISSA_BITS) | WHOLE.to_bits()) - bias)
 }
 
 /// The natural logarithm, within 2 ulp.
@@ -61,15 +60,15 @@ pub(crate) fn softplus<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
 pub(crate) fn pow<S: Simd>(simd: S, x: S::f32s, y: S::f32s) -> S::f32s {
     let (mantissa, exponent) = mantissa_and_exponent(simd, x.abs());
     let exponent = x.simd_eq(0.0).select(splat(simd, f32::NEG_INFINITY), exponent);
-    let (m, e, wide) = (mantissa.widen(), exponent.widen(), y.widen());
-    let size = wide_pow(simd, m.0, e.0, wide.0).narrow(wide_pow(simd, m.1, e.1, wide.1));
+    let (m, e, wide) = (simd.widen(mantissa), simd.widen(exponent), simd.widen(y));
+    let size = simd.narrow(wide_pow(simd, m.0, e.0, wide.0), wide_pow(simd, m.1, e.1, wide.1));
 
     let (whole, half) = (y.floor().simd_eq(y), y * 0.5);
     let power = (whole & !half.floor().simd_eq(half)).select(size.copysign(x), size);
     let power = (x.simd_lt(0.0) & !whole).select(splat(simd, f32::NAN), power);
     let mut power = y.simd_eq(0.0).select(splat(simd, 1.0), power);
     let finite = x.abs().simd_lt(f32::INFINITY) & y.abs().simd_lt(f32::INFINITY);
-    redo_lanes::<S>(&mut power, !finite, |lane| x[lane].powf(y[lane]));
+    redo_lanes::<S>(&mut power, !finite, |lane| x.as_slice()[lane].powf(y.as_slice()[lane]));
     power
 }
 
@@ -96,5 +95,5 @@ fn wide_pow<S: Simd>(simd: S, m: S::f64s, e: S::f64s, y: S::f64s) -> S::f64s {
     for factorial in [5040.0f64, 720.0, 120.0, 24.0, 6.0, 2.0, 1.0, 1.0] {
         series = series.mul_add(rest, 1.0 / factorial);
     }
-    series * S::f64s::from_bits(rounded.to_bits() << (f64::MANTISSA_DIGITS - 1))
+    series * simd.shift_to_exponent(rounded)
 }

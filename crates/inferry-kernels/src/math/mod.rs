@@ -9,7 +9,7 @@ mod tails;
 
 use std::f32::consts::LOG2_E;
 
-use fearless_simd::prelude::*;
+use crate::simd::prelude::*;
 
 pub(crate) use self::circular::{cos, sin};
 pub(crate) use self::logarithm::{ln, pow, softplus};
@@ -81,7 +81,7 @@ fn redo_lanes<S: Simd>(y: &mut S::f32s, chosen: S::mask32s, scalar: impl Fn(usiz
     let mut lanes = chosen.to_bitmask();
     while lanes != 0 {
         let lane = lanes.trailing_zeros() as usize;
-        y[lane] = scalar(lane);
+        y.as_mut_slice()[lane] = scalar(lane);
         lanes &= lanes - 1;
     }
 }
@@ -92,7 +92,7 @@ fn exp_parts<S: Simd>(simd: S, x: S::f32s, rounder: f32) -> (S::f32s, S::u32s) {
     let rounded = x.mul_add(LOG2_E, rounder);
     let n = rounded - rounder;
     let rest = n.mul_add(-LN_2_PARTS[1], n.mul_add(-LN_2_PARTS[0], x));
-    (polynomial(simd, rest, EXP), rounded.to_bits() << MANTISSA_BITS)
+    (polynomial(simd, rest, EXP), simd.to_bits(rounded) << MANTISSA_BITS)
 }
 
 /// e^x within 2 ulp. Results below the smallest normal number are 0, as denormals are slow.
@@ -100,8 +100,8 @@ fn exp_parts<S: Simd>(simd: S, x: S::f32s, rounder: f32) -> (S::f32s, S::u32s) {
 pub(crate) fn exp<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
     let (factor, exponent) = exp_parts(simd, x, ROUNDER);
     // Adding exponents, unlike multiplying by 2^n, also works for n = 128.
-    let y = S::f32s::from_bits(factor.to_bits() + exponent);
-    let y = x.simd_le(EXP_RANGE[1]).select(y, x + f32::INFINITY);
+    let y = simd.with_bits(simd.to_bits(factor) + exponent);
+    let y = x.is_at_most(splat(simd, EXP_RANGE[1])).select(y, x + f32::INFINITY);
     x.simd_lt(EXP_RANGE[0]).select(splat(simd, 0.0), y)
 }
 
@@ -109,7 +109,7 @@ pub(crate) fn exp<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
 #[inline(always)]
 pub(crate) fn exp_non_positive<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
     let (factor, exponent) = exp_parts(simd, x, BIASED_ROUNDER);
-    let y = factor * S::f32s::from_bits(exponent);
+    let y = factor * simd.with_bits(exponent);
     x.simd_lt(EXP_RANGE[0]).select(splat(simd, 0.0), y)
 }
 
@@ -127,11 +127,11 @@ fn exp2_non_positive_each<S: Simd, const N: usize>(simd: S, xs: [S::f32s; N]) ->
         let x = rest.max(-127.0);
         let rounded = x + BIASED_ROUNDER;
         *rest = x - (rounded - BIASED_ROUNDER);
-        *power = S::f32s::from_bits(rounded.to_bits() << MANTISSA_BITS);
+        *power = simd.with_bits(simd.to_bits(rounded) << MANTISSA_BITS);
     }
     let factors = polynomial_each(simd, rests, EXP2);
     for (power, factor) in powers.iter_mut().zip(factors) {
-        *power *= factor;
+        *power = *power * factor;
     }
     powers
 }
@@ -179,7 +179,7 @@ pub(crate) fn gelu_each<S: Simd, const N: usize>(simd: S, mut xs: [S::f32s; N]) 
     }
     let tails = exp2_non_positive_each(simd, polynomial_each(simd, sizes, NORMAL_TAIL));
     for (x, tail) in xs.iter_mut().zip(tails) {
-        *x *= x.simd_lt(0.0).select(tail, splat(simd, 1.0) - tail);
+        *x = *x * x.simd_lt(0.0).select(tail, splat(simd, 1.0) - tail);
     }
     xs
 }

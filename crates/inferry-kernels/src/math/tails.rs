@@ -1,8 +1,7 @@
 //! Functions of e^x whose plain formulas would cancel or overflow.
 
-use fearless_simd::prelude::*;
-
 use super::{ERF_NEAR, EXP, exp, exp_non_positive, polynomial};
+use crate::simd::prelude::*;
 use crate::simd::splat;
 
 /// (e^x - 1 - x) / x^2, for |x| <= 0.7.
@@ -50,10 +49,12 @@ pub(crate) fn erfc<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
     let near = splat(simd, 1.0) - polynomial(simd, x * x, ERF_NEAR).mul_add(x, x);
     let size = x.abs().min(10.0);
     // Twelve bits square exactly; the exponential would magnify a rounded square's error.
-    let high = S::f32s::from_bits(size.to_bits() & (u32::MAX << 12));
+    let high = simd.with_bits(simd.to_bits(size) & (u32::MAX << 12));
     let bell = exp_non_positive(simd, -(high * high));
     let correction = polynomial(simd, (high - size) * (high + size), EXP);
     let t = splat(simd, 2.0) / (size + 2.0);
     let tail = polynomial(simd, t - 0.5, ERFC_SCALED) * t * correction * bell;
-    x.abs().simd_ge(0.5).select(x.simd_lt(0.0).select(splat(simd, 2.0) - tail, tail), near)
+    splat(simd, 0.5)
+        .is_at_most(x.abs())
+        .select(x.simd_lt(0.0).select(splat(simd, 2.0) - tail, tail), near)
 }

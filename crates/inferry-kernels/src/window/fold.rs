@@ -1,9 +1,8 @@
 //! Combines the pixels under a window, a vector of channels at a time.
 
-use fearless_simd::prelude::*;
-
 use super::Window;
-use crate::simd::{load, load_partial, splat, store_partial};
+use crate::simd::prelude::*;
+use crate::simd::{load, splat};
 
 /// Vectors folded side by side, which hides the latency of a step.
 const UNROLL: usize = 4;
@@ -40,7 +39,7 @@ pub(crate) fn fold_channels<S: Simd>(
     }
     if channels < lanes {
         let [total] = fold!(1, 0, channels, load_short);
-        return store_partial::<S>(total, out);
+        return total.store_partial(out);
     }
     let mut done = 0;
     while channels - done >= UNROLL * lanes {
@@ -60,5 +59,5 @@ pub(crate) fn fold_channels<S: Simd>(
 
 #[inline(always)]
 fn load_short<S: Simd>(simd: S, values: &[f32], at: usize) -> S::f32s {
-    load_partial(simd, &values[at..], 0.0)
+    S::f32s::load_partial(simd, &values[at..], 0.0)
 }

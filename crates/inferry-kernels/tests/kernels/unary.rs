@@ -186,10 +186,10 @@ fn an_activation_applies_to_a_slice_as_map_does() {
 
 #[test]
 fn an_override_of_the_level_ends_with_its_scope() {
-    let current = || simd::level_name(simd::level());
+    let current = || simd::level().name();
     let before = current();
     for level in simd::supported_levels() {
-        assert_eq!(simd::with_level(level, current), simd::level_name(level));
+        assert_eq!(simd::with_level(level, current), level.name());
     }
     assert_eq!(current(), before);
 }

@@ -4,13 +4,12 @@
 
 use std::ops::Range;
 
-use fearless_simd::{f32x16, prelude::*};
-
 use super::filters::BAND;
 use super::scheme::{Four, MAX_SPAN, Scheme, Two};
 use super::{Job, Tile};
 use crate::gemm::{Epilogue, PANEL};
 use crate::simd::dispatch;
+use crate::simd::prelude::*;
 
 /// One band of each output pixel of the largest tile.
 #[repr(align(64))]
@@ -43,7 +42,7 @@ impl Job<'_> {
                 }
             }
         }
-        let blank = [f32x16::splat(simd, 0.0); MAX_SPAN];
+        let blank = [S::Line::splat(simd, 0.0); MAX_SPAN];
         let mut half = [blank; MAX_SPAN];
         for at in (0..channels).step_by(PANEL) {
             // The last line overlaps the one before, rather than being partial.
@@ -52,19 +51,19 @@ impl Job<'_> {
                 let mut line = blank;
                 for col in 0..T::SPAN {
                     // SAFETY: each source has `channels` values.
-                    line[col] = unsafe { load(simd, sources[row][col].add(at)) };
+                    line[col] = unsafe { S::Line::read(simd, sources[row][col].add(at)) };
                 }
-                let line = T::input(line);
+                let line = T::input::<S>(line);
                 for col in 0..T::SPAN {
                     half[col][row] = line[col];
                 }
             }
             for col in 0..T::SPAN {
-                let line = T::input(half[col]);
+                let line = T::input::<S>(half[col]);
                 for row in 0..T::SPAN {
                     let at = (row * T::SPAN + col) * stride + at;
                     // SAFETY: `out` was checked to hold all channels of the last position.
-                    line[row].store_array(unsafe { &mut *out.as_mut_ptr().add(at).cast() });
+                    unsafe { line[row].write(out.as_mut_ptr().add(at)) };
                 }
             }
         }
@@ -133,7 +132,7 @@ fn stage<S: Simd, T: Scheme>(
     staged: &mut Staged,
 ) -> bool {
     assert!(width <= BAND && (T::SPAN * T::SPAN - 1) * stride + BAND <= products.len());
-    let zero = f32x16::splat(simd, 0.0);
+    let zero = S::Line::splat(simd, 0.0);
     // Whatever is not finite stays so through sums and products, and shows in this total.
     let (mut half, mut total) = ([[zero; MAX_SPAN]; MAX_SPAN], zero);
     for at in (0..width).step_by(PANEL) {
@@ -142,16 +141,16 @@ fn stage<S: Simd, T: Scheme>(
             for row in 0..T::SPAN {
                 let at = (row * T::SPAN + col) * stride + at;
                 // SAFETY: `products` was checked to hold a whole band at the last position.
-                line[row] = unsafe { load(simd, products.as_ptr().add(at)) };
+                line[row] = unsafe { S::Line::read(simd, products.as_ptr().add(at)) };
             }
-            let line = T::output(line);
+            let line = T::output::<S>(line);
             for row in 0..T::SIDE {
                 half[row][col] = line[row];
             }
         }
-        let shift = f32x16::from_slice(simd, &shifts[at..at + PANEL]);
+        let shift = S::Line::from_slice(simd, &shifts[at..at + PANEL]);
         for row in 0..T::SIDE {
-            let line = T::output(half[row]);
+            let line = T::output::<S>(half[row]);
             for col in 0..T::SIDE {
                 total += line[col];
                 let out = &mut staged.0[row * T::SIDE + col][at..at + PANEL];
@@ -160,12 +159,4 @@ fn stage<S: Simd, T: Scheme>(
         }
     }
     total.as_slice().iter().fold(true, |finite, total| finite & total.is_finite())
-}
-
-/// # Safety
-/// [`PANEL`] values must be readable at `source`.
-#[inline(always)]
-unsafe fn load<S: Simd>(simd: S, source: *const f32) -> f32x16<S> {
-    // SAFETY: the caller's promise; an array needs no more alignment than its items.
-    f32x16::load_array_ref(simd, unsafe { &*source.cast() })
 }

@@ -3,10 +3,10 @@
 //! Three taps are a polynomial, which is evaluated at zero, at pairs of opposite points, and at
 //! infinity. Outputs and inputs go through the transposes of evaluation and of interpolation.
 
-use fearless_simd::{f32x16, prelude::*};
+use crate::simd::prelude::*;
 
 /// The values along one side of a patch, or of a tile. Smaller ones use the front.
-pub(super) type Line<S> = [f32x16<S>; MAX_SPAN];
+pub(super) type Side<S> = [<S as Simd>::Line; MAX_SPAN];
 
 /// The inputs along one side of the largest patch.
 pub(super) const MAX_SPAN: usize = 6;
@@ -20,8 +20,8 @@ pub(super) trait Scheme {
     /// For each position, what the three taps are multiplied by.
     const TAPS: &[[f64; 3]];
 
-    fn input<S: Simd>(line: Line<S>) -> Line<S>;
-    fn output<S: Simd>(line: Line<S>) -> Line<S>;
+    fn input<S: Simd>(line: Side<S>) -> Side<S>;
+    fn output<S: Simd>(line: Side<S>) -> Side<S>;
 }
 
 /// The powers of `point`, over the product of its distances from the other finite points.
@@ -41,12 +41,12 @@ impl Scheme for Two {
         &[powers(0.0, -1.0), powers(1.0, 2.0), powers(-1.0, 2.0), AT_INFINITY];
 
     #[inline(always)]
-    fn input<S: Simd>([x0, x1, x2, x3, unused, _]: Line<S>) -> Line<S> {
+    fn input<S: Simd>([x0, x1, x2, x3, unused, _]: Side<S>) -> Side<S> {
         [x2 - x0, x2 + x1, x2 - x1, x3 - x1, unused, unused]
     }
 
     #[inline(always)]
-    fn output<S: Simd>([m0, m1, m2, m3, unused, _]: Line<S>) -> Line<S> {
+    fn output<S: Simd>([m0, m1, m2, m3, unused, _]: Side<S>) -> Side<S> {
         [m0 + (m1 + m2), (m1 - m2) + m3, unused, unused, unused, unused]
     }
 }
@@ -72,7 +72,7 @@ impl Scheme for Four {
     ];
 
     #[inline(always)]
-    fn input<S: Simd>([x0, x1, x2, x3, x4, x5]: Line<S>) -> Line<S> {
+    fn input<S: Simd>([x0, x1, x2, x3, x4, x5]: Side<S>) -> Side<S> {
         let (even_a, odd_a) = (x2.mul_add(-BB, x4), x1.mul_add(-BB, x3));
         let (even_b, odd_b) = (x2.mul_add(-AA, x4), x1.mul_add(-AA, x3));
         [
@@ -86,7 +86,7 @@ impl Scheme for Four {
     }
 
     #[inline(always)]
-    fn output<S: Simd>([m0, m1, m2, m3, m4, m5]: Line<S>) -> Line<S> {
+    fn output<S: Simd>([m0, m1, m2, m3, m4, m5]: Side<S>) -> Side<S> {
         let (even_a, odd_a, even_b, odd_b) = (m1 + m2, m1 - m2, m3 + m4, m3 - m4);
         [
             m0 + even_a + even_b,

@@ -1,0 +1,154 @@
+//! Tiles on 512-bit registers, each of which holds a line of a panel.
+
+use std::arch::asm;
+use std::arch::x86_64::*;
+
+use crate::int8::pack::Step;
+use crate::int8::tile::{Dot, Form, Words};
+
+/// Each line of each step as a vector.
+#[inline(always)]
+fn lines<const P: usize>(steps: [&Step; P]) -> [[__m512i; 2]; P] {
+    // SAFETY: any bits are a valid vector.
+    unsafe {
+        let mut lines: [[__m512i; 2]; P] = std::mem::zeroed();
+        for (lines, step) in lines.iter_mut().zip(steps) {
+            *lines = std::mem::transmute::<Step, [__m512i; 2]>(*step);
+        }
+        lines
+    }
+}
+
+/// Adds in the order written. Regrouped, a chain of additions would need more registers.
+#[inline]
+#[target_feature(enable = "avx512f")]
+fn add_to(sum: &mut __m512i, term: __m512i) {
+    // SAFETY: the instruction touches only these registers.
+    unsafe {
+        asm!("vpaddd {0}, {0}, {1}", inout(zmm_reg) *sum, in(zmm_reg) term, options(nomem, nostack, preserves_flags));
+    }
+}
+
+/// `vpmaddubsw`, whose 16-bit sums cannot saturate because the weights' pairs fit.
+pub(super) struct Avx512Bytes;
+
+impl Dot for Avx512Bytes {
+    const ROWS: usize = 8;
+    const FORM: Form = Form::Unsigned;
+    const PAIRS: bool = true;
+    type Row = __m512i;
+
+    #[inline(always)]
+    unsafe fn step<const N: usize, const P: usize>(
+        sums: &mut [[Self::Row; N]; P],
+        a: Words,
+        b: [&Step; P],
+        fit: bool,
+    ) {
+        // SAFETY: the caller's promise, which includes AVX-512.
+        unsafe {
+            let (lines, ones) = (lines(b), _mm512_set1_epi16(1));
+            if fit {
+                // Adding before widening saves a quarter of the multiplications.
+                for row in 0..N {
+                    let (x, y) = (_mm512_set1_epi32(a.at(row, 0)), _mm512_set1_epi32(a.at(row, 1)));
+                    for (sums, [first, second]) in sums.iter_mut().zip(lines) {
+                        let quads = _mm512_add_epi16(
+                            _mm512_maddubs_epi16(x, first),
+                            _mm512_maddubs_epi16(y, second),
+                        );
+                        add_to(&mut sums[row], _mm512_madd_epi16(quads, ones));
+                    }
+                }
+            } else {
+                let a = a.hidden();
+                for row in 0..N {
+                    for half in 0..2 {
+                        let x = _mm512_set1_epi32(a.at(row, half));
+                        for (sums, lines) in sums.iter_mut().zip(lines) {
+                            let pairs = _mm512_maddubs_epi16(x, lines[half]);
+                            add_to(&mut sums[row], _mm512_madd_epi16(pairs, ones));
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// `vpmaddwd` on operands widened to 16 bits, which is exact for any weights.
+pub(super) struct Avx512Widened;
+
+impl Dot for Avx512Widened {
+    const ROWS: usize = 12;
+    const FORM: Form = Form::Widened;
+    const PAIRS: bool = true;
+    type Row = __m512i;
+
+    #[inline(always)]
+    unsafe fn step<const N: usize, const P: usize>(
+        sums: &mut [[Self::Row; N]; P],
+        a: Words,
+        b: [&Step; P],
+        _: bool,
+    ) {
+        let lines = lines(b);
+        macro_rules! add_word {
+            ($word:literal) => {
+                let mut weights = [lines[0][0]; P];
+                for (weights, lines) in weights.iter_mut().zip(lines) {
+                    let bytes = lines[$word / 2];
+                    let high = if $word % 2 == 0 { _mm512_slli_epi16::<8>(bytes) } else { bytes };
+                    *weights = _mm512_srai_epi16::<8>(high);
+                }
+                for row in 0..N {
+                    let x = _mm512_set1_epi32(a.at(row, $word));
+                    for (sums, weights) in sums.iter_mut().zip(weights) {
+                        add_to(&mut sums[row], _mm512_madd_epi16(x, weights));
+                    }
+                }
+            };
+        }
+        // SAFETY: the caller's promise, which includes AVX-512.
+        unsafe {
+            add_word!(0);
+            add_word!(1);
+            add_word!(2);
+            add_word!(3);
+        }
+    }
+}
+
+/// `vpdpbusd`, which sums straight into 32 bits.
+pub(super) struct Avx512Vnni;
+
+impl Dot for Avx512Vnni {
+    const ROWS: usize = 12;
+    const FORM: Form = Form::Unsigned;
+    const PAIRS: bool = true;
+    type Row = __m512i;
+
+    #[inline(always)]
+    unsafe fn step<const N: usize, const P: usize>(
+        sums: &mut [[Self::Row; N]; P],
+        a: Words,
+        b: [&Step; P],
+        _: bool,
+    ) {
+        let lines = lines(b);
+        for half in 0..2 {
+            for row in 0..N {
+                for (sums, lines) in sums.iter_mut().zip(lines) {
+                    // SAFETY: the caller's promise, which includes AVX-512 VNNI.
+                    sums[row] = unsafe {
+                        _mm512_dpbusd_epi32(
+                            sums[row],
+                            _mm512_set1_epi32(a.at(row, half)),
+                            lines[half],
+                        )
+                    };
+                }
+            }
+        }
+    }
+}
