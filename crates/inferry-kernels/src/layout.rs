@@ -100,6 +100,12 @@ fn transpose<const N: usize>(
     columns: usize,
     out: &mut [[u8; N]],
 ) {
+    // The colours of an image are too few for tiles.
+    match (N, columns) {
+        (1 | 4, 2) => return interleave::<N, 2>(level, source, stride, out),
+        (1 | 4, 3) => return interleave::<N, 3>(level, source, stride, out),
+        _ => {}
+    }
     for (index, band) in out.chunks_mut(LINE * columns).enumerate() {
         let (source, rows) = (&source[index * LINE..], band.len() / columns);
         let (mut tiled_rows, mut tiled_columns) = (0, 0);
@@ -116,6 +122,26 @@ fn transpose<const N: usize>(
             }
         }
     }
+}
+
+/// [`transpose`] for a constant number of columns, which the compiler turns into shuffles.
+fn interleave<const N: usize, const COLUMNS: usize>(
+    level: Level,
+    source: &[[u8; N]],
+    stride: usize,
+    out: &mut [[u8; N]],
+) {
+    let out = out.as_chunks_mut::<COLUMNS>().0;
+    dispatch!(level, _simd => {
+        let rows = out.len();
+        let planes: [&[[u8; N]]; COLUMNS] =
+            std::array::from_fn(|column| &source[column * stride..][..rows]);
+        for (row, out) in out.iter_mut().enumerate() {
+            for (out, plane) in out.iter_mut().zip(planes) {
+                *out = plane[row];
+            }
+        }
+    });
 }
 
 /// Transposes whole tiles of 32-bit elements in registers. Strides count elements.

@@ -80,23 +80,29 @@ impl<'a> Cut<'a> {
         let strips = pixels.len().div_ceil(TILE_ROWS);
         let mut pieces = vec![[self.zeros.as_ptr(); TILE_ROWS]; strips * count];
         let mut cursor = self.conv.windows.cursor(pixels.start);
-        for row in 0..pixels.len() {
-            let (window, strip) = (cursor.advance(), &mut pieces[row / TILE_ROWS * count..]);
+        let step = self.conv.windows.axes.last().map_or(1, |axis| axis.stride) * channels;
+        let mut next = 0;
+        while next < pixels.len() {
+            let (window, alike) = cursor.advance_alike(pixels.len() - next);
+            let rows = next..next + alike;
+            next = rows.end;
             let source =
                 |offset, taps| &self.x[(window.base + offset) * channels..][..taps * channels];
-            if window.taps.len() == self.conv.shape.taps {
-                // Away from the edges, no piece has to be searched for.
-                for (index, piece) in strip[..count].iter_mut().enumerate() {
-                    piece[row % TILE_ROWS] = source(window.taps[index * run].offset, run).as_ptr();
+            // Windows that come several at once have no padding along their lines.
+            if alike > 1 || run == 1 {
+                for tap in window.taps.iter().step_by(run) {
+                    let span = (alike - 1) * step + run * channels;
+                    let mut pointer =
+                        self.x[(window.base + tap.offset) * channels..][..span].as_ptr();
+                    let index = tap.index / run;
+                    for row in rows.clone() {
+                        pieces[row / TILE_ROWS * count + index][row % TILE_ROWS] = pointer;
+                        pointer = pointer.wrapping_add(step);
+                    }
                 }
                 continue;
             }
-            if run == 1 {
-                for tap in window.taps {
-                    strip[tap.index][row % TILE_ROWS] = source(tap.offset, 1).as_ptr();
-                }
-                continue;
-            }
+            let (row, strip) = (rows.start, &mut pieces[rows.start / TILE_ROWS * count..]);
             let Some(first) = window.taps.first() else { continue };
             let skipped = first.index % run;
             let line_end = first.index - skipped + run;

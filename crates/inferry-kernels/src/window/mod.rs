@@ -164,6 +164,21 @@ impl Cursor<'_> {
         Window { base, taps: &self.taps, padded_taps }
     }
 
+    /// Like [`advance`](Self::advance), but also passes the windows after it that differ only in
+    /// lying one stride further each. Gives their number with the first's, which is at most `most`.
+    #[inline]
+    pub(crate) fn advance_alike(&mut self, most: usize) -> (Window<'_>, usize) {
+        let Window { base, padded_taps, .. } = self.advance();
+        let Axis { input, output, kernel, stride, dilation, .. } = *self.last;
+        let mut more = 0;
+        if self.span == Some(0..kernel) {
+            let room = input - (base + (kernel - 1) * dilation + 1);
+            more = (room / stride).min(output - self.column).min(most - 1);
+        }
+        self.column += more;
+        (Window { base, taps: &self.taps, padded_taps }, 1 + more)
+    }
+
     fn list_taps(&mut self, span: Range<usize>) {
         if self.span.is_none() {
             self.list_lines();

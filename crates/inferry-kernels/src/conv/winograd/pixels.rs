@@ -8,12 +8,9 @@ use super::filters::BAND;
 use super::scheme::{Four, MAX_SPAN, Scheme, Two};
 use super::{Job, Tile};
 use crate::gemm::{Epilogue, PANEL};
-use crate::simd::dispatch;
 use crate::simd::prelude::*;
-
-/// One band of each output pixel of the largest tile.
-#[repr(align(64))]
-struct Staged([[f32; BAND]; Four::SIDE * Four::SIDE]);
+use crate::simd::{Level, dispatch, read_part, write_part};
+use crate::unary::{Activation, clamp};
 
 impl Job<'_> {
     /// Writes the channels of each position of a tile's transformed patch, `stride` apart.
@@ -82,55 +79,92 @@ impl Job<'_> {
         stride: usize,
     ) -> bool {
         let (tile, filters) = (self.transformed.tile, self.transformed.shape.filters());
-        let (side, width) = (tile.side(), band.len());
+        let width = band.len();
         let Epilogue { alpha, bias, residual, activation } = self.epilogue;
-        let mut shifts = [0.0; BAND];
+        let limits = activation.and_then(Activation::limits);
+        let mut finish = Finish { alpha, shifts: [0.0; BAND], residual, limits, width };
         if let Some(bias) = bias {
-            shifts[..width].copy_from_slice(&bias[band.clone()]);
+            finish.shifts[..width].copy_from_slice(&bias[band.clone()]);
         }
-        let (mut staged, mut finite) = (Staged([[0.0; BAND]; _]), true);
-        let mut places = Vec::with_capacity(side * side);
-        for (row, index) in tiles.enumerate() {
-            let (corner, products) = (self.tiling.corner(index), &products[row * BAND..]);
-            let (source, affine) = ((products, stride, width), (alpha, &shifts));
-            finite &= dispatch!(self.level, simd => match tile {
-                Tile::Two => stage::<_, Two>(simd, source, affine, &mut staged),
-                Tile::Four => stage::<_, Four>(simd, source, affine, &mut staged),
-            });
-            places.clear();
-            for row in 0..side {
-                places.extend((0..side).map_while(|col| {
-                    let pixel = self.tiling.output_pixel(corner, row, col)?;
-                    Some((row * side + col, pixel * filters + band.start))
-                }));
+        let mut finite = true;
+        dispatch!(self.level, simd => for (row, index) in tiles.enumerate() {
+            let corner = self.tiling.corner(index);
+            let (first, extent, line) = self.tiling.outputs(corner);
+            let target = Target {
+                out: self.out.ptr(),
+                start: first * filters + band.start,
+                extent,
+                strides: [line * filters, filters],
+            };
+            let products = (&products[row * BAND..], stride);
+            // SAFETY: the caller owns this band of each of the tile's pixels.
+            unsafe {
+                finite &= match tile {
+                    Tile::Two => write_tile::<_, Two>(simd, products, &finish, &target),
+                    Tile::Four => write_tile::<_, Four>(simd, products, &finish, &target),
+                };
+                if let Some(activation) = activation.filter(|_| limits.is_none()) {
+                    target.activate(self.level, activation, width);
+                }
             }
-            if let Some(residual) = residual {
-                dispatch!(self.level, _simd => for &(slot, at) in &places {
-                    for (sum, term) in staged.0[slot].iter_mut().zip(&residual[at..at + width]) {
-                        *sum += term;
-                    }
-                });
-            }
-            if let Some(activation) = activation {
-                activation.apply_slice(self.level, staged.0[..side * side].as_flattened_mut());
-            }
-            for &(slot, at) in &places {
-                // SAFETY: the caller owns this band of each of the tile's pixels.
-                unsafe { self.out.ptr().add(at).copy_from(staged.0[slot].as_ptr(), width) };
-            }
-        }
+        });
         finite
     }
 }
 
-/// Writes `alpha * sum + shift` for `width` filters of a tile, and tells whether all sums were finite.
+/// What is done to the sums of `width` filters while they are in registers.
+struct Finish<'a> {
+    alpha: f32,
+    shifts: [f32; BAND],
+    residual: Option<&'a [f32]>,
+    limits: Option<[f32; 2]>,
+    width: usize,
+}
+
+/// The rows and columns of a tile that lie inside the output.
+struct Target {
+    out: *mut f32,
+    start: usize,
+    extent: [usize; 2],
+    strides: [usize; 2],
+}
+
+impl Target {
+    #[inline(always)]
+    fn position(&self, row: usize, col: usize) -> usize {
+        self.start + row * self.strides[0] + col * self.strides[1]
+    }
+
+    /// # Safety
+    /// The caller must own `width` values of each pixel.
+    unsafe fn activate(&self, level: Level, activation: Activation, width: usize) {
+        let [rows, cols] = self.extent;
+        let (runs, len) = if width == self.strides[1] { (1, cols * width) } else { (cols, width) };
+        for row in 0..rows {
+            for col in 0..runs {
+                // SAFETY: the caller's promise; a run joins pixels only if it owns them whole.
+                let values = unsafe {
+                    std::slice::from_raw_parts_mut(self.out.add(self.position(row, col)), len)
+                };
+                activation.apply_slice(level, values);
+            }
+        }
+    }
+}
+
+/// Writes the outputs of a tile, and tells whether all sums were finite.
+///
+/// # Safety
+/// The caller must own `finish.width` values of each of the target's pixels, and the residual must
+/// be as long as the output.
 #[inline(always)]
-fn stage<S: Simd, T: Scheme>(
+unsafe fn write_tile<S: Simd, T: Scheme>(
     simd: S,
-    (products, stride, width): (&[f32], usize, usize),
-    (alpha, shifts): (f32, &[f32; BAND]),
-    staged: &mut Staged,
+    (products, stride): (&[f32], usize),
+    finish: &Finish<'_>,
+    target: &Target,
 ) -> bool {
+    let Finish { alpha, residual, limits, width, .. } = *finish;
     assert!(width <= BAND && (T::SPAN * T::SPAN - 1) * stride + BAND <= products.len());
     let zero = S::Line::splat(simd, 0.0);
     // Whatever is not finite stays so through sums and products, and shows in this total.
@@ -148,13 +182,26 @@ fn stage<S: Simd, T: Scheme>(
                 half[row][col] = line[row];
             }
         }
-        let shift = S::Line::from_slice(simd, &shifts[at..at + PANEL]);
-        for row in 0..T::SIDE {
+        let shift = S::Line::from_slice(simd, &finish.shifts[at..at + PANEL]);
+        let len = (width - at < PANEL).then(|| width - at);
+        for row in 0..target.extent[0].min(T::SIDE) {
             let line = T::output::<S>(half[row]);
             for col in 0..T::SIDE {
+                if col >= target.extent[1] {
+                    break;
+                }
                 total += line[col];
-                let out = &mut staged.0[row * T::SIDE + col][at..at + PANEL];
-                line[col].mul_add(alpha, shift).store_slice(out);
+                let (at, mut sum) =
+                    (target.position(row, col) + at, line[col].mul_add(alpha, shift));
+                if let Some(residual) = residual {
+                    // SAFETY: the caller's promise.
+                    sum += unsafe { read_part::<S, S::Line>(simd, residual.as_ptr().add(at), len) };
+                }
+                if let Some([min, max]) = limits {
+                    sum = clamp(sum, S::Line::splat(simd, min), S::Line::splat(simd, max));
+                }
+                // SAFETY: the caller's promise.
+                unsafe { write_part(sum, target.out.add(at), len) };
             }
         }
     }

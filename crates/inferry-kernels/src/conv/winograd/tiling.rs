@@ -47,12 +47,12 @@ impl Tiling {
             .then(|| (corner.image * down.input + row) * across.input + col)
     }
 
-    /// The output pixel at a position in a tile, unless that lies beyond the output.
+    /// A tile's first output pixel, its rows and columns inside the output, and the pixels in a line.
     #[inline(always)]
-    pub(super) fn output_pixel(&self, corner: Corner, row: usize, col: usize) -> Option<usize> {
-        let ([down, across], row, col) = (&self.axes, corner.row + row, corner.col + col);
-        (row < down.output && col < across.output)
-            .then(|| (corner.image * down.output + row) * across.output + col)
+    pub(super) fn outputs(&self, corner: Corner) -> (usize, [usize; 2], usize) {
+        let ([down, across], Corner { image, row, col }) = (&self.axes, corner);
+        let extent = [self.side.min(down.output - row), self.side.min(across.output - col)];
+        ((image * down.output + row) * across.output + col, extent, across.output)
     }
 
     fn counts(&self) -> [usize; 2] {

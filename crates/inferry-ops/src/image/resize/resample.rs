@@ -74,6 +74,13 @@ fn blend<T: Element + AddAssign + Mul<Output = T>>(
                 taps.iter().for_each(|&(pixel, weight)| {
                     *only += pixels[row * axis.from + pixel] * narrow(weight)
                 });
+            } else if let &[(first, near), (second, far)] = taps {
+                let line = |pixel: usize| &pixels[(row * axis.from + pixel) * inner..];
+                let (near, far) = (narrow(near), narrow(far));
+                for ((sum, &a), &b) in out.iter_mut().zip(line(first)).zip(line(second)) {
+                    *sum = a * near;
+                    *sum += b * far;
+                }
             } else {
                 out.fill(empty);
                 for &(pixel, weight) in taps {
