@@ -29,6 +29,7 @@ pub mod broadcast;
 pub mod chain;
 pub mod conv;
 pub mod gemm;
+mod group_norm;
 pub mod int8;
 pub mod layout;
 mod math;
@@ -46,6 +47,7 @@ pub mod window;
 
 pub use affine::Affine;
 pub use binary::{Binary, binary, binary_in_place};
+pub use group_norm::GroupNorm;
 pub use norm::Norm;
 pub use pool::ThreadPool;
 pub use pooling::{Pooling, pool_windows};

@@ -40,7 +40,7 @@ impl FilterShape {
         self.groups.saturating_mul(if self.is_depthwise() { self.taps } else { self.group_len() })
     }
 
-    pub(super) fn is_depthwise(&self) -> bool {
+    pub(crate) fn is_depthwise(&self) -> bool {
         self.groups > 1 && self.group_channels == 1 && self.group_filters == 1
     }
 

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicI32, AtomicU32, Ordering};
 use super::level_of;
 use crate::ThreadPool;
 use crate::gemm::{part, task_count};
-use crate::simd::{self, dispatch};
+use crate::simd::{self, Level, dispatch};
 use crate::split::{LINE, split_work};
 
 /// 1.5 x 2^23. Adding it to a small float leaves the nearest integer in the low bits, ties to even.
@@ -56,17 +56,21 @@ impl Quantization {
         assert_eq!(values.len(), out.len(), "the output must be as long as the input");
         let level = simd::level();
         split_work(pool, out, LINE_BYTES, 2, |offset, out| {
-            dispatch!(level, _simd => {
-                let Quantization { scale, zero_point, signed } = self;
-                let low = (if signed { -128 } else { 0 } - level_of(zero_point, signed)) as f32;
-                let high = low + 255.0;
-                for (out, value) in out.iter_mut().zip(&values[offset..]) {
-                    let steps = value / scale;
-                    let steps = if steps > low { steps } else { low };
-                    let steps = if steps < high { steps } else { high };
-                    *out = ((steps + ROUNDER).to_bits() as u8).wrapping_add(zero_point);
-                }
-            });
+            self.quantize_part(level, &values[offset..], out);
+        });
+    }
+
+    pub(super) fn quantize_part(self, level: Level, values: &[f32], out: &mut [u8]) {
+        dispatch!(level, _simd => {
+            let Quantization { scale, zero_point, signed } = self;
+            let low = (if signed { -128 } else { 0 } - level_of(zero_point, signed)) as f32;
+            let high = low + 255.0;
+            for (out, value) in out.iter_mut().zip(values) {
+                let steps = value / scale;
+                let steps = if steps > low { steps } else { low };
+                let steps = if steps < high { steps } else { high };
+                *out = ((steps + ROUNDER).to_bits() as u8).wrapping_add(zero_point);
+            }
         });
     }
 

@@ -1,7 +1,7 @@
 //! 8-bit products against plain sums, and conversions against their formulas.
 
 use inferry_kernels::gemm::{Epilogue, MatRef};
-use inferry_kernels::int8::{self, Levels, PackedRef, Quantization};
+use inferry_kernels::int8::{self, Levels, Output, PackedRef, Quantization, Rescale};
 use inferry_kernels::{Activation, ThreadPool};
 
 use crate::sampling::{Random, at_every_level};
@@ -82,7 +82,12 @@ fn check_sums(a: &Lines, b: &Lines) {
     let expected = naive(a, b);
     at_every_level(|pool| {
         let mut sums = vec![7; expected.len()];
-        int8::gemm(pool, a.rows(), PackedRef::new(&b.pack(pool), b.depth, b.count), &mut sums);
+        int8::gemm(
+            pool,
+            a.rows(),
+            PackedRef::new(&b.pack(pool), b.depth, b.count),
+            Output::Sums(&mut sums),
+        );
         assert!(sums == expected, "wrong sums for {} x {} x {}", a.count, a.depth, b.count);
     });
 }
@@ -120,11 +125,17 @@ fn sums_wrap_at_32_bits() {
 #[test]
 fn the_epilogue_follows_the_scales() {
     let mut random = Random::new(2);
-    for (m, k, n, scales) in [(7, 33, 40, 40), (20, 600, 150, 150), (4, 5, 19, 1), (2, 0, 3, 3)] {
+    for (m, k, n, scales) in
+        [(7, 33, 40, 40), (20, 600, 150, 150), (4, 5, 19, 1), (2, 0, 3, 3), (30, 9, 32, 32)]
+    {
         let (a, b) = (Lines::random(&mut random, m, k), Lines::random(&mut random, n, k));
         let [scales, bias, residual] = [scales, n, m * n].map(|len| random.floats(len, 1.0));
+        let offsets: Vec<i32> = (0..n).map(|_| random.below(999) as i32 - 500).collect();
         let finish = |(at, sum): (usize, i32)| {
-            (sum as f32 * scales[at % scales.len()] + bias[at % n] + residual[at]).max(0.0)
+            ((sum + offsets[at % n]) as f32 * scales[at % scales.len()]
+                + bias[at % n]
+                + residual[at])
+                .max(0.0)
         };
         let expected: Vec<f32> = naive(&a, &b).into_iter().enumerate().map(finish).collect();
         let activation = Some(Activation::Relu);
@@ -132,15 +143,16 @@ fn the_epilogue_follows_the_scales() {
             Epilogue { alpha: 1.0, bias: Some(&bias), residual: Some(&residual), activation };
         at_every_level(|pool| {
             let (packed, mut out) = (b.pack(pool), vec![f32::NAN; m * n]);
-            int8::gemm_scaled(
-                pool,
-                a.rows(),
-                PackedRef::new(&packed, k, n),
-                &scales,
-                &epilogue,
-                &mut out,
-            );
+            let (b, scales) = (PackedRef::new(&packed, k, n), &scales[..]);
+            let rescale = Rescale { offsets: Some(&offsets), scales, epilogue };
+            int8::gemm(pool, a.rows(), b, Output::Reals(rescale, &mut out));
             assert_eq!(out, expected);
+
+            let levels = Quantization { scale: 99.0, zero_point: 9, signed: true };
+            let [mut fused, mut apart] = [0, 1].map(|fill| vec![fill; m * n]);
+            int8::gemm(pool, a.rows(), b, Output::Levels(rescale, levels, &mut fused));
+            levels.quantize(pool, &expected, &mut apart);
+            assert_eq!(fused, apart);
         });
     }
 }

@@ -1,8 +1,9 @@
 //! GroupNormalization and InstanceNormalization.
 
-use inferry_kernels::Norm;
+use inferry_kernels::{GroupNorm, Norm};
 use inferry_tensor::{DType, Element, Tensor};
 
+use crate::channels::Channels;
 use crate::error::{ensure, invalid};
 use crate::numeric::{self, Types};
 use crate::{Call, Registry, Result, Site};
@@ -14,7 +15,8 @@ pub(super) fn register(ops: &mut Registry) {
     // With `per_group`, the weights have an element for each group instead of each channel.
     ops.add(
         "GroupNormalization(X, scale, bias) -> (Y)
-            {num_groups: int, epsilon: float = 1e-5, stash_type: int = 1, per_group: int = 0}",
+            {num_groups: int, epsilon: float = 1e-5, stash_type: int = 1, per_group: int = 0,
+             channels_last: int = 0}",
         Site::like_input,
         |call| {
             let given: i64 = call.attr("num_groups");
@@ -26,7 +28,8 @@ pub(super) fn register(ops: &mut Registry) {
         },
     );
     ops.add(
-        "InstanceNormalization(input, scale, B) -> (output) {epsilon: float = 1e-5}",
+        "InstanceNormalization(input, scale, B) -> (output)
+            {epsilon: float = 1e-5, channels_last: int = 0}",
         Site::like_input,
         |call| normalize(call, None, false, false),
     );
@@ -42,7 +45,8 @@ fn normalize(
     let dtype = Types::Floats.check_all(call)?;
     let shape = call.tensor(0)?.shape();
     ensure!(shape.len() >= 2, "the input needs a batch and channels, found shape {shape:?}");
-    let (batch, channels) = (shape[0], shape[1]);
+    let layout = Channels::of(call.attrs());
+    let (batch, channels) = (shape[0], shape[layout.axis(shape.len())]);
     let groups = groups.unwrap_or(channels);
     ensure!(channels.is_multiple_of(groups), "{channels} channels do not make {groups} groups");
     let weights = if per_group { groups } else { channels };
@@ -58,12 +62,33 @@ fn normalize(
     let wide = if precise { DType::F64 } else { numeric::widened(dtype) };
     let x = numeric::take_as(call, 0, wide)?;
     let (scale, bias) = (numeric::take_as(call, 1, wide)?, numeric::take_as(call, 2, wide)?);
-    let y = if wide == DType::F32 {
+    let y = if layout == Channels::Last {
+        with_channels_last(call, x, groups, [&scale, &bias])?
+    } else if wide == DType::F32 {
         rescale::<f32>(call, standardize_f32(call, x, group_len)?, &scale, &bias, run_len)?
     } else {
         rescale::<f64>(call, standardize_f64(call, x, group_len)?, &scale, &bias, run_len)?
     };
     numeric::convert(call, y, dtype)
+}
+
+fn with_channels_last(
+    call: &Call,
+    x: Tensor,
+    groups: usize,
+    weights: [&Tensor; 2],
+) -> Result<Tensor> {
+    x.expect(DType::F32)?;
+    let (image_len, channels) = (x.len() / x.shape()[0], x.shape()[x.rank() - 1]);
+    let per_channel = |weights: &Tensor| {
+        let repeat = |&weight| std::iter::repeat_n(weight, channels / weights.len());
+        Result::Ok(weights.as_slice::<f32>()?.iter().flat_map(repeat).collect::<Vec<_>>())
+    };
+    let (gain, bias) = (per_channel(weights[0])?, per_channel(weights[1])?);
+    let norm = GroupNorm { groups, gain: &gain, bias: &bias, epsilon: call.attr("epsilon") };
+    let mut out = call.memory().make_mut(x)?;
+    out.as_mut_slice()?.chunks_mut(image_len).for_each(|image| norm.apply(call.pool(), image));
+    Ok(out.finish())
 }
 
 fn standardize_f32(call: &Call, x: Tensor, group_len: usize) -> Result<Tensor> {

@@ -63,7 +63,7 @@ pub(super) fn is_byte(dtype: DType) -> bool {
     matches!(dtype, DType::U8 | DType::I8)
 }
 
-fn byte_levels(dtype: DType, scale: f32, zero_point: u8) -> Quantization {
+pub(super) fn byte_levels(dtype: DType, scale: f32, zero_point: u8) -> Quantization {
     Quantization { scale, zero_point, signed: dtype == DType::I8 }
 }
 

@@ -1,17 +1,21 @@
-//! ConvInteger and QLinearConv.
+//! ConvInteger, QLinearConv, and QuantizedConv, which the optimiser makes of a Conv of dequantised
+//! tensors.
 //!
 //! With the attribute `packed_shape`, `w` is what PackIntegerFilters made of weights of that shape
 //! and their zero points.
 
 use inferry_ir::{Dim, Fact};
 use inferry_kernels::conv::FilterShape;
+use inferry_kernels::gemm::Epilogue;
+use inferry_kernels::int8::{self, Image, Rescale};
+use inferry_kernels::window::Windows;
 use inferry_tensor::{DType, Shape, Tensor, element_count};
 
-use super::filters::Filters;
 use super::operand::{self, Operand};
+use super::outcome::{self, Outcome};
 use crate::channels::Channels;
 use crate::error::{ensure, invalid};
-use crate::sliding::{ATTRIBUTES, Sliding};
+use crate::sliding::{ATTRIBUTES, Sliding, output_shape};
 use crate::{Call, Registry, Result, Site, conv};
 
 pub(super) fn register(ops: &mut Registry) {
@@ -20,7 +24,7 @@ pub(super) fn register(ops: &mut Registry) {
     ops.add(
         &format!("ConvInteger(x, w, x_zero_point?, w_zero_point?) -> (y) {attributes}"),
         |site| infer(site, 1, Some(DType::I32)),
-        |call| Channels::of(call.attrs()).move_back(call, &convolve(call, 1, [2, 3])?),
+        |call| Convolution::new(call, 1, 3)?.apply(call, 2, Outcome::Sums),
     );
     ops.add(
         &format!(
@@ -30,10 +34,21 @@ pub(super) fn register(ops: &mut Registry) {
         |site| infer(site, 3, site.dtype(7)),
         qlinear_conv,
     );
+    // Like QuantizedLinear, with a column for each filter.
+    ops.add(
+        &format!(
+            "QuantizedConv(x, w, {}) -> (y)
+             {{group: int = 1, kernel_shape: ints?, {ATTRIBUTES}, packed_shape: ints, {}}}",
+            outcome::INPUTS,
+            outcome::ATTRIBUTES
+        ),
+        |site| infer(site, 1, Outcome::dtype(site)),
+        quantized_conv,
+    );
     ops.add(
         "PackIntegerFilters(w, w_zero_point?) -> (packed) {group: int = 1}",
         |_| Fact::partial(DType::I32, None),
-        |call| Ok(pack(call, 0, 1)?.packed),
+        |call| pack(call, 0, 1),
     );
 }
 
@@ -51,61 +66,90 @@ fn filter_shape(call: &Call, weights: &[usize]) -> Result<FilterShape> {
 }
 
 /// Packs the weights and the zero points in these inputs.
-fn pack(call: &Call, weights: usize, zero_point: usize) -> Result<Filters> {
+fn pack(call: &Call, weights: usize, zero_point: usize) -> Result<Tensor> {
     let w = call.tensor(weights)?;
     let shape = filter_shape(call, w.shape())?;
     operand::check_count(call, zero_point, shape.filters())?;
     let zero_points = operand::zero_point(call, zero_point, w.dtype())?;
-    Filters::pack(call, shape, Operand::new(&Channels::First.move_last(call, w)?, &zero_points)?)
+    let w = Channels::First.move_last(call, w)?;
+    let rows = Operand::new(&w, &zero_points)?.matrix(shape.filters(), shape.depth());
+    let len = int8::packed_filters_len(shape);
+    Ok(call.memory().build([len], |out| int8::pack_filters(call.pool(), shape, rows, out))?)
 }
 
-/// The exact sums with channels last, given the positions of the weights and the two zero points.
-fn convolve(call: &Call, weights: usize, [x_zero, w_zero]: [usize; 2]) -> Result<Tensor> {
-    let (x, w) = (call.tensor(0)?, call.tensor(weights)?);
-    let (filters, w_shape) = match call.attr::<Option<&[i64]>>("packed_shape") {
-        None => (pack(call, weights, w_zero)?, Shape::from_slice(w.shape())),
-        Some(sizes) => {
-            let sizes: Shape = sizes.iter().map(|&size| size.max(0) as usize).collect();
-            element_count(&sizes)?;
-            (Filters::from_packed(filter_shape(call, &sizes)?, w)?, sizes)
-        }
-    };
-    let sliding = Sliding::new(call.attrs(), &conv::kernel_of(call.attrs(), &w_shape)?, false)?;
-    let input = sliding.axes(x.shape())?;
-    let FilterShape { groups, group_channels, .. } = filters.shape;
-    ensure!(
-        Some(input.channels) == groups.checked_mul(group_channels),
-        "the input has {} channels, but the weights expect {groups} x {group_channels}",
-        input.channels
-    );
-    operand::check_count(call, x_zero, 1)?;
-    let zero_point = operand::zero_point(call, x_zero, x.dtype())?;
-    let (windows, x) = (sliding.windows(&input)?, sliding.channels.move_last(call, x)?);
-    filters.apply(call, &windows, Operand::new(&x, &zero_point)?)
+/// A convolution whose sizes have been checked.
+struct Convolution {
+    shape: FilterShape,
+    packed: Tensor,
+    windows: Windows,
+}
+
+impl Convolution {
+    /// Reads the first input, and the weights and their zero points at these positions.
+    fn new(call: &Call, weights: usize, zero_point: usize) -> Result<Convolution> {
+        let w = call.tensor(weights)?;
+        let (packed, sizes) = match call.attr::<Option<&[i64]>>("packed_shape") {
+            None => (pack(call, weights, zero_point)?, Shape::from_slice(w.shape())),
+            Some(sizes) => (w.clone(), sizes.iter().map(|&size| size.max(0) as usize).collect()),
+        };
+        element_count(&sizes)?;
+        let shape = filter_shape(call, &sizes)?;
+        let is_packed = packed.shape() == [int8::packed_filters_len(shape)];
+        ensure!(is_packed, "the weights are not packed filters of shape {sizes:?}");
+        let sliding = Sliding::new(call.attrs(), &conv::kernel_of(call.attrs(), &sizes)?, false)?;
+        let input = sliding.axes(call.tensor(0)?.shape())?;
+        let FilterShape { groups, group_channels, .. } = shape;
+        ensure!(
+            Some(input.channels) == groups.checked_mul(group_channels),
+            "the input has {} channels, but the weights expect {groups} x {group_channels}",
+            input.channels
+        );
+        Ok(Convolution { shape, packed, windows: sliding.windows(&input)? })
+    }
+
+    /// With the channels last.
+    fn output_shape(&self) -> Vec<usize> {
+        output_shape(&self.windows, self.shape.filters())
+    }
+
+    /// Convolves the first input, whose zero point is the input at `zero_point`.
+    fn apply(&self, call: &Call, zero_point: usize, outcome: Outcome) -> Result<Tensor> {
+        let layout = Channels::of(call.attrs());
+        let x = layout.move_last(call, call.tensor(0)?)?;
+        operand::check_count(call, zero_point, 1)?;
+        let zero_point = operand::zero_point(call, zero_point, x.dtype())?;
+        let Operand { values, zero_points, signed } = Operand::new(&x, &zero_point)?;
+        let image = Image { values, zero_point: zero_points[0], signed };
+        let filters = (self.shape, self.packed.as_slice()?);
+        let y = outcome.build(call, &self.output_shape(), |out| {
+            int8::convolve(call.pool(), &self.windows, filters, image, out);
+        })?;
+        call.count_multiply_adds(y.len().saturating_mul(self.shape.depth()));
+        layout.move_back(call, &y)
+    }
 }
 
 fn qlinear_conv(call: &mut Call) -> Result<Tensor> {
-    let sums = convolve(call, 3, [2, 5])?;
-    let filters = sums.shape()[sums.rank() - 1];
+    let convolution = Convolution::new(call, 3, 5)?;
+    let filters = convolution.shape.filters();
     operand::check_count(call, 4, filters)?;
     let (x_scale, y_scale) = (call.float(1)? as f32, call.float(6)? as f32);
-    let (w_scale, bias) = (operand::scale(call, 4)?, conv::bias(call, 8, filters)?);
-    let (w_scale, bias) = (w_scale.as_slice::<f32>()?, bias.map(Tensor::as_slice).transpose()?);
-    let all_sums = sums.as_slice::<i32>()?;
-    let steps = call.memory().build(sums.shape(), |out: &mut [f32]| {
-        if out.is_empty() {
-            return;
-        }
-        let term = |filter: usize| {
-            let factor = x_scale * w_scale[filter % w_scale.len()] / y_scale;
-            (bias.map_or(0, |bias: &[i32]| bias[filter]), factor)
-        };
-        let terms: Vec<(i32, f32)> = (0..filters).map(term).collect();
-        for (out, sums) in out.chunks_mut(filters).zip(all_sums.chunks(filters)) {
-            for ((out, sum), (bias, factor)) in out.iter_mut().zip(sums).zip(&terms) {
-                *out = sum.wrapping_add(*bias) as f32 * factor;
-            }
-        }
-    })?;
-    Channels::of(call.attrs()).move_back(call, &operand::round_to_levels(call, &steps, 7)?)
+    let w_scales = operand::scale(call, 4)?;
+    let factor = |w_scale: &f32| x_scale * w_scale / y_scale;
+    let scales: Vec<f32> = w_scales.as_slice()?.iter().map(factor).collect();
+    let offsets = conv::bias(call, 8, filters)?.map(Tensor::as_slice).transpose()?;
+    let rescale = Rescale { offsets, scales: &scales, epilogue: Epilogue::default() };
+    convolution.apply(call, 2, Outcome::levels(call, rescale, 1.0, 7)?)
+}
+
+fn quantized_conv(call: &mut Call) -> Result<Tensor> {
+    let (convolution, layout) = (Convolution::new(call, 1, 0)?, Channels::of(call.attrs()));
+    let shape = convolution.output_shape();
+    let residual = call.optional(outcome::RESIDUAL)?.map(|residual| {
+        ensure!(residual.rank() == shape.len(), "the residual has shape {:?}", residual.shape());
+        layout.move_last(call, residual)
+    });
+    let residual = residual.transpose()?;
+    let outcome = Outcome::from_inputs(call, &shape, residual.as_ref())?;
+    convolution.apply(call, outcome::ZERO_POINT, outcome)
 }

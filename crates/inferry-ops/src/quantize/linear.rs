@@ -1,15 +1,15 @@
-//! Products with 8-bit weights that are packed once, which the optimiser makes of MatMulInteger
-//! and QLinearMatMul.
+//! Products with 8-bit weights that are packed once, which the optimiser makes of MatMulInteger,
+//! QLinearMatMul, and products of dequantised tensors.
 
 use inferry_ir::{Dim, Fact};
-use inferry_kernels::gemm::Epilogue;
 use inferry_kernels::int8::{self, Levels, PackedRef};
 use inferry_tensor::{DType, Shape, Tensor};
 
 use super::matmul::Side;
 use super::operand::{self, Operand};
+use super::outcome::{self, Outcome};
 use crate::error::{ensure, invalid};
-use crate::{Call, Registry, Result, Site, epilogue};
+use crate::{Call, Registry, Result, Site};
 
 pub(super) fn register(ops: &mut Registry) {
     ops.add(
@@ -20,14 +20,18 @@ pub(super) fn register(ops: &mut Registry) {
     // (input - zero_point) x weights, for weights of `inner` x `columns`.
     ops.add(
         "IntegerLinear(input, packed, zero_point?) -> (output) {inner: int, columns: int}",
-        |site| infer(site, DType::I32),
+        |site| infer(site, Some(DType::I32)),
         integer_linear,
     );
-    // activation(scale * that + bias + residual), with one scale or one for each column.
+    // activation(scale * that + bias + residual), with one scale or one for each column. With a
+    // `y_zero_point`, the result is quantised.
     ops.add(
-        r#"QuantizedLinear(input, packed, bias?, residual?, zero_point?, scale?) -> (output)
-           {inner: int, columns: int, activation: string = "", limits: floats?}"#,
-        |site| infer(site, DType::F32),
+        &format!(
+            "QuantizedLinear(input, packed, {}) -> (output) {{inner: int, columns: int, {}}}",
+            outcome::INPUTS,
+            outcome::ATTRIBUTES
+        ),
+        |site| infer(site, Outcome::dtype(site)),
         quantized_linear,
     );
 }
@@ -41,7 +45,7 @@ fn pack_matrix(call: &mut Call) -> Result<Tensor> {
     operand::pack(call, Operand::new(matrix, &zero_points)?.matrix(rows, columns))
 }
 
-fn infer(site: &Site, dtype: DType) -> Fact {
+fn infer(site: &Site, dtype: Option<DType>) -> Fact {
     let columns = Dim::from(site.attr::<i64>("columns").max(0));
     let dims = site.shape(0).and_then(|dims| Some([dims.split_last()?.1, &[columns]].concat()));
     Fact::partial(dtype, dims)
@@ -74,32 +78,13 @@ fn with_factors(
 
 fn integer_linear(call: &mut Call) -> Result<Tensor> {
     with_factors(call, 2, |rows, weights, shape| {
-        Ok(call.memory().build(shape, |out| int8::gemm(call.pool(), rows, weights, out))?)
+        Outcome::Sums.build(call, shape, |out| int8::gemm(call.pool(), rows, weights, out))
     })
 }
 
 fn quantized_linear(call: &mut Call) -> Result<Tensor> {
-    with_factors(call, 4, |rows, weights, shape| {
-        let addend = |index, expected: &[usize]| {
-            let Some(tensor) = call.optional(index)? else { return Ok(None) };
-            let found = tensor.shape();
-            ensure!(found == expected, "shapes {found:?} and {shape:?} cannot be added");
-            Ok(Some(tensor.as_slice()?))
-        };
-        let epilogue = Epilogue {
-            bias: addend(2, &[weights.cols()])?,
-            residual: addend(3, shape)?,
-            activation: epilogue::activation(call.attrs())?,
-            ..Epilogue::default()
-        };
-        let scales = call.optional(5)?.map_or(Ok(&[1.0][..]), Tensor::as_slice)?;
-        ensure!(
-            scales.len() == 1 || scales.len() == weights.cols(),
-            "{} scales do not fit shape {shape:?}",
-            scales.len()
-        );
-        Ok(call.memory().build(shape, |out| {
-            int8::gemm_scaled(call.pool(), rows, weights, scales, &epilogue, out)
-        })?)
+    with_factors(call, outcome::ZERO_POINT, |rows, weights, shape| {
+        let outcome = Outcome::from_inputs(call, shape, call.optional(outcome::RESIDUAL)?)?;
+        outcome.build(call, shape, |out| int8::gemm(call.pool(), rows, weights, out))
     })
 }

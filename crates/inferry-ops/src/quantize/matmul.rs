@@ -1,6 +1,6 @@
 //! MatMulInteger and QLinearMatMul.
 
-use inferry_kernels::int8::{self, PackedRef};
+use inferry_kernels::int8::{self, Output, PackedRef};
 use inferry_tensor::{DType, Shape, Tensor};
 
 use super::operand::{self, Operand, of_matrix};
@@ -137,7 +137,8 @@ impl Product {
         let multiply = |left: Operand, right: usize, out: &mut [i32]| {
             let packed = operand::pack(call, b.part(right, columns, inner).matrix(inner, columns))?;
             let weights = PackedRef::new(packed.as_slice()?, inner, columns);
-            int8::gemm(call.pool(), left.matrix(out.len() / columns, inner), weights, out);
+            let rows = left.matrix(out.len() / columns, inner);
+            int8::gemm(call.pool(), rows, weights, Output::Sums(out));
             Result::Ok(())
         };
         if !out.is_empty() && self.b.batch().iter().all(|size| *size == 1) {

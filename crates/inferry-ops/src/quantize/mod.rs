@@ -4,11 +4,11 @@ mod affine;
 mod blocks;
 mod conv;
 mod fake;
-mod filters;
 mod granularity;
 mod linear;
 mod matmul;
 mod operand;
+mod outcome;
 mod pack;
 
 use crate::Registry;

@@ -26,11 +26,6 @@ impl<'a> Operand<'a> {
         Ok(Operand { values, zero_points, signed: dtype == DType::I8 })
     }
 
-    /// The integer that a byte holds.
-    pub(super) fn level(&self, byte: u8) -> i16 {
-        if self.signed { (byte as i8).into() } else { byte.into() }
-    }
-
     /// Matrix `index` of a stack in which each has `lines` rows or columns of `depth` values.
     pub(super) fn part(self, index: usize, lines: usize, depth: usize) -> Operand<'a> {
         let values = &self.values[index * lines * depth..][..lines * depth];

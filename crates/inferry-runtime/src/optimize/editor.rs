@@ -7,6 +7,7 @@ use inferry_ir::{Dim, Fact, Graph, Node, Origin, Value, ValueId};
 use inferry_ops::{Attributes, OpDef};
 
 use super::merge::Key;
+use super::simplify::Weights;
 use super::{fold, fuse, inline, subgraphs};
 use crate::{Engine, Result, RunError};
 
@@ -47,6 +48,8 @@ pub(super) struct Editor<'a> {
     seen: HashMap<Key, Vec<Option<ValueId>>>,
     /// The first value and axis to have each symbolic size.
     dim_sources: HashMap<Dim, (ValueId, usize)>,
+    /// The bytes behind the constants that this sweep has dequantised.
+    weights: HashMap<ValueId, Weights>,
     /// The origin of the node that the rules are looking at.
     origin: Option<Arc<Origin>>,
 }
@@ -60,9 +63,9 @@ impl<'a> Editor<'a> {
             .flat_map(Node::reads)
             .chain(graph.outputs.iter().map(|output| output.value));
         reads.for_each(|id| links[id.index()].readers += 1);
-        let (visited, seen, dim_sources) = Default::default();
+        let (visited, seen, dim_sources, weights) = Default::default();
         let pending = std::mem::take(&mut graph.nodes).into_iter().rev().collect();
-        Editor { graph, engine, pending, visited, links, seen, dim_sources, origin: None }
+        Editor { graph, engine, pending, visited, links, seen, dim_sources, weights, origin: None }
     }
 
     /// Infers each node's outputs, folds or merges it if it can, and otherwise tries `rules` on it.
@@ -166,6 +169,11 @@ impl<'a> Editor<'a> {
         self.dim_sources.get(dim).copied().filter(|(id, _)| self.readers(*id) > 0)
     }
 
+    /// The bytes that this constant was dequantised from, earlier in this sweep.
+    pub(super) fn weights_behind(&self, id: ValueId) -> Option<&Weights> {
+        self.weights.get(&id)
+    }
+
     /// Adds a value of which this is known.
     pub(super) fn value(&mut self, fact: Fact) -> ValueId {
         self.links.push(Links::default());
@@ -237,6 +245,7 @@ impl<'a> Editor<'a> {
                 }
             }
         }
+        self.weights.extend(node.output(0).zip(Weights::of(self, node)));
         node.reads().for_each(|id| self.release(id));
         true
     }
@@ -321,6 +330,7 @@ impl<'a> Editor<'a> {
             }
             if self.fact(id).value().is_some() {
                 self.graph[id].fact = self.fact(id).without_contents();
+                self.weights.remove(&id);
             }
             let Some(position) = self.links[id.index()].producer else { continue };
             let links = &self.links;

@@ -60,6 +60,15 @@ impl Editor<'_> {
         self.fact(id).dtype() == Some(DType::F32)
     }
 
+    pub(super) fn is_byte(&self, id: ValueId) -> bool {
+        matches!(self.fact(id).dtype(), Some(DType::U8 | DType::I8))
+    }
+
+    /// Whether a value is proven to have one element, and one axis at most.
+    pub(super) fn scalar_shaped(&self, id: ValueId) -> bool {
+        self.fact(id).known_shape().is_some_and(|shape| matches!(shape[..], [] | [1]))
+    }
+
     /// Whether two values are proven to have the same shape.
     pub(super) fn same_shape(&self, a: ValueId, b: ValueId) -> bool {
         self.shape(a).is_some() && self.shape(a) == self.shape(b)

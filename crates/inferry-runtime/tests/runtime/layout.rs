@@ -44,3 +44,19 @@ fn a_model_that_comes_with_its_channels_last_needs_no_transpose() {
         y = ReduceMean e [2,3] keepdims=0";
     check_lacks(text, "Transpose");
 }
+
+#[test]
+fn groups_of_many_channels_are_normalised_with_their_channels_last() {
+    for (norm, weights) in [
+        ("InstanceNormalization far g b", 18),
+        ("GroupNormalization far g b num_groups=3", 18),
+        ("GroupNormalization far g b num_groups=2 per_group=1", 2),
+    ] {
+        let text = format!(
+            "x: n 2 13 side; w: const 18 2 1 1; a = Conv x w; far = Add a 3.0; g: const {weights};
+             b: const {weights}; m = {norm}; v: const 2 18 1 1; y = Conv m v"
+        );
+        check_lacks(&text, "Conv");
+        assert_eq!(prepare(&text).op_counts()["Transpose"], 2, "{norm}");
+    }
+}

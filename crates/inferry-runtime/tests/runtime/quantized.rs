@@ -61,7 +61,7 @@ fn weights_that_change_or_come_in_stacks_are_not_packed() {
 #[test]
 fn qlinear_matmul_is_packed_if_its_scales_are_constant() {
     let text = |scale| format!("{START} y = QLinearMatMul q {scale} z w ws signed 30.5 signed");
-    check_becomes(&text("0.25"), &["DynamicQuantizeLinear", "QuantizedLinear", "QuantizeLinear"]);
+    check_becomes(&text("0.25"), &["DynamicQuantizeLinear", "QuantizedLinear"]);
     check_lacks(&text("s"), "QuantizedLinear");
 }
 
@@ -76,8 +76,8 @@ fn integer_filters_are_packed_at_load() {
                  zero = Cast 3 to=int8; w = QuantizeLinear real 0.01 zero;
                  y = {op} {inputs} group={group} pads=[1,2]"
             );
-            check_becomes(&text, &["DynamicQuantizeLinear", op]);
-            assert!(prepare(&text).graph().nodes[1].attrs.get("packed_shape").is_some());
+            check_becomes(&text, &["DynamicQuantizeLinear", "Transpose", op, "Transpose"]);
+            assert!(prepare(&text).graph().nodes[2].attrs.get("packed_shape").is_some());
         }
     }
 }
@@ -107,4 +107,62 @@ fn only_the_gathered_rows_of_a_table_are_dequantised() {
         check_becomes(&text, ops);
         check_same_on(&text, &[("ids", ids.clone())]);
     }
+}
+
+/// `a` is `x` and `w` is a constant of shape `weights`, each rounded to levels and back. Their scales
+/// are powers of two, so that float sums are exact and round to the same levels as integer ones.
+fn qdq(x: &str, weights: &str, scales: &str, axis: usize) -> String {
+    format!(
+        "x: {x}; z = Cast 120 to=uint8; q = QuantizeLinear x 0.03125 z;
+         a = DequantizeLinear q 0.03125 z; real: const {weights}; noise: const {scales};
+         sign = Sign noise; steps = Add sign 3.0; s = Div steps 128.0;
+         wz = Cast steps to=int8; wq = QuantizeLinear real s wz axis={axis};
+         w = DequantizeLinear wq s wz axis={axis};"
+    )
+}
+
+#[test]
+fn products_of_dequantised_tensors_are_summed_as_integers() {
+    for (start, product) in [
+        (qdq("batch n 12", "12 20", "", 1), "p = MatMul a w"),
+        (qdq("batch n 12", "12 20", "20", 1), "p = MatMul a w"),
+        (qdq("n 12", "20 12", "20", 0), "p = Gemm a w transB=1 alpha=0.5"),
+        (qdq("n 12", "12 20", "20", 1), "p = Gemm a w steps"),
+    ] {
+        for rest in ["y = Relu p", "r = Relu p; y = QuantizeLinear r 0.125 z"] {
+            check_becomes(
+                &format!("{start} {product}; {rest}"),
+                &["QuantizeLinear", "QuantizedLinear"],
+            );
+        }
+    }
+}
+
+#[test]
+fn convolutions_of_dequantised_tensors_are_summed_as_integers() {
+    for (weights, attributes) in [
+        ("6 6 3 3", "pads=[1,1,1,1]"),
+        ("6 3 3 1", "pads=[2,0,2,0] group=2 dilations=[2,1]"),
+        ("6 6 1 1", ""),
+    ] {
+        let text = format!(
+            "{} c = Conv a w steps {attributes}; r = Relu c; q2 = QuantizeLinear r 0.125 z;
+             b = DequantizeLinear q2 0.125 z; d = Conv b w {attributes}; sum = Add d b;
+             y = QuantizeLinear sum 0.5 z",
+            qdq("n 6 5 9", weights, "6", 0)
+        );
+        let fused = ["QuantizedConv", "DequantizeLinear", "QuantizedConv"];
+        check_becomes(
+            &text,
+            &[&["QuantizeLinear", "Transpose"], &fused[..], &["Transpose"]].concat(),
+        );
+    }
+}
+
+#[test]
+fn scales_along_the_summed_axis_keep_a_product_in_floats() {
+    check_lacks(&format!("{} y = MatMul a w", qdq("n 12", "12 12", "12", 0)), "QuantizedLinear");
+    check_lacks(&format!("{} y = Conv a w", qdq("n 4 9", "4 4 3", "4", 1)), "QuantizedConv");
+    let text = format!("{} y = Gemm a w transB=1", qdq("n 12", "12 12", "12", 1));
+    check_lacks(&text, "QuantizedLinear");
 }

@@ -2,11 +2,12 @@
 
 use inferry_ir::Node;
 
+use super::quantized::Y_ZERO_POINT;
 use crate::optimize::editor::{Editor, Rewrite};
 use crate::optimize::pattern::{self, either_way, is_close, operands};
 
 /// The ops that have the attributes `activation` and `limits`.
-const WITH_EPILOGUE: &[&str] = &["Linear", "PackedConv", "QuantizedLinear"];
+const WITH_EPILOGUE: &[&str] = &["Linear", "PackedConv", "QuantizedConv", "QuantizedLinear"];
 
 /// `x * sigmoid(x)`.
 pub(super) fn swish(graph: &mut Editor, node: &Node) -> Option<Rewrite> {
@@ -41,7 +42,7 @@ pub(super) fn absorb(graph: &mut Editor, node: &Node) -> Option<Rewrite> {
     let product = WITH_EPILOGUE
         .iter()
         .find_map(|op| graph.only_by(input, op))
-        .filter(|product| !has_activation(product))?;
+        .filter(|product| is_open(product))?;
     let attrs = graph.attrs(node);
     let name = match &*node.op {
         name @ ("Relu" | "Sigmoid" | "Tanh" | "HardSwish" | "Clip") => name,
@@ -62,7 +63,7 @@ pub(super) fn absorb(graph: &mut Editor, node: &Node) -> Option<Rewrite> {
     Some(Rewrite::Node(fused))
 }
 
-/// Whether an op with an epilogue already ends in an activation, after which nothing can be added.
-pub(super) fn has_activation(node: &Node) -> bool {
-    node.attrs.get("activation").is_some()
+/// Whether an op's epilogue can take more: it ends in neither an activation nor a quantisation.
+pub(super) fn is_open(node: &Node) -> bool {
+    node.attrs.get("activation").is_none() && node.input(Y_ZERO_POINT).is_none()
 }

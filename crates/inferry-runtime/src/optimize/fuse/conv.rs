@@ -3,7 +3,7 @@
 use inferry_ir::{Node, ValueId};
 use inferry_tensor::Tensor;
 
-use super::activation::has_activation;
+use super::activation::is_open;
 use crate::optimize::editor::{Editor, Rewrite};
 use crate::optimize::pattern::{self, either_way, of, operands};
 
@@ -75,7 +75,7 @@ pub(super) fn absorb_affine(graph: &mut Editor, node: &Node) -> Option<Rewrite> 
 /// A tensor of the convolution's shape that is added to it becomes the residual.
 pub(super) fn absorb_residual(graph: &mut Editor, node: &Node) -> Option<Rewrite> {
     let (mut conv, addend) = either_way(node, "Add", |result, addend| {
-        let conv = open_conv(graph, result)?;
+        let conv = open_conv(graph, result).or_else(|| open(graph, result, "QuantizedConv"))?;
         graph.same_shape(result, addend).then(|| (conv.clone(), addend))
     })?;
     conv.inputs.resize(conv.inputs.len().max(RESIDUAL + 1), None);
@@ -85,8 +85,11 @@ pub(super) fn absorb_residual(graph: &mut Editor, node: &Node) -> Option<Rewrite
 
 /// The PackedConv that makes a value with one reader, if its epilogue ends at the bias.
 fn open_conv<'g>(graph: &'g Editor, result: ValueId) -> Option<&'g Node> {
-    let conv = graph.only_by(result, "PackedConv")?;
-    (!has_activation(conv) && conv.input(RESIDUAL).is_none()).then_some(conv)
+    open(graph, result, "PackedConv")
+}
+
+fn open<'g>(graph: &'g Editor, result: ValueId, op: &str) -> Option<&'g Node> {
+    graph.only_by(result, op).filter(|conv| is_open(conv) && conv.input(RESIDUAL).is_none())
 }
 
 fn channel_axis(graph: &Editor, node: &Node, rank: usize) -> usize {

@@ -2,7 +2,7 @@
 
 use inferry_ir::{Node, ValueId};
 
-use super::activation::has_activation;
+use super::activation::is_open;
 use crate::optimize::editor::{Editor, Rewrite};
 use crate::optimize::pattern::{self, either_way, of, operands};
 
@@ -48,7 +48,7 @@ pub(super) fn absorb_addend(graph: &mut Editor, node: &Node) -> Option<Rewrite> 
         let linear = graph
             .only_by(product, "Linear")
             .or_else(|| graph.only_by(product, "QuantizedLinear"))
-            .filter(|linear| !has_activation(linear) && linear.input(RESIDUAL).is_none())?;
+            .filter(|linear| is_open(linear) && linear.input(RESIDUAL).is_none())?;
         let columns = graph.attrs(linear).get::<i64>("columns") as usize;
         if linear.input(BIAS).is_none() && graph.is_row_constant(addend, product, columns) {
             Some((linear.clone(), BIAS, addend))

@@ -41,4 +41,5 @@ pub(super) const RULES: &[Rule] = &[
     conv::absorb_affine,
     conv::absorb_residual,
     activation::absorb,
+    quantized::absorb_rounding,
 ];

@@ -1,10 +1,13 @@
 //! Products with constant 8-bit weights.
 
 use inferry_ir::{Node, ValueId};
-use inferry_tensor::{DType, Tensor};
+use inferry_tensor::Tensor;
 
 use crate::optimize::editor::{Editor, Rewrite};
 use crate::optimize::pattern::{self, either_way, of, operands};
+
+const Y_SCALE: usize = 6;
+pub(super) const Y_ZERO_POINT: usize = 7;
 
 pub(super) fn from_matmul_integer(graph: &mut Editor, node: &Node) -> Option<Rewrite> {
     let input = of(node, "MatMulInteger")?.input(0)?;
@@ -32,14 +35,32 @@ pub(super) fn from_qlinear_matmul(graph: &mut Editor, node: &Node) -> Option<Rew
     let (a_scale, y_scale): (f32, f32) =
         (constant(a_scale)?.item().ok()?, constant(y_scale)?.item().ok()?);
     let (b_scale, columns) = (constant(b_scale)?, *constant(b)?.shape().last()?);
-    let is_byte = matches!(graph.fact(a).dtype()?, DType::U8 | DType::I8);
-    (is_byte && is_per_column(b_scale.shape(), columns, 2)).then_some(())?;
+    (graph.is_byte(a) && is_per_column(b_scale.shape(), columns, 2)).then_some(())?;
     let factors = b_scale.as_slice::<f32>().ok()?.iter().map(|b_scale| a_scale * b_scale / y_scale);
     let factors = Tensor::vector(factors.collect::<Vec<_>>());
     let linear = integer_linear(graph, a, Some(a_zero), b, Some(b_zero))?;
     let (factors, one) = (graph.constant(factors), graph.constant(Tensor::scalar(1.0f32)));
     let steps = graph.emit(with_scale(linear, factors))?;
     Some(Rewrite::Node(pattern::node("QuantizeLinear", [steps, one, y_zero])))
+}
+
+/// Quantises a product's result while it is in cache.
+pub(super) fn absorb_rounding(graph: &mut Editor, node: &Node) -> Option<Rewrite> {
+    let [reals, scale, zero] = operands(of(node, "QuantizeLinear")?)?;
+    let mut products = ["QuantizedLinear", "QuantizedConv"].into_iter();
+    let mut product = products.find_map(|op| graph.only_by(reals, op))?.clone();
+    let is_plain =
+        ["block_size", "precision"].map(|name| graph.attrs(node).get::<i64>(name)) == [0; 2];
+    let fits = is_plain
+        && product.input(Y_ZERO_POINT).is_none()
+        && graph.is_f32(scale)
+        && graph.is_byte(zero)
+        && graph.fact(zero).dtype() == graph.fact(node.output(0)?).dtype()
+        && graph.scalar_shaped(scale)
+        && graph.scalar_shaped(zero);
+    product.inputs.resize(Y_SCALE, None);
+    product.inputs.extend([Some(scale), Some(zero)]);
+    fits.then_some(Rewrite::Node(product))
 }
 
 /// Packs the constant weights of ConvInteger and QLinearConv.
@@ -65,9 +86,8 @@ fn constant_weights<'g>(
     weights: ValueId,
     zero: Option<ValueId>,
 ) -> Option<&'g [usize]> {
-    let weights = graph.fact(weights).tensor_value()?;
-    let is_byte = matches!(weights.dtype(), DType::U8 | DType::I8);
-    (is_byte && zero.is_none_or(|zero| graph.fact(zero).value().is_some())).then(|| weights.shape())
+    let tensor = graph.fact(weights).tensor_value().filter(|_| graph.is_byte(weights))?;
+    zero.is_none_or(|zero| graph.fact(zero).value().is_some()).then(|| tensor.shape())
 }
 
 fn integer_linear(

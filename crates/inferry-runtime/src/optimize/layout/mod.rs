@@ -19,7 +19,7 @@ pub(super) const RULES: &[Rule] = &[
     super::simplify::remove_no_op,
 ];
 
-/// The ops whose kernels are fastest with the channels last. Others follow only if their input has.
+/// The float ops whose kernels are fastest with the channels last. Others follow only if their input has.
 const LEADERS: [&str; 5] = ["Conv", "ConvTranspose", "MaxPool", "AveragePool", "LpPool"];
 
 /// The permutation that moves the channels from the last axis to the second.
@@ -35,13 +35,14 @@ fn to_last(rank: usize) -> Vec<i64> {
 
 fn prefer_channels_last(graph: &mut Editor, node: &Node) -> Option<Rewrite> {
     let input = node.input(0)?;
-    if !LEADERS.contains(&&*node.op)
-        || graph.attrs(node).get("channels_last")
-        || node.input(3).is_some()
-    {
-        return None;
-    }
-    let rank = graph.fact(input).rank().filter(|rank| *rank > 2 && graph.is_f32(input))?;
+    let leads = match &*node.op {
+        // Its residual would have to move too.
+        "QuantizedConv" => node.input(3).is_none(),
+        "ConvInteger" | "QLinearConv" => true,
+        op => LEADERS.contains(&op) && node.input(3).is_none() && graph.is_f32(input),
+    };
+    (leads && !graph.attrs(node).get::<bool>("channels_last")).then_some(())?;
+    let rank = graph.fact(input).rank().filter(|rank| *rank > 2)?;
     let mut moved = node.clone().with("channels_last", true);
     moved.inputs[0] = Some(channels_last(graph, input, rank)?);
     then_channels_first(graph, moved, rank)

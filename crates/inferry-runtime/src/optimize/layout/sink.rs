@@ -19,6 +19,9 @@ const FOLLOWERS: [&str; 7] = [
 ];
 const REDUCTIONS: [&str; 4] = ["ReduceMax", "ReduceMean", "ReduceMin", "ReduceSum"];
 
+/// With fewer channels, moments are summed faster with the channels first.
+const VECTOR_CHANNELS: usize = 16;
+
 pub(super) fn through(graph: &mut Editor, node: &Node) -> Option<Rewrite> {
     if is_pointwise(node) || &*node.op == "Concat" {
         return all_inputs(graph, node);
@@ -34,7 +37,15 @@ pub(super) fn through(graph: &mut Editor, node: &Node) -> Option<Rewrite> {
             (!per_position && !attrs.get::<bool>("channels_last")).then_some(())?;
             moved.attrs.set("channels_last", true);
         }
-        "QuantizeLinear" | "DequantizeLinear" if graph.fact(node.input(1)?).rank() == Some(0) => {}
+        op @ ("GroupNormalization" | "InstanceNormalization") => {
+            let channels = graph.shape(source)?.last()?.size()?;
+            let in_f32 = op == "InstanceNormalization" || attrs.get::<i64>("stash_type") == 1;
+            let suits = in_f32 && graph.is_f32(source) && channels >= VECTOR_CHANNELS;
+            (suits && !attrs.get::<bool>("channels_last")).then_some(())?;
+            moved.attrs.set("channels_last", true);
+        }
+        "QuantizeLinear" | "DequantizeLinear"
+            if graph.scalar_shaped(node.input(1)?) && attrs.get::<i64>("block_size") == 0 => {}
         "Resize" => {
             let axes = attrs.get::<Option<&[i64]>>("axes").map_or_else(every_axis, <[i64]>::to_vec);
             moved.attrs.set("axes", moved_axes(&axes, rank)?);

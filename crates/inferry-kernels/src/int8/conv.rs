@@ -1,0 +1,167 @@
+//! Convolution of channels-last images of bytes.
+//!
+//! Packed filters are a packed matrix for each group, each on a cache line of its own. Depthwise
+//! filters are `[taps, channels]`, less their zero points.
+
+use std::ops::Range;
+
+use super::output::{Output, Writer};
+use super::product::Product;
+use super::tile::Tiles;
+use super::{Levels, PackedRef, level_of, pack, packed_len};
+use crate::ThreadPool;
+use crate::conv::FilterShape;
+use crate::gemm::{MatRef, PANEL, blocks, part, task_count};
+use crate::simd::{self, dispatch};
+use crate::window::Windows;
+
+/// A batch of images with one zero point, which also fills their padding.
+#[derive(Clone, Copy, Debug)]
+pub struct Image<'a> {
+    /// The levels' bytes.
+    pub values: &'a [u8],
+    /// The byte that stands for zero.
+    pub zero_point: u8,
+    /// Whether the bytes are `i8` and not `u8`.
+    pub signed: bool,
+}
+
+fn group_len(shape: FilterShape) -> usize {
+    packed_len(shape.depth(), shape.group_filters).div_ceil(PANEL).saturating_mul(PANEL)
+}
+
+/// The words that [`pack_filters`] writes; `usize::MAX` if that overflows.
+pub fn packed_filters_len(shape: FilterShape) -> usize {
+    shape.groups.saturating_mul(if shape.is_depthwise() { shape.taps } else { group_len(shape) })
+}
+
+/// Packs filters that are the rows of `w`, each `[taps, channels]`.
+///
+/// # Panics
+/// If the sizes disagree.
+pub fn pack_filters(pool: &ThreadPool, shape: FilterShape, w: Levels<'_>, out: &mut [i32]) {
+    let (depth, filters) = (shape.depth(), shape.group_filters);
+    assert_eq!((w.matrix.rows(), w.matrix.cols()), (shape.filters(), depth), "wrong weights");
+    assert_eq!(out.len(), packed_filters_len(shape), "wrong length for packed {shape:?}");
+    w.check(shape.filters());
+    out.fill(0);
+    if shape.is_depthwise() {
+        for (index, out) in out.iter_mut().enumerate() {
+            let (tap, channel) = (index / shape.groups, index % shape.groups);
+            *out = level_of(w.matrix.tail(channel, tap)[0], w.signed)
+                - level_of(w.zero_point(channel), w.signed);
+        }
+        return;
+    }
+    for (group, out) in out.chunks_mut(group_len(shape)).enumerate() {
+        let own = group * filters..(group + 1) * filters;
+        let shared = w.zero_points.len() == 1;
+        let zero_points = if shared { w.zero_points } else { &w.zero_points[own.clone()] };
+        let columns =
+            Levels { matrix: w.matrix.slice(own, 0..depth).transposed(), zero_points, ..w };
+        pack(pool, columns, &mut out[..packed_len(depth, filters)]);
+    }
+}
+
+/// Applies packed filters to each window of `x`. The output has a column for each filter.
+///
+/// # Panics
+/// If the sizes disagree.
+pub fn convolve(
+    pool: &ThreadPool,
+    windows: &Windows,
+    (shape, packed): (FilterShape, &[i32]),
+    x: Image<'_>,
+    out: Output<'_>,
+) {
+    windows.check((x.values.len(), shape.channels()), (out.len(), shape.filters()));
+    assert_eq!(windows.taps(), shape.taps, "the filters do not fit the windows");
+    assert_eq!(packed.len(), packed_filters_len(shape), "wrong length for packed {shape:?}");
+    let (rows, depth) = (windows.output_pixels(), shape.depth());
+    let out = Writer::new(out, rows, shape.filters());
+    if shape.is_depthwise() {
+        return depthwise(pool, windows, packed, x, &out);
+    }
+    for (group, packed) in packed.chunks(group_len(shape)).enumerate() {
+        let fill = |tiles: Tiles, pixels: Range<usize>, strips: &mut [i32]| {
+            pack_windows(windows, (shape, group), x, tiles, pixels, strips);
+        };
+        let len = packed_len(depth, shape.group_filters);
+        let b = PackedRef::new(&packed[..len], depth, shape.group_filters);
+        let product = Product { rows, fill: &fill, b, out: &out, first_col: group * b.cols() };
+        // SAFETY: the output has a row for each window, and a column for each group's filters.
+        unsafe { product.compute(pool) };
+    }
+}
+
+/// Packs a group's channels under the windows of `pixels`, gathering one strip at a time.
+fn pack_windows(
+    windows: &Windows,
+    (shape, group): (FilterShape, usize),
+    x: Image<'_>,
+    tiles: Tiles,
+    pixels: Range<usize>,
+    strips: &mut [i32],
+) {
+    let (depth, width, channels) = (shape.depth(), shape.group_channels, shape.channels());
+    let parts = blocks(pixels.clone(), tiles.rows()).zip(strips.chunks_mut(tiles.strip_len(depth)));
+    let (zero_points, signed) = (&[x.zero_point][..], x.signed);
+    if depth == 0 || (shape.groups == 1 && windows.are_pixels()) {
+        let matrix = MatRef::row_major(x.values, windows.output_pixels(), depth);
+        let a = Levels { matrix, zero_points, signed };
+        return parts.for_each(|(rows, strip)| tiles.pack_strip(a, rows, strip));
+    }
+    // The taps that are adjacent in the image, unless a window reaches into the padding.
+    let line = windows.axes.last().filter(|axis| shape.groups == 1 && axis.dilation == 1);
+    let line = line.map_or(1, |axis| axis.kernel);
+    let (mut patches, mut cursor) = (vec![0; tiles.rows() * depth], windows.cursor(pixels.start));
+    for (rows, strip) in parts {
+        for patch in patches.chunks_exact_mut(depth).take(rows.len()) {
+            let window = cursor.advance();
+            let is_whole = window.taps.len() == shape.taps;
+            if !is_whole {
+                patch.fill(x.zero_point);
+            }
+            let run = if is_whole { line } else { 1 };
+            for tap in window.taps.iter().step_by(run) {
+                let source = &x.values[(window.base + tap.offset) * channels + group * width..];
+                patch[tap.index * width..][..run * width].copy_from_slice(&source[..run * width]);
+            }
+        }
+        let matrix = MatRef::row_major(&patches, rows.len(), depth);
+        tiles.pack_strip(Levels { matrix, zero_points, signed }, 0..rows.len(), strip);
+    }
+}
+
+fn depthwise(
+    pool: &ThreadPool,
+    windows: &Windows,
+    weights: &[i32],
+    x: Image<'_>,
+    out: &Writer<'_>,
+) {
+    let (level, channels, pixels) = (simd::level(), out.cols, windows.output_pixels());
+    let flip = if x.signed { 0x80 } else { 0 };
+    let zero = i32::from(x.zero_point ^ flip);
+    let tasks = task_count(pool.threads(), pixels.saturating_mul(weights.len())).min(pixels);
+    pool.run(tasks, |task| {
+        let pixels = part(pixels, 1, tasks, task);
+        if pixels.is_empty() {
+            return;
+        }
+        let (mut sums, mut cursor) = (vec![0i32; channels], windows.cursor(pixels.start));
+        dispatch!(level, _simd => for pixel in pixels {
+            let window = cursor.advance();
+            sums.fill(0);
+            for tap in window.taps {
+                let levels = &x.values[(window.base + tap.offset) * channels..];
+                let terms = levels.iter().zip(&weights[tap.index * channels..]);
+                for (sum, (&byte, &weight)) in sums.iter_mut().zip(terms) {
+                    *sum = sum.wrapping_add((i32::from(byte ^ flip) - zero).wrapping_mul(weight));
+                }
+            }
+            // SAFETY: the output has a row for each window, and each is in one task's part.
+            unsafe { out.write(pixel * channels, &mut sums) };
+        });
+    });
+}

@@ -1,0 +1,92 @@
+//! A product of bytes, cut into tasks and into blocks that fit the caches.
+
+use std::ops::Range;
+
+use super::output::Writer;
+use super::pack::{PackedRef, panel_len};
+use super::tile::{Strip, Tiles};
+use crate::ThreadPool;
+use crate::gemm::{Grid, PANEL, blocks};
+use crate::scratch::with_scratch;
+use crate::simd;
+
+/// Bytes of A in a task: a quarter of a second-level cache, unless the rows are very long.
+const TASK_BYTES: usize = 1 << 17;
+
+/// The limits on a task's rows: enough to pay for fetching B, and few enough to share out.
+const TASK_ROWS: (usize, usize) = (96, 288);
+
+/// Bytes in a block of B, which stays in the second-level cache along with A and the next block.
+const BLOCK_BYTES: usize = 1 << 16;
+
+/// Each task packs its rows of A, so tasks are few, and differ in rows where there are enough.
+const TASKS_PER_THREAD: usize = 2;
+const FEWEST_ROWS: usize = 48;
+
+/// Packs some rows of A into strips.
+type Fill<'a> = dyn Fn(Tiles, Range<usize>, &mut [i32]) + Sync + 'a;
+
+/// `rows` rows of A times `b`, as the columns of `out` from `first_col` on.
+pub(super) struct Product<'a> {
+    pub rows: usize,
+    pub fill: &'a Fill<'a>,
+    pub b: PackedRef<'a>,
+    pub out: &'a Writer<'a>,
+    pub first_col: usize,
+}
+
+impl Product<'_> {
+    /// # Safety
+    /// The output must have those rows and columns, and nobody else may use them.
+    pub(super) unsafe fn compute(&self, pool: &ThreadPool) {
+        let (m, k, n) = (self.rows, self.b.rows(), self.b.cols());
+        if m == 0 || n == 0 {
+            return;
+        }
+        let tiles = Tiles::choose(simd::level(), self.b.pairs_fit());
+        let max_rows = (TASK_BYTES / k.max(1)).clamp(TASK_ROWS.0, TASK_ROWS.1);
+        let share = m.div_ceil(TASKS_PER_THREAD * pool.threads()).max(FEWEST_ROWS);
+        let max_rows = if pool.threads() > 1 { max_rows.min(share) } else { max_rows };
+        let grid = Grid::with_limit(pool.threads(), (m, k, n), max_rows, TASKS_PER_THREAD);
+        pool.run(grid.tasks(), |task| {
+            let (rows, cols) = grid.task(task);
+            // SAFETY: the caller's promise, and the grid gives each output to one task.
+            unsafe { self.compute_region(tiles, rows, cols) };
+        });
+    }
+
+    /// # Safety
+    /// As for [`Self::compute`].
+    unsafe fn compute_region(&self, tiles: Tiles, rows: Range<usize>, cols: Range<usize>) {
+        let (b, height) = (self.b, tiles.rows());
+        let (strips, strip_len) = (rows.len().div_ceil(height), tiles.strip_len(b.rows()));
+        let pair_bytes = 2 * size_of::<i32>() * panel_len(b.rows());
+        let width = (BLOCK_BYTES / pair_bytes).max(1) * 2 * PANEL;
+        with_scratch(height * width + strips * strip_len, |scratch| {
+            // SAFETY: `f32` and `i32` have one size and alignment, and any bits are valid for both.
+            let scratch = unsafe { &mut *(std::ptr::from_mut(scratch) as *mut [i32]) };
+            let (sums, packed_a) = scratch.split_at_mut(height * width);
+            (self.fill)(tiles, rows.clone(), packed_a);
+            for cols in blocks(cols, width) {
+                let (panels, padded) = (b.panels(cols.clone()), cols.len().next_multiple_of(PANEL));
+                let parts = blocks(rows.clone(), height).zip(packed_a.chunks(strip_len));
+                for (index, (rows, a)) in parts.enumerate() {
+                    let strip =
+                        Strip { a, rows: rows.len(), panels, depth: b.rows(), index, strips };
+                    tiles.run(&strip, sums);
+                    let at = |row: usize| row * self.out.cols + self.first_col + cols.start;
+                    // SAFETY: the caller's promise.
+                    unsafe {
+                        if padded == cols.len() && padded == self.out.cols {
+                            self.out.write(at(rows.start), &mut sums[..rows.len() * padded]);
+                            continue;
+                        }
+                        for (row, sums) in rows.zip(sums.chunks_mut(padded)) {
+                            self.out.write(at(row), &mut sums[..cols.len()]);
+                        }
+                    }
+                }
+            }
+        });
+    }
+}
