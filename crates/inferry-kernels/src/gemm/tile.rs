@@ -335,7 +335,7 @@ unsafe fn tile<S: Simd, const R: usize, const P: usize, const UNROLLED: bool>(
 /// # Safety
 /// As for [`Tiles::run`].
 #[inline(never)]
-unsafe fn activate<S: Simd>(simd: S, activation: Activation, strip: &Strip<'_>) {
+pub(super) unsafe fn activate<S: Simd>(simd: S, activation: Activation, strip: &Strip<'_>) {
     simd.vectorize(
         #[inline(always)]
         || {

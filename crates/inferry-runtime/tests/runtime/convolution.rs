@@ -94,3 +94,16 @@ fn strided_branches_are_seen_to_have_one_shape() {
         a = Conv x k pads=[1,1,1,1] strides=[2,2]; b = Conv x p strides=[2,2]; y = Add a b";
     check_becomes(text, &["PackedConv", "PackedConv"]);
 }
+
+#[test]
+fn a_narrow_pointwise_convolution_reads_the_parts_of_a_concat() {
+    let text = |filters: usize, size: usize| {
+        format!(
+            "x: n 5 7 4; e = Exp x; j = Concat x e x axis=-1; b: const {filters};
+             k: const {filters} 12 {size} {size}; c = Conv j k b channels_last=1; y = Relu c"
+        )
+    };
+    check_becomes(&text(3, 1), &["Exp", "PackedConv", "PackedConv", "PackedConv"]);
+    check_becomes(&text(5, 1), &["Exp", "Concat", "PackedConv"]);
+    check_becomes(&text(3, 3), &["Exp", "Concat", "PackedConv"]);
+}

@@ -8,8 +8,8 @@ use crate::optimize::editor::{Editor, Rewrite};
 use crate::optimize::pattern::{self, either_way, of, operands};
 
 pub(super) const PACKED: usize = 1;
-const BIAS: usize = 2;
-const RESIDUAL: usize = 3;
+pub(super) const BIAS: usize = 2;
+pub(super) const RESIDUAL: usize = 3;
 pub(super) const TRANSFORMED: usize = 4;
 
 pub(super) fn pack(graph: &mut Editor, node: &Node) -> Option<Rewrite> {

@@ -2,6 +2,7 @@
 
 mod activation;
 mod attention;
+mod concat;
 mod conv;
 mod gelu;
 mod linear;
@@ -37,6 +38,7 @@ pub(super) const RULES: &[Rule] = &[
     quantized::pack_filters,
     quantized_table::gather_first,
     linear::absorb_addend,
+    concat::convolve_parts,
     conv::pack,
     conv::absorb_affine,
     conv::absorb_residual,
