@@ -9,37 +9,26 @@ use inferry::tensor::{Memory, npy};
 use inferry::{DType, Model, Port, Tensor, Value, ValueType, onnx};
 
 use crate::formats::{self, json_input};
-use crate::load::LoadArgs;
+use crate::load::{ChoiceArgs, LoadArgs};
 use crate::texts;
 
 /// A model and what to feed it.
 #[derive(clap::Args)]
 pub(crate) struct ModelArgs {
-    /// The model's file
+    /// The model: .onnx, .pb, .pbtxt, .inferry or a SavedModel's folder
     model: PathBuf,
     /// An input: .npy, .json (nested lists), .txt (a string a line) or ONNX .pb
     ///
     /// The name may be left out if the model has one input, or if a .pb file carries it.
     #[arg(long = "input", value_name = "[NAME=]FILE")]
     inputs: Vec<String>,
-    /// An output to compute [default: all of the model's]
-    #[arg(long = "output", value_name = "NAME")]
-    pub(crate) outputs: Vec<String>,
-    /// The signature to run, for a model with several
-    #[arg(long, value_name = "KEY")]
-    signature: Option<String>,
+    #[command(flatten)]
+    choice: ChoiceArgs,
 }
 
 impl ModelArgs {
     pub(crate) fn load(&self, options: &LoadArgs) -> Result<Model> {
-        let mut builder = options.builder();
-        if let Some(key) = &self.signature {
-            builder = builder.signature(key);
-        }
-        if !self.outputs.is_empty() {
-            builder = builder.outputs(&self.outputs);
-        }
-        Ok(builder.load(&self.model)?)
+        Ok(self.choice.apply(options.builder()?).load(&self.model)?)
     }
 
     /// The values in the files. Whether they suit the model is for its run to say.

@@ -1,7 +1,10 @@
 //! The options of every command that loads a model.
 
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
 
+use anyhow::Result;
+use inferry::rules::{RuleTable, Rules};
 use inferry::{Model, ModelBuilder};
 
 #[derive(clap::Args)]
@@ -16,18 +19,57 @@ pub(crate) struct LoadArgs {
     /// Run the graph as imported, with no folding or fusion
     #[arg(long)]
     no_optimize: bool,
+    #[command(flatten)]
+    rules: RulesArgs,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct RulesArgs {
+    /// A rule table that adds ops or overrides entries: text, or binary if it ends in .binpb, .pb or .bin
+    #[arg(long = "rules", value_name = "FILE")]
+    tables: Vec<PathBuf>,
+}
+
+/// The part of a model to use.
+#[derive(clap::Args)]
+pub(crate) struct ChoiceArgs {
+    /// An output to compute [default: all of the model's]
+    #[arg(long = "output", value_name = "NAME")]
+    outputs: Vec<String>,
+    /// The signature to use, for a model with several
+    #[arg(long, value_name = "KEY")]
+    signature: Option<String>,
+}
+
+impl RulesArgs {
+    pub(crate) fn read(&self) -> Result<Rules> {
+        let mut rules = Rules::builtin();
+        for path in &self.tables {
+            rules.add_table(RuleTable::read(path)?);
+        }
+        Ok(rules)
+    }
+}
+
+impl ChoiceArgs {
+    pub(crate) fn apply(&self, builder: ModelBuilder) -> ModelBuilder {
+        match &self.signature {
+            Some(key) => builder.signature(key).outputs(&self.outputs),
+            None => builder.outputs(&self.outputs),
+        }
+    }
 }
 
 impl LoadArgs {
-    pub(crate) fn builder(&self) -> ModelBuilder {
-        let mut builder = Model::builder().optimize(!self.no_optimize);
+    pub(crate) fn builder(&self) -> Result<ModelBuilder> {
+        let mut builder = Model::builder().optimize(!self.no_optimize).rules(self.rules.read()?);
         if let Some(threads) = self.threads {
             builder = builder.threads(threads.get());
         }
         if let Some(bytes) = self.max_memory {
             builder = builder.max_memory(bytes);
         }
-        builder
+        Ok(builder)
     }
 }
 

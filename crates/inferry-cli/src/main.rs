@@ -15,7 +15,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-use crate::commands::{bench, classify, embed, inspect, rerank, run};
+use crate::commands::{bench, classify, convert, embed, inspect, rerank, rules, run};
 
 /// Runs trained models on the CPU.
 #[derive(Parser)]
@@ -30,6 +30,11 @@ enum Command {
     Bench(bench::Args),
     /// Show a model's inputs, outputs and ops
     Inspect(inspect::Args),
+    /// Write a model as one .inferry file, which loads without the importers
+    Convert(convert::Args),
+    /// List, explain and check the tables that import ops
+    #[command(subcommand)]
+    Rules(rules::Args),
     /// Turn texts into vectors
     Embed(embed::Args),
     /// Give each text a label
@@ -44,6 +49,8 @@ fn main() -> ExitCode {
         Command::Run(args) => run::execute(args, &mut out),
         Command::Bench(args) => bench::execute(args, &mut out),
         Command::Inspect(args) => inspect::execute(args, &mut out),
+        Command::Convert(args) => convert::execute(&args),
+        Command::Rules(args) => rules::execute(args, &mut out),
         Command::Embed(args) => embed::execute(args, &mut out),
         Command::Classify(args) => classify::execute(args, &mut out),
         Command::Rerank(args) => rerank::execute(args, &mut out),

@@ -79,13 +79,13 @@ impl<'a> Job<'a> {
         Ok(texts.map_while(|text| text.map_err(|error| self.failure.set(Some(error))).ok()))
     }
 
-    pub(crate) fn configure<P>(&self, builder: Builder<P>) -> Builder<P> {
+    pub(crate) fn configure<P>(&self, builder: Builder<P>) -> Result<Builder<P>> {
         let TextArgs { max_tokens, batch_tokens, window, load, .. } = self.args;
-        builder
-            .model(load.builder())
+        Ok(builder
+            .model(load.builder()?)
             .max_tokens(max_tokens.map(NonZeroUsize::get))
             .token_budget(batch_tokens.map(NonZeroUsize::get))
-            .window(window.map(NonZeroUsize::get).or(self.is_typed().then_some(1)))
+            .window(window.map(NonZeroUsize::get).or(self.is_typed().then_some(1))))
     }
 
     /// Writes a row for each answer, then says how many texts were cut to `max_tokens`.

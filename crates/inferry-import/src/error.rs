@@ -31,12 +31,7 @@ impl ImportError {
         ImportError { kind, message: message.into(), missing_ops: Vec::new() }
     }
 
-    /// The one error that lists all of a model's missing ops.
-    pub fn missing(framework: &str, ops: impl IntoIterator<Item = MissingOp>) -> ImportError {
-        let missing_ops: Vec<MissingOp> = ops.into_iter().collect();
-        let list: Vec<String> = missing_ops.iter().map(MissingOp::to_string).collect();
-        let plural = if list.len() == 1 { "" } else { "s" };
-        let message = format!("unsupported {framework} op{plural}: {}", list.join(", "));
+    pub(crate) fn missing(message: String, missing_ops: Vec<MissingOp>) -> ImportError {
         ImportError { kind: ErrorKind::Unsupported, message, missing_ops }
     }
 

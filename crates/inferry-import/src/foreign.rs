@@ -24,6 +24,7 @@ pub fn describe_foreign_file(start: &[u8]) -> Option<&'static str> {
         [0x89, b'H', b'D', b'F', ..] => {
             "this is an HDF5 file, such as a Keras checkpoint; export the model to ONNX"
         }
+        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => "this is text in UTF-16; save it as UTF-8",
         [0x1f, 0x8b, ..] => "this is a gzip archive; unpack it first",
         [b'G', b'G', b'U', b'F', ..] => "this is a GGUF file; use an ONNX export of the model",
         [_, _, _, _, b'T', b'F', b'L', b'3', ..] => {

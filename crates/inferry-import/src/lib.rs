@@ -15,12 +15,14 @@
 //! ```
 
 mod error;
+mod file;
 mod foreign;
 #[cfg(feature = "onnx")]
 pub mod onnx;
 pub mod rules;
 #[cfg(feature = "tensorflow")]
 pub mod tensorflow;
+mod text_format;
 
 use inferry_tensor::Memory;
 
@@ -43,9 +45,11 @@ impl Importer {
         Importer { memory, rules: Rules::builtin() }
     }
 
-    /// This importer with other rules.
-    pub fn with_rules(self, rules: Rules) -> Importer {
-        Importer { rules, ..self }
+    /// This importer with other rules. It refuses a table with an entry that can serve no model,
+    /// such as one that misspells an op.
+    pub fn with_rules(self, rules: Rules) -> Result<Importer> {
+        rules.refuse_broken_entries()?;
+        Ok(Importer { rules, ..self })
     }
 
     /// The rules that it maps ops by.

@@ -1,4 +1,5 @@
-//! The intermediate representation: graphs, their values, symbolic dimensions and op signatures.
+//! The intermediate representation: graphs, their values, symbolic dimensions, op signatures and
+//! the `.inferry` file.
 //!
 //! This crate knows nothing of the frameworks that models come from, or of how an op is computed.
 //!
@@ -17,8 +18,10 @@
 
 mod attr;
 mod dim;
+mod dot;
 mod error;
 mod fact;
+mod file;
 mod graph;
 mod list;
 mod map;
@@ -33,6 +36,7 @@ pub use attr::{Attr, AttrKind, Attrs};
 pub use dim::Dim;
 pub use error::{ErrorKind, IrError};
 pub use fact::{Fact, ValueType};
+pub use file::{FILE_MAGIC, FileError};
 pub use graph::{Graph, Node, Origin, Output, ValueId, ValueInfo};
 pub use list::List;
 pub use map::Map;

@@ -1,16 +1,20 @@
 //! The settings that a model is loaded with.
 
+use std::borrow::Cow;
 use std::num::NonZero;
 use std::path::Path;
 use std::sync::Arc;
 
+#[cfg(feature = "import")]
+use inferry_import::rules::Rules;
 use inferry_ir::Program;
 use inferry_kernels::ThreadPool;
-use inferry_ops::Context;
+use inferry_ops::{Context, Registry};
 use inferry_runtime::Engine;
 use inferry_tensor::Memory;
 
 use crate::format::Format;
+use crate::reader::{Purpose, Reader};
 use crate::{Model, Result, Summary, padding, select};
 
 /// Settings for loading a [`Model`].
@@ -20,9 +24,13 @@ pub struct ModelBuilder {
     threads: usize,
     unoptimized: bool,
     max_memory: Option<usize>,
-    signature: Option<String>,
-    outputs: Vec<String>,
+    pub(crate) signature: Option<String>,
+    pub(crate) outputs: Vec<String>,
     padding_mask: Option<String>,
+    #[cfg(feature = "import")]
+    pub(crate) rules: Option<Rules>,
+    /// The user's own.
+    pub(crate) ops: Registry,
 }
 
 impl ModelBuilder {
@@ -60,16 +68,47 @@ impl ModelBuilder {
         ModelBuilder { padding_mask: Some(input.into()), ..self }
     }
 
-    /// Reads, checks and prepares a model.
+    /// The rules that ONNX and TensorFlow models are imported by: usually [`Rules::builtin`] with
+    /// tables added. An `.inferry` file has been imported already, so they do not concern it.
+    #[cfg(feature = "import")]
+    pub fn rules(self, rules: Rules) -> Self {
+        ModelBuilder { rules: Some(rules), ..self }
+    }
+
+    /// Ops of the caller's own, beside the built-in ones. Rule tables may map onto them, and an
+    /// `.inferry` file that was converted with them needs them again to load.
+    pub fn ops(self, ops: Registry) -> Self {
+        ModelBuilder { ops, ..self }
+    }
+
+    /// Reads, checks and prepares a model: ONNX, a GraphDef, a SavedModel or an `.inferry` file.
     pub fn load(&self, path: impl AsRef<Path>) -> Result<Model> {
         let (path, memory) = (path.as_ref(), self.memory());
-        self.prepare(self.read(Format::of(path)?, path, &memory)?, memory)
+        let reader = Reader { settings: self, memory: &memory };
+        self.prepare(reader.file(path, Format::of(path)?, Purpose::Run)?, memory)
+    }
+
+    /// [`load`](Self::load) for the bytes of an `.inferry` or ONNX file, at any alignment.
+    pub fn load_bytes(&self, bytes: &[u8]) -> Result<Model> {
+        let memory = self.memory();
+        self.prepare(Reader { settings: self, memory: &memory }.bytes(bytes)?, memory)
     }
 
     /// Describes a model. Ops that are not supported are listed, not refused.
     pub fn inspect(&self, path: impl AsRef<Path>) -> Result<Summary> {
-        let (format, memory) = (Format::of(path.as_ref())?, self.memory());
-        match self.read(format, path.as_ref(), &memory) {
+        let (path, memory) = (path.as_ref(), self.memory());
+        let (format, reader) = (Format::of(path)?, Reader { settings: self, memory: &memory });
+        let read = match reader.file(path, format, Purpose::Describe) {
+            // The default signature can be sound where another is not.
+            Err(error) if matches!(format, Format::SavedModel) => {
+                reader.file(path, format, Purpose::Run).map_err(|_| error)
+            }
+            read => read,
+        };
+        match read {
+            Ok(program) if self.signature.is_none() && !select::has_default(&program.graphs) => {
+                Ok(Summary::of(format.name(), &program))
+            }
             Ok(program) => {
                 let summary = Summary::of(format.name(), &program);
                 Ok(summary.with_prepared(&self.prepare(program, memory)?))
@@ -81,24 +120,22 @@ impl ModelBuilder {
         }
     }
 
-    fn read(&self, format: Format, path: &Path, memory: &Memory) -> Result<Program> {
-        format.read(path, self.signature.as_deref(), &self.outputs, memory)
-    }
-
-    fn memory(&self) -> Memory {
+    pub(crate) fn memory(&self) -> Memory {
         self.max_memory.map_or_else(Memory::default, Memory::new)
     }
 
-    fn prepare(&self, program: Program, memory: Memory) -> Result<Model> {
+    pub(crate) fn prepare(&self, program: Program, memory: Memory) -> Result<Model> {
         let threads = NonZero::new(self.threads)
             .or(std::thread::available_parallelism().ok())
             .map_or(1, NonZero::get);
-        let context = Context { pool: Arc::new(ThreadPool::new(threads)), memory };
-        let engine = Engine { context, optimize: !self.unoptimized, ..Engine::default() };
-        let mut graph = select::signature(program.graphs, self.signature.as_deref())?;
-        if !self.outputs.is_empty() {
-            select::outputs(&mut graph, &self.outputs)?;
+        let mut registry = Cow::Borrowed(Registry::builtin());
+        if !self.ops.is_empty() {
+            registry.to_mut().extend(&self.ops)?;
         }
+        let context = Context { pool: Arc::new(ThreadPool::new(threads)), memory };
+        let engine = Engine { registry, context, optimize: !self.unoptimized };
+        let (_, mut graph) = select::signature(program.graphs, self.signature.as_deref())?;
+        select::outputs(&mut graph, &self.outputs)?;
         if let Some(mask) = &self.padding_mask {
             padding::mask_outputs(&mut graph, mask);
         }

@@ -1,6 +1,10 @@
 //! Why a model could not be loaded or run.
 
-use inferry_ir::ErrorKind;
+use std::io;
+use std::path::Path;
+
+use inferry_ir::{ErrorKind, FileError};
+use inferry_ops::OpError;
 use inferry_runtime::RunError;
 
 /// A model could not be loaded or run. The message says what was found and what would work.
@@ -26,6 +30,22 @@ impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Error {
         Error { kind, message: message.into(), missing_ops: Vec::new() }
     }
+
+    /// The failure to `verb` a file.
+    pub(crate) fn io(verb: &str, path: &Path) -> impl Fn(io::Error) -> Error {
+        move |error| Error::new(ErrorKind::Io, format!("cannot {verb} {}: {error}", path.display()))
+    }
+
+    /// Says which signature it concerns.
+    pub(crate) fn of_signature(self, key: &str) -> Error {
+        Error {
+            message: format!(
+                "signature {key:?} (choose another to leave it out): {}",
+                self.message
+            ),
+            ..self
+        }
+    }
 }
 
 impl From<RunError> for Error {
@@ -34,7 +54,19 @@ impl From<RunError> for Error {
     }
 }
 
-#[cfg(any(feature = "onnx", feature = "tensorflow"))]
+impl From<OpError> for Error {
+    fn from(error: OpError) -> Error {
+        Error::new(error.kind(), error.to_string())
+    }
+}
+
+impl From<FileError> for Error {
+    fn from(error: FileError) -> Error {
+        Error::new(error.kind(), error.to_string())
+    }
+}
+
+#[cfg(feature = "import")]
 impl From<inferry_import::ImportError> for Error {
     fn from(error: inferry_import::ImportError) -> Error {
         let missing_ops = error.missing_ops().iter().map(ToString::to_string).collect();

@@ -13,11 +13,13 @@
 //! ```
 
 mod builder;
+mod convert;
 mod error;
 mod format;
 mod model;
 mod outputs;
 mod padding;
+mod reader;
 mod select;
 mod summary;
 
@@ -25,6 +27,8 @@ pub use builder::ModelBuilder;
 pub use error::Error;
 #[cfg(feature = "onnx")]
 pub use inferry_import::onnx;
+#[cfg(feature = "import")]
+pub use inferry_import::{ImportError, rules};
 pub use inferry_runtime::{Port, Profile, ProfileEntry, RunOptions};
 pub use model::Model;
 pub use outputs::Outputs;

@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
-use inferry_ir::Value;
+use inferry_ir::{Graph, Value};
 use inferry_runtime::{Executable, Port, RunOptions};
 use inferry_tensor::Memory;
 
@@ -20,6 +20,11 @@ impl Model {
     /// Loads a model with the default settings.
     pub fn load(path: impl AsRef<Path>) -> Result<Model> {
         Model::builder().load(path)
+    }
+
+    /// Loads an `.inferry` or ONNX file from memory, such as one from `include_bytes!`.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Model> {
+        Model::builder().load_bytes(bytes)
     }
 
     /// The default settings, to change before loading.
@@ -40,6 +45,16 @@ impl Model {
     /// The outputs, in the order that a run gives them.
     pub fn outputs(&self) -> &[Port] {
         self.executable.outputs()
+    }
+
+    /// The graph that runs, with the types and shapes that were inferred for its values.
+    pub fn graph(&self) -> &Graph {
+        self.executable.graph()
+    }
+
+    /// That graph in Graphviz's language, with types and shapes on its edges.
+    pub fn to_dot(&self) -> String {
+        self.executable.to_dot()
     }
 
     /// The memory that holds the weights and each run's values.

@@ -1,6 +1,7 @@
 //! The ops that a graph may use.
 
 use std::collections::HashMap;
+use std::fmt;
 use std::sync::{Arc, LazyLock};
 
 use inferry_ir::{ErrorKind, Node, OpSet, Signature};
@@ -119,6 +120,23 @@ impl Registry {
         self.insert(signature, Arc::new(move |attrs| Ok(Arc::new(prepare(attrs)?))))
     }
 
+    /// Adds the ops of `other`. It fails if a name is taken, because the optimiser relies on what
+    /// the ops that it knows by name compute.
+    pub fn extend(&mut self, other: &Registry) -> Result<()> {
+        if let Some(name) = other.0.keys().filter(|name| self.0.contains_key(*name)).min() {
+            return Err(unsupported!(
+                "there is an op {name} already; give the new one another name"
+            ));
+        }
+        self.0.extend(other.0.clone());
+        Ok(())
+    }
+
+    /// Whether it has no ops.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// The op of this name.
     pub fn get(&self, name: &str) -> Result<&OpDef> {
         self.0.get(name).ok_or_else(|| unsupported!("the op {name} is not supported"))
@@ -154,6 +172,12 @@ impl Registry {
         entry
             .insert_entry(OpDef { signature: Arc::new(signature), prepare, deterministic: true })
             .into_mut()
+    }
+}
+
+impl fmt::Debug for Registry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_set().entries(self.0.keys()).finish()
     }
 }
 

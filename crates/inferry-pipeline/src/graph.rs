@@ -208,7 +208,7 @@ fn dims(port: &Port) -> Option<&[Dim]> {
 }
 
 fn load_model(store: &Store, prefix: &str, builder: &ModelBuilder) -> Result<Model> {
-    for name in ["onnx/model.onnx", "model.onnx"] {
+    for name in ["onnx/model.onnx", "model.onnx", "model.inferry"] {
         let Some(path) = store.find(&format!("{prefix}{name}"))? else { continue };
         let beside = format!("{prefix}{name}_data");
         return Ok(match builder.load(&path) {
@@ -222,5 +222,6 @@ fn load_model(store: &Store, prefix: &str, builder: &ModelBuilder) -> Result<Mod
             loaded => loaded?,
         });
     }
-    Err(store.missing("model.onnx or onnx/model.onnx; export the model to ONNX first"))
+    Err(store
+        .missing("onnx/model.onnx, model.onnx or model.inferry; export the model to ONNX first"))
 }

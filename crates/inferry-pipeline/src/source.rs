@@ -17,7 +17,8 @@ pub struct Source {
 }
 
 impl Source {
-    /// A folder with `model.onnx` or `onnx/model.onnx`, `tokenizer.json` and the settings.
+    /// A folder with `tokenizer.json`, the settings, and the first of `onnx/model.onnx`,
+    /// `model.onnx` and `model.inferry`.
     pub fn folder(path: impl Into<PathBuf>) -> Source {
         Store::Folder(path.into()).into()
     }

@@ -55,6 +55,9 @@ mod packages {
         pub(crate) mod nd4j {
             pub mod ir {
                 include!("generated/org.nd4j.ir.rs");
+
+                /// A `FileDescriptorSet` of this package, for reading and writing its text format.
+                pub const MAPPER_SCHEMA: &[u8] = include_bytes!("generated/nd4j.mapper.binpb");
             }
         }
     }

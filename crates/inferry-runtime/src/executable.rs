@@ -6,6 +6,7 @@ use std::sync::OnceLock;
 use inferry_ir::{ErrorKind, Graph, Value, ValueType};
 use inferry_ops::Context;
 
+use crate::annotate::annotate;
 use crate::boundary::{Inputs, Sizes};
 use crate::executor::Executor;
 use crate::optimize::{Assume, finish, improve, optimize};
@@ -78,6 +79,15 @@ impl Executable {
     /// The graph that usually runs, with what was inferred of its values.
     pub fn graph(&self) -> &Graph {
         &self.graph
+    }
+
+    /// That graph in Graphviz's language, with types and shapes even if it is not optimised.
+    pub fn to_dot(&self) -> String {
+        let mut graph = self.graph.clone();
+        if !self.engine.optimize {
+            annotate(&mut graph, &self.engine.registry);
+        }
+        graph.to_dot()
     }
 
     /// How many nodes of each op that graph has.

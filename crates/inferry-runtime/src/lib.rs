@@ -19,6 +19,7 @@
 //! # Ok::<(), inferry_runtime::RunError>(())
 //! ```
 
+mod annotate;
 mod boundary;
 mod engine;
 mod error;

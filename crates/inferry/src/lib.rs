@@ -16,9 +16,12 @@
 //! | feature | adds | needs a C compiler |
 //! | --- | --- | --- |
 //! | `onnx` (default) | ONNX models, and `onnx` for their `.pb` values | no |
+//! | `tensorflow` (default) | GraphDefs and SavedModels | no |
 //! | `pipeline` | `pipeline`: from text to embeddings, labels and rankings | no |
 //! | `hub` | `pipeline::Hub`: models from the Hugging Face Hub | yes |
 //! | `npy` | `tensor::npy`: NumPy's files | yes |
+//!
+//! With no feature at all it loads `.inferry` files. Either importer brings `rules`, its tables.
 
 pub use inferry_batch as batch;
 pub use inferry_ir as ir;
@@ -27,6 +30,9 @@ pub use inferry_model as model;
 #[cfg(feature = "onnx")]
 pub use inferry_model::onnx;
 pub use inferry_model::{Error, Model, ModelBuilder, Outputs, Port, RunOptions};
+#[cfg(any(feature = "onnx", feature = "tensorflow"))]
+pub use inferry_model::{ImportError, rules};
+pub use inferry_ops as ops;
 #[cfg(feature = "pipeline")]
 pub use inferry_pipeline as pipeline;
 pub use inferry_tensor as tensor;

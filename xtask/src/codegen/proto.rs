@@ -5,6 +5,7 @@ use std::path::Path;
 use anyhow::{Result, anyhow};
 use prost_build::{Config, Module};
 use protox::Compiler;
+use protox::prost_reflect::prost::Message;
 
 use super::{Generated, entries};
 use crate::root;
@@ -22,7 +23,7 @@ const BOXED: &[&str] = &[
 ];
 
 /// Parses every file of `proto/`.
-pub(super) fn compile() -> Result<Compiler> {
+fn compile() -> Result<Compiler> {
     let sources = root().join("proto");
     let mut compiler = Compiler::new([&sources])?;
     compiler.include_source_info(true);
@@ -48,13 +49,20 @@ pub(super) fn generate() -> Result<Vec<Generated>> {
             path: Path::new(OUTPUT).join(module.to_file_name_or("_")),
             content: code.into_bytes(),
         });
-    Ok(modules.chain([text_schema()?]).collect())
+    let schemas = [text_schema("tensorflow", "graph")?, text_schema("nd4j", "mapper")?];
+    Ok(modules.chain(schemas).collect())
 }
 
-/// What a parser of TensorFlow's text graphs needs to know of their messages.
-fn text_schema() -> Result<Generated> {
+/// What a reader or writer of the text format needs to know of one file's messages.
+fn text_schema(folder: &str, stem: &str) -> Result<Generated> {
     let mut compiler = Compiler::new([root().join("proto")])?;
-    compiler.include_imports(true).open_file("tensorflow/graph.proto")?;
-    let path = Path::new(OUTPUT).join("tensorflow.graph.binpb");
-    Ok(Generated { path, content: compiler.encode_file_descriptor_set() })
+    compiler.include_imports(true).open_file(format!("{folder}/{stem}.proto"))?;
+    let mut set = compiler.file_descriptor_set();
+    // A map is the same on the wire as a list of its entries, which unlike it prints in order.
+    let messages = set.file.iter_mut().flat_map(|file| &mut file.message_type);
+    for nested in messages.flat_map(|message| &mut message.nested_type) {
+        nested.options = None;
+    }
+    let path = Path::new(OUTPUT).join(format!("{folder}.{stem}.binpb"));
+    Ok(Generated { path, content: set.encode_to_vec() })
 }

@@ -22,7 +22,7 @@ pub(crate) struct Args {
 pub(crate) fn execute(args: Args, out: &mut dyn Write) -> Result<()> {
     let job = Job::new(&args.text);
     let texts = job.texts()?;
-    let builder = job.configure(Classifier::builder());
+    let builder = job.configure(Classifier::builder())?;
     let classifier = builder.load(&source(Some(&args.model))?).map_err(with_advice)?;
     job.write(out, &classifier, classifier.stream(texts), classifier.max_tokens())
 }

@@ -33,7 +33,7 @@ pub(crate) struct Args {
 pub(crate) fn execute(args: Args, out: &mut dyn Write) -> Result<()> {
     let job = Job::new(&args.text);
     let texts = job.texts()?;
-    let builder = job.configure(Embedder::builder()).pooling(args.pooling);
+    let builder = job.configure(Embedder::builder())?.pooling(args.pooling);
     let embedder = builder.load(&source(args.model.as_deref())?).map_err(with_advice)?;
     let embedder = match (&args.prompt, &args.prompt_name) {
         (Some(prompt), _) => embedder.with_prompt(prompt)?,

@@ -11,22 +11,31 @@ use inferry::model::{SignatureSummary, Summary};
 use inferry::{DType, Port, ValueType};
 use serde_json::{Value as Json, json};
 
-use crate::load::LoadArgs;
+use crate::load::{ChoiceArgs, LoadArgs};
 use crate::table::{self, printable};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// The model's file
+    /// The model: .onnx, .pb, .pbtxt, .inferry or a SavedModel's folder
     model: PathBuf,
     /// Print JSON
     #[arg(long)]
     json: bool,
+    /// Print the graph for Graphviz: as it runs, or as imported with --no-optimize
+    #[arg(long, conflicts_with = "json")]
+    dot: bool,
+    #[command(flatten)]
+    choice: ChoiceArgs,
     #[command(flatten)]
     load: LoadArgs,
 }
 
 pub(crate) fn execute(args: Args, out: &mut dyn Write) -> Result<()> {
-    let summary = args.load.builder().inspect(&args.model)?;
+    let builder = args.choice.apply(args.load.builder()?);
+    if args.dot {
+        return Ok(write!(out, "{}", builder.load(&args.model)?.to_dot())?);
+    }
+    let summary = builder.inspect(&args.model)?;
     if args.json { Ok(writeln!(out, "{:#}", to_json(&summary))?) } else { describe(out, &summary) }
 }
 

@@ -2,7 +2,9 @@
 
 pub(crate) mod bench;
 pub(crate) mod classify;
+pub(crate) mod convert;
 pub(crate) mod embed;
 pub(crate) mod inspect;
 pub(crate) mod rerank;
+pub(crate) mod rules;
 pub(crate) mod run;

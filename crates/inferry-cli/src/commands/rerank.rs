@@ -24,7 +24,7 @@ pub(crate) struct Args {
 pub(crate) fn execute(args: Args, out: &mut dyn Write) -> Result<()> {
     let job = Job::new(&args.text);
     let texts = job.texts()?;
-    let builder = job.configure(Reranker::builder());
+    let builder = job.configure(Reranker::builder())?;
     let reranker = builder.load(&source(Some(&args.model))?).map_err(with_advice)?;
     job.write(out, &reranker, reranker.stream(&args.query, texts), reranker.max_tokens())
 }

@@ -2,6 +2,9 @@
 //!
 //! A case's `case.json` may give `rtol` and `atol`, or `error`: groups of words, where the refusal
 //! must hold a word of each group. The expected outputs come from other runtimes, as its `note` says.
+//!
+//! The models under `format-1` were written in version 1 of the `.inferry` format. Every later
+//! release must run them, so they are never written again.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -11,25 +14,36 @@ use inferry::tensor::Memory;
 use inferry::{DType, Tensor, onnx};
 use serde_json::Value as Json;
 
-use crate::{case, inferry};
+use crate::{case, inferry, stdout};
 
 #[test]
 fn hold_when_optimised() -> Result<()> {
-    check_all(&[])
+    check_all(&[], Source::Original)
 }
 
 #[test]
 fn hold_as_imported() -> Result<()> {
-    check_all(&["--no-optimize"])
+    check_all(&["--no-optimize"], Source::Original)
 }
 
-fn check_all(flags: &[&str]) -> Result<()> {
+#[test]
+fn hold_when_converted() -> Result<()> {
+    check_all(&[], Source::Converted)
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Source {
+    Original,
+    Converted,
+}
+
+fn check_all(flags: &[&str], source: Source) -> Result<()> {
     let (mut checked, mut failures) = (0, Vec::new());
     for family in folders(&case(""))? {
         for case in folders(&family)? {
             for data in data_sets(&case) {
                 checked += 1;
-                if let Err(why) = check(&case, &data, flags) {
+                if let Err(why) = check(&case, &data, flags, source) {
                     failures.push(format!("{}: {why:#}", data.display()));
                 }
             }
@@ -58,14 +72,28 @@ fn numbered(folder: &Path, stem: &str) -> impl Iterator<Item = PathBuf> {
     (0..).map(move |k| folder.join(format!("{stem}_{k}.pb"))).take_while(|path| path.exists())
 }
 
-fn check(case: &Path, data: &Path, flags: &[&str]) -> Result<()> {
+fn check(case: &Path, data: &Path, flags: &[&str], source: Source) -> Result<()> {
     let path = case.join("case.json");
     let spec = if path.exists() { serde_json::from_slice(&fs::read(path)?)? } else { Json::Null };
     let results = tempfile::tempdir()?;
     let mut command = inferry(case);
-    let model = ["model.onnx", "model.pb", "model.pbtxt", "model"];
+    let model = ["model.inferry", "model.onnx", "model.pb", "model.pbtxt", "model"];
     let model = model.into_iter().find(|name| case.join(name).exists()).context("no model")?;
-    command.args(["run", model, "--output-format", "pb"]).args(flags);
+    let mut model = case.join(model);
+    if source == Source::Converted && spec.get("error").is_none() {
+        let files = ["first.inferry", "second.inferry"].map(|name| results.path().join(name));
+        // A model with a signature for training is converted without it.
+        let whole = inferry(case).arg("convert").args([&model, &files[0]]).output()?;
+        let trains = String::from_utf8_lossy(&whole.stderr).contains(r#"signature "train""#);
+        let choice = if trains { &["--signature", "serving_default"][..] } else { &[] };
+        for file in &files[usize::from(whole.status.success())..] {
+            stdout(inferry(case).arg("convert").args([&model, file]).args(choice));
+        }
+        ensure!(fs::read(&files[0])? == fs::read(&files[1])?, "two conversions differ");
+        [model, _] = files;
+    }
+    let model = model.strip_prefix(case).unwrap_or(&model);
+    command.arg("run").arg(model).args(["--output-format", "pb"]).args(flags);
     command.args(spec["signature"].as_str().into_iter().flat_map(|key| ["--signature", key]));
     command.arg("--output-dir").arg(results.path());
     for input in numbered(data, "input") {

@@ -4,6 +4,7 @@ mod cases;
 mod commands;
 mod embed;
 mod maps;
+mod rules;
 mod score;
 
 use std::path::{Path, PathBuf};

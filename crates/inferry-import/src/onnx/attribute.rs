@@ -1,6 +1,6 @@
 //! Attributes that hold data, and the `Constant` op, which is made of one.
 
-use inferry_ir::{Attr, Attrs};
+use inferry_ir::{Attr, AttrKind, Attrs};
 use inferry_proto::onnx::AttributeProto;
 use inferry_proto::onnx::attribute_proto::AttributeType;
 use inferry_tensor::Tensor;
@@ -30,6 +30,23 @@ pub(super) fn read(tensors: Tensors, proto: &AttributeProto) -> Result<Attr> {
         AttributeType::TypeProto => value_type(proto.tp.as_deref())?.to_string().as_str().into(),
         AttributeType::Undefined => return Err(invalid!("it has no type")),
         other => return Err(unsupported!("type {} is not supported here", other.as_str_name())),
+    })
+}
+
+/// The type that an attribute has once it is read.
+pub(super) fn kind(proto: &AttributeProto) -> Option<AttrKind> {
+    Some(match proto.r#type() {
+        AttributeType::Int => AttrKind::Int,
+        AttributeType::Float => AttrKind::Float,
+        AttributeType::String | AttributeType::TypeProto => AttrKind::String,
+        AttributeType::Ints => AttrKind::Ints,
+        AttributeType::Floats => AttrKind::Floats,
+        AttributeType::Strings => AttrKind::Strings,
+        AttributeType::Tensor | AttributeType::SparseTensor => AttrKind::Tensor,
+        AttributeType::Tensors => AttrKind::Tensors,
+        AttributeType::Graph => AttrKind::Graph,
+        AttributeType::Graphs => AttrKind::Graphs,
+        _ => return None,
     })
 }
 

@@ -1,17 +1,17 @@
 //! Where tensors' bytes are: in the model's file, or in files beside it.
 
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::{Component, Path, PathBuf};
 
-use inferry_ir::ErrorKind;
 use inferry_proto::Bytes;
 use inferry_proto::onnx::StringStringEntryProto;
 use memmap2::Mmap;
 
+use crate::Result;
 use crate::error::{invalid, unsupported};
-use crate::{ImportError, Result};
+use crate::file::{open_regular, unreadable};
 
 /// Smaller tensors lie on pages that decoding has touched already, so a read would save no memory.
 const LEAST_READ: usize = 16 << 10;
@@ -129,20 +129,4 @@ fn confine(model: &Path, location: &str) -> Result<PathBuf> {
         ancestor.ends_with("snapshots") && real.parent() == Some(&ancestor.with_file_name("blobs"))
     });
     if real.starts_with(&folder) || is_cached_blob { Ok(real) } else { Err(outside()) }
-}
-
-/// Opening a named pipe would wait for ever, so the kind of file is checked first.
-fn open_regular(path: &Path) -> Result<File> {
-    let opened = path.metadata().and_then(|metadata| {
-        if metadata.is_file() {
-            File::open(path)
-        } else {
-            Err(io::Error::other("not a regular file"))
-        }
-    });
-    opened.map_err(unreadable(path))
-}
-
-fn unreadable(path: &Path) -> impl FnOnce(io::Error) -> ImportError {
-    move |error| ImportError::new(ErrorKind::Io, format!("cannot read {}: {error}", path.display()))
 }

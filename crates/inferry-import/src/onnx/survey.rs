@@ -6,8 +6,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use inferry_ir::{MAX_NESTING, Node, Origin, ValueInfo};
 use inferry_proto::onnx::{FunctionProto, GraphProto, ModelProto, NodeProto, OperatorSetIdProto};
 
-use super::{FRAMEWORK, too_deep};
+use super::{FRAMEWORK, attribute, too_deep};
 use crate::error::{invalid, unsupported};
+use crate::rules::Sample;
 use crate::{ImportError, Importer, MissingOp, Result};
 
 /// Roughly what a node takes once imported, with its origin, its result and their names.
@@ -43,8 +44,8 @@ struct Extent {
 
 #[derive(Default)]
 struct Findings<'m> {
-    /// The domain, name and version of each op.
-    ops: BTreeSet<(&'m str, &'m str, i64)>,
+    /// The first node of each op, by domain, name and version.
+    ops: BTreeMap<(&'m str, &'m str, i64), &'m NodeProto>,
     /// `None` while the function's own body is being measured.
     functions: HashMap<FunctionKey<'m>, Option<Extent>>,
 }
@@ -115,7 +116,8 @@ impl<'m> Survey<'m> {
                     include(self.measure_call(function, opsets, depth + 1, findings)?);
                 }
                 Role::Op(version) => {
-                    findings.ops.insert((domain(&node.domain), &node.op_type, version));
+                    let op = (domain(&node.domain), &*node.op_type, version);
+                    findings.ops.entry(op).or_insert(node);
                 }
             }
         }
@@ -141,9 +143,9 @@ impl<'m> Survey<'m> {
         Ok(extent)
     }
 
-    fn check_ops(&self, ops: &BTreeSet<(&str, &str, i64)>) -> Result<()> {
+    fn check_ops(&self, ops: &BTreeMap<(&str, &str, i64), &NodeProto>) -> Result<()> {
         let rules = self.importer.rules();
-        let used: BTreeSet<_> = ops.iter().map(|&(domain, _, version)| (domain, version)).collect();
+        let used: BTreeSet<_> = ops.keys().map(|&(domain, _, version)| (domain, version)).collect();
         for (domain, version) in used {
             let newest = rules.framework(FRAMEWORK).and_then(|known| known.newest_version(domain));
             let name = if domain.is_empty() { "ai.onnx" } else { domain };
@@ -161,15 +163,21 @@ impl<'m> Survey<'m> {
                 _ => {}
             }
         }
-        let missing: Vec<MissingOp> = (ops.iter())
-            .filter(|&&(domain, op, version)| !rules.covers(FRAMEWORK, domain, op, version))
-            .map(|&(domain, op, version)| MissingOp {
-                domain: domain.into(),
-                op: op.into(),
-                version,
-            })
+        let missing: Vec<Sample> = (ops.iter())
+            .filter(|&(&(domain, op, version), _)| !rules.covers(FRAMEWORK, domain, op, version))
+            .map(|(&(.., version), node)| sample(node, version))
             .collect();
-        if missing.is_empty() { Ok(()) } else { Err(ImportError::missing(FRAMEWORK, missing)) }
+        if missing.is_empty() { Ok(()) } else { Err(rules.missing(FRAMEWORK, missing)) }
+    }
+}
+
+fn sample(node: &NodeProto, version: i64) -> Sample<'_> {
+    let stated = node.attribute.iter().filter(|attr| !attr.name.starts_with('_'));
+    Sample {
+        op: MissingOp { domain: domain(&node.domain).into(), op: node.op_type.clone(), version },
+        inputs: node.input.iter().map(String::as_str).collect(),
+        outputs: node.output.iter().map(String::as_str).collect(),
+        attrs: stated.filter_map(|attr| Some((&*attr.name, attribute::kind(attr)?))).collect(),
     }
 }
 

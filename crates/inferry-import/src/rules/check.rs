@@ -3,105 +3,139 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use inferry_proto::nd4j::MapperDeclaration;
-
 use super::plan::Plan;
 use super::table::key;
-use super::{Rules, condition};
+use super::{Entry, RuleTable, Rules, condition, near};
+use crate::Result;
+use crate::error::invalid;
 
 /// Something wrong with a declaration.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Fault {
-    /// The declaration's framework.
-    pub framework: String,
-    /// Its domain; empty for the framework's own.
-    pub domain: String,
-    /// The framework's op.
-    pub op: String,
+    /// The table, the entry's place in it, and its source op.
+    pub entry: String,
     /// What is wrong.
     pub message: String,
 }
 
 impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let dot = if self.domain.is_empty() { "" } else { "." };
-        write!(f, "{} {}{dot}{}: {}", self.framework, self.domain, self.op, self.message)
+        write!(f, "{}: {}", self.entry, self.message)
     }
 }
 
+/// The faults that `find` sees in each entry of a table.
+pub(super) fn faults_of(table: &RuleTable, find: impl Fn(Entry) -> Vec<String>) -> Vec<Fault> {
+    let of_entry = |entry: Entry| {
+        let (messages, entry) = (find(entry), entry.to_string());
+        messages.into_iter().map(move |message| Fault { entry: entry.clone(), message })
+    };
+    table.entries().flat_map(of_entry).collect()
+}
+
 impl Rules {
-    /// Checks every declaration against the IR's signatures, against every version of its source
-    /// op that it covers, and against the other declarations of its table.
-    pub fn check(&self) -> Vec<Fault> {
-        let mut faults = BTreeSet::new();
-        let tables = self.tables.iter().map(|table| table.declarations());
-        for rivals in tables.flat_map(|table| table.chunk_by(|a, b| key(a) == key(b))) {
-            let (framework, domain, op) = key(&rivals[0]);
-            faults.extend(self.check_op(rivals).into_iter().map(|message| Fault {
-                framework: framework.into(),
-                domain: domain.into(),
-                op: op.into(),
-                message,
-            }));
-        }
-        faults.into_iter().collect()
+    /// Checks each entry of `table` against the IR's signatures, against every version of its
+    /// source op that it covers, and against the table's other entries.
+    pub fn check(&self, table: &RuleTable) -> Vec<Fault> {
+        faults_of(table, |entry| {
+            let source = self.source_fault(entry, usize::MAX);
+            source.into_iter().chain(self.overlap(entry)).chain(self.plan_faults(entry)).collect()
+        })
     }
 
-    /// Checks all the declarations that one table has for one op.
-    fn check_op(&self, rivals: &[MapperDeclaration]) -> Vec<String> {
-        let (framework, domain, op) = key(&rivals[0]);
-        let history = self.history(framework, domain, op);
-        // Between these versions neither the signature nor the set of declarations grows.
-        let versions: BTreeSet<i64> =
-            history.changes().chain(rivals.iter().map(|rival| rival.since_version)).collect();
+    /// Fails for the added entries that can serve no node at all. The other faults that
+    /// [`check`](Self::check) finds concern only some nodes, and those are refused when they are met.
+    pub(crate) fn refuse_broken_entries(&self) -> Result<()> {
+        let breakage = |entry: Entry| {
+            let plans = self.versions_of(entry).into_iter().map(|at| self.plan(entry, at).err());
+            let always = plans.collect::<Option<Vec<_>>>().and_then(|mut errors| errors.pop());
+            // An op that the framework lacks may well be the user's own, unless it is one slip away.
+            self.source_fault(entry, 1).into_iter().chain(always.map(|e| e.to_string())).collect()
+        };
+        let added = self.tables[self.builtin_tables..].iter();
+        let faults = added.flat_map(|table| faults_of(table, breakage));
+        let faults: Vec<String> = faults.map(|fault| fault.to_string()).collect();
+        if faults.is_empty() { Ok(()) } else { Err(invalid!("{}", faults.join("\n"))) }
+    }
 
-        let mut faults = Vec::new();
-        if self.framework(framework).is_none() {
-            faults.push(format!("there is no framework {framework:?}"));
-        } else if domain.is_empty()
-            && history.changes().next().is_none()
-            && rivals.iter().all(|rival| rival.inputs.is_empty())
+    /// An unknown op counts only if it is within `reach` of a known one.
+    fn source_fault(&self, entry: Entry, reach: usize) -> Option<String> {
+        let (name, domain, op) = key(entry.declaration());
+        let Some(framework) = self.framework(name) else {
+            let hint = near::hint(name, self.frameworks.keys().copied());
+            return Some(format!("there is no framework {name:?}{hint}"));
+        };
+        if op.is_empty() {
+            return Some("it has no inputFrameworkOpName".into());
+        }
+        if !domain.is_empty()
+            || framework.history(domain, op).is_some()
+            || !entry.declaration().inputs.is_empty()
         {
-            faults.push("the framework has no such op; if it is meant, declare its inputs".into());
+            return None;
         }
-        for (index, declaration) in rivals.iter().enumerate() {
-            let covered =
-                || versions.iter().copied().filter(|at| history.is_covered(*at, declaration));
-            if covered().next().is_none() {
-                faults.push("an entry covers no version of the op".into());
-            }
-            let clash = covered().find(|version| {
-                rivals[..index].iter().any(|rival| {
-                    history.is_covered(*version, rival)
-                        && !condition::exclude_each_other(&rival.when, &declaration.when)
-                })
-            });
-            faults.extend(clash.map(|version| format!("two entries overlap at version {version}")));
+        let known = || framework.ops(domain);
+        let hint = near::hint(op, known());
+        known().any(|known| near::distance(op, known) <= reach).then(|| {
+            format!("the framework has no such op{hint}; if it is meant, declare its inputs")
+        })
+    }
 
-            let steps = declaration.steps.iter().flat_map(|step| &step.ignore);
-            let mut strays: BTreeSet<&String> = declaration.ignore.iter().chain(steps).collect();
-            let mut first_seen = BTreeSet::new();
-            for version in covered() {
-                let plan = history
-                    .signature(version)
-                    .and_then(|known| Plan::new(self, declaration, known));
-                let found = match plan {
-                    Ok(plan) => {
-                        strays.retain(|name| plan.names.expect_argument(name).is_err());
-                        loose_ends(&plan)
-                    }
-                    Err(error) => {
-                        strays.clear();
-                        vec![error.to_string()]
-                    }
-                };
-                let new = found.into_iter().filter(|fault| first_seen.insert(fault.clone()));
-                faults.extend(new.map(|fault| format!("version {version}: {fault}")));
-            }
-            faults.extend(strays.iter().map(|name| format!("it ignores {name:?}, which it lacks")));
+    /// The versions that an entry covers and at which its signature or its rivals may change.
+    fn versions_of(&self, entry: Entry) -> BTreeSet<i64> {
+        let history = self.history(key(entry.declaration()));
+        let starts = entry.earlier_rivals().chain([entry]).map(|e| e.declaration().since_version);
+        let versions = history.changes().chain(starts);
+        versions.filter(|version| history.is_covered(*version, entry.declaration())).collect()
+    }
+
+    fn plan<'r>(&'r self, entry: Entry<'r>, version: i64) -> Result<Plan<'r>> {
+        let known = self.history(key(entry.declaration())).signature(version)?;
+        Plan::new(self, entry.declaration(), known)
+    }
+
+    pub(super) fn overlap(&self, entry: Entry) -> Option<String> {
+        let declaration = entry.declaration();
+        let history = self.history(key(declaration));
+        self.versions_of(entry).into_iter().find_map(|version| {
+            let rival = entry.earlier_rivals().find(|rival| {
+                history.is_covered(version, rival.declaration())
+                    && !condition::exclude_each_other(&rival.declaration().when, &declaration.when)
+            })?;
+            Some(format!("it overlaps entry {}{}", rival.number(), at(version)))
+        })
+    }
+
+    fn plan_faults(&self, entry: Entry) -> Vec<String> {
+        let versions = self.versions_of(entry);
+        if versions.is_empty() {
+            return vec!["it covers no version of the op".into()];
         }
+        let declaration = entry.declaration();
+        let steps = declaration.steps.iter().flat_map(|step| &step.ignore);
+        let mut strays: BTreeSet<&String> = declaration.ignore.iter().chain(steps).collect();
+        let (mut faults, mut seen) = (Vec::new(), BTreeSet::new());
+        for version in versions {
+            let found = match self.plan(entry, version) {
+                Ok(plan) => {
+                    strays.retain(|name| plan.names.expect_argument(name).is_err());
+                    loose_ends(&plan)
+                }
+                Err(error) => {
+                    strays.clear();
+                    vec![error.to_string()]
+                }
+            };
+            let new = found.into_iter().filter(|fault| seen.insert(fault.clone()));
+            faults.extend(new.map(|fault| fault + &at(version)));
+        }
+        faults.extend(strays.iter().map(|name| format!("it ignores {name:?}, which it lacks")));
         faults
     }
+}
+
+fn at(version: i64) -> String {
+    if version > 0 { format!(" (from version {version})") } else { String::new() }
 }
 
 /// The source arguments that a plan neither maps nor ignores, and the results that it never reads.

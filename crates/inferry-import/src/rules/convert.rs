@@ -82,13 +82,8 @@ pub(super) fn equals(attr: &Attr, literal: &str) -> bool {
 /// An attribute's value, for messages.
 pub(super) fn show(attr: &Attr) -> String {
     match attr {
-        Attr::Int(number) => number.to_string(),
-        Attr::Float(number) => number.to_string(),
         Attr::String(bytes) => format!("{:?}", String::from_utf8_lossy(bytes)),
-        Attr::Type(dtype) => dtype.to_string(),
-        Attr::Ints(numbers) => format!("{numbers:?}"),
-        Attr::Floats(numbers) => format!("{numbers:?}"),
-        other => format!("a value of type {}", other.kind()),
+        other => other.to_string(),
     }
 }
 

@@ -64,6 +64,11 @@ impl Framework {
         })
     }
 
+    /// The names of one domain's ops.
+    pub(super) fn ops(&self, domain: &str) -> impl Iterator<Item = &str> {
+        self.domains.get(domain).into_iter().flat_map(|ops| ops.keys().copied())
+    }
+
     pub(super) fn history(&self, domain: &str, op: &str) -> Option<&History> {
         self.domains.get(domain)?.get(op)
     }

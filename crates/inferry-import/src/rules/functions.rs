@@ -1,6 +1,7 @@
 //! The functions that rules name. Each computes one target argument, and never sees an op's name.
 
 use inferry_ir::{Attr, AttrKind, Graph, ValueId};
+use inferry_proto::nd4j::MappingRule;
 use inferry_tensor::{DType, Memory};
 
 use super::convert::{coerce, equals, parse_attr, parse_string, parse_tensor, show, to_tensor};
@@ -42,8 +43,10 @@ const COPIES: &[&str] = &[
     "valuemapping",
 ];
 
+pub(super) const CONSTANTS: &str = "argdescriptorconstant";
+
 const OTHERS: &[(&str, Function)] = &[
-    ("argdescriptorconstant", Function::Constants),
+    (CONSTANTS, Function::Constants),
     ("conditionalfieldvalueintindex", Function::ComputedFromTwo(element_by_case, 3)),
     ("conditionalfieldvalueintindexndarray", Function::ComputedFromTwo(element_by_case, 3)),
     ("count", Function::Computed(count)),
@@ -64,6 +67,10 @@ const OTHERS: &[(&str, Function)] = &[
 
 pub(super) fn builtin() -> impl Iterator<Item = (&'static str, Function)> {
     COPIES.iter().map(|name| (*name, Function::Copy)).chain(OTHERS.iter().copied())
+}
+
+pub(super) fn function_name(rule: &MappingRule) -> &str {
+    if rule.function_name.is_empty() { &rule.rule_name } else { &rule.function_name }
 }
 
 /// One entry of a rule, applied to one node.

@@ -8,9 +8,9 @@ use inferry_tensor::Memory;
 
 use super::plan::Plan;
 use super::source::Arguments;
-use super::{Expansion, Rules, SourceNode, apply, condition};
+use super::{Entry, Expansion, Rules, Sample, SourceNode, apply, condition};
 use crate::error::unsupported;
-use crate::{ImportError, MissingOp, Result};
+use crate::{MissingOp, Result};
 
 /// Turns the nodes of one framework into IR nodes.
 pub struct Interpreter<'r> {
@@ -44,7 +44,7 @@ impl<'r> Interpreter<'r> {
         let origin = |op| Origin { framework, op, name: node.name.into() };
         let key = (node.domain.to_owned(), node.op.to_owned(), node.version);
         if !self.candidates.contains_key(&key) {
-            let resolved = self.resolve(node);
+            let resolved = self.resolve(graph, node);
             let resolved =
                 resolved.map_err(|error| error.within(origin.clone()(node.op.into())))?;
             self.candidates.insert(key.clone(), resolved);
@@ -57,22 +57,28 @@ impl<'r> Interpreter<'r> {
             .map_err(|error| error.within(origin))
     }
 
-    fn resolve(&self, node: &SourceNode) -> Result<Candidates<'r>> {
+    fn resolve(&self, graph: &Graph, node: &SourceNode) -> Result<Candidates<'r>> {
         let &SourceNode { domain, op, version, .. } = node;
-        let history = self.rules.history(&self.framework, domain, op);
+        let key = (&*self.framework, domain, op);
+        let history = self.rules.history(key);
         let signature = history.signature(version)?;
+        let plan = |entry: Entry<'r>| {
+            let plan = Plan::new(self.rules, entry.declaration(), signature.clone());
+            plan.map_err(|fault| unsupported!("its table entry is faulty: {entry}: {fault}"))
+        };
         let mut tables = Vec::new();
-        for table in self.rules.tables.iter().rev() {
-            let declarations = table.get(&self.framework, domain, op).iter();
-            let plans = declarations
-                .filter(|declaration| history.is_covered(version, declaration))
-                .map(|declaration| Plan::new(self.rules, declaration, signature.clone()));
-            let plans = plans.collect::<Result<Vec<_>>>();
-            tables.push(plans.map_err(|fault| unsupported!("its table entry is faulty: {fault}"))?);
+        for table in self.rules.tables().rev() {
+            let entries = table.get(key).filter(|e| history.is_covered(version, e.declaration()));
+            tables.push(entries.map(plan).collect::<Result<Vec<_>>>()?);
         }
         if tables.iter().all(Vec::is_empty) {
-            let missing = MissingOp { domain: domain.into(), op: op.into(), version };
-            return Err(ImportError::missing(&self.framework, [missing]));
+            let sample = Sample {
+                op: MissingOp { domain: domain.into(), op: op.into(), version },
+                inputs: node.inputs.iter().map(|id| id.map_or("", |id| &*graph[id].name)).collect(),
+                outputs: node.outputs.iter().map(|name| name.unwrap_or_default()).collect(),
+                attrs: node.attrs.iter().map(|(name, value)| (name, value.kind())).collect(),
+            };
+            return Err(self.rules.missing(&self.framework, vec![sample]));
         }
         Ok(Candidates { op: op.into(), tables })
     }

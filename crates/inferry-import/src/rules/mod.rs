@@ -5,15 +5,20 @@
 
 mod apply;
 mod attention;
+mod builtin;
 mod check;
 mod condition;
 mod convert;
+mod descriptors;
 mod expansion;
+mod explain;
 mod framework;
 mod functions;
 mod interpreter;
+mod near;
 mod operand;
 mod plan;
+mod skeleton;
 mod source;
 mod spatial;
 mod step;
@@ -21,19 +26,21 @@ mod table;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::fmt;
 use std::sync::Arc;
 
 use inferry_ir::{OpSet, Signature};
-use inferry_proto::nd4j::{MapperDeclaration, MappingDefinitionSet};
 
 pub use check::Fault;
+pub use descriptors::Descriptors;
 pub use expansion::{Expander, Expansion};
 pub use framework::Framework;
 use functions::Function;
 pub use functions::{Call, RuleFunction};
 pub use interpreter::Interpreter;
+pub(crate) use skeleton::Sample;
 pub use source::SourceNode;
-use table::Table;
+pub use table::{Entry, RuleTable};
 
 /// Rule tables, with the ops, functions and expanders that they may name.
 #[derive(Clone)]
@@ -41,7 +48,9 @@ pub struct Rules {
     ops: Cow<'static, OpSet>,
     frameworks: BTreeMap<&'static str, Arc<Framework>>,
     /// Later tables override earlier ones.
-    tables: Vec<Arc<Table>>,
+    tables: Vec<Arc<RuleTable>>,
+    /// How many of the first tables are compiled in, and so have been checked.
+    builtin_tables: usize,
     functions: BTreeMap<String, Function>,
     expanders: BTreeMap<String, Expander>,
 }
@@ -55,10 +64,11 @@ impl Rules {
     /// The IR's ops, and the tables of every framework in this build.
     pub fn builtin() -> Rules {
         let mut rules = Rules::without_tables(Cow::Borrowed(OpSet::builtin()));
-        for (framework, table) in table::BUILTIN.iter() {
+        for (framework, table) in builtin::BUILTIN.iter() {
             rules.frameworks.insert(framework.name(), framework.clone());
             rules.tables.push(table.clone());
         }
+        rules.builtin_tables = rules.tables.len();
         rules
     }
 
@@ -67,6 +77,7 @@ impl Rules {
             ops,
             frameworks: BTreeMap::new(),
             tables: Vec::new(),
+            builtin_tables: 0,
             functions: functions::builtin()
                 .map(|(name, function)| (name.into(), function))
                 .collect(),
@@ -75,8 +86,8 @@ impl Rules {
     }
 
     /// Adds a table. Where one of its declarations matches a node, earlier tables are not consulted.
-    pub fn add_table(&mut self, table: MappingDefinitionSet) {
-        self.tables.push(Arc::new(table.into()));
+    pub fn add_table(&mut self, table: RuleTable) {
+        self.tables.push(Arc::new(table));
     }
 
     /// Adds the signatures of a framework's ops.
@@ -99,9 +110,9 @@ impl Rules {
         self.expanders.insert(name.into(), expander);
     }
 
-    /// Every declaration, table by table.
-    pub fn declarations(&self) -> impl Iterator<Item = &MapperDeclaration> {
-        self.tables.iter().flat_map(|table| table.declarations())
+    /// Every table, ending with the one that overrides the others.
+    pub fn tables(&self) -> impl DoubleEndedIterator<Item = &RuleTable> {
+        self.tables.iter().map(Arc::as_ref)
     }
 
     /// The signatures of the framework of this name.
@@ -111,14 +122,19 @@ impl Rules {
 
     /// Whether some declaration is for this version of an op, whatever its conditions.
     pub fn covers(&self, framework: &str, domain: &str, op: &str, version: i64) -> bool {
-        let history = self.history(framework, domain, op);
-        let mut declarations =
-            self.tables.iter().flat_map(|table| table.get(framework, domain, op));
-        declarations.any(|declaration| history.is_covered(version, declaration))
+        let history = self.history((framework, domain, op));
+        let mut entries = self.tables().flat_map(|table| table.get((framework, domain, op)));
+        entries.any(|entry| history.is_covered(version, entry.declaration()))
     }
 
-    fn history(&self, framework: &str, domain: &str, op: &str) -> &framework::History {
+    fn history(&self, (framework, domain, op): (&str, &str, &str)) -> &framework::History {
         let known = self.framework(framework).and_then(|known| known.history(domain, op));
         known.unwrap_or(framework::History::NONE)
+    }
+}
+
+impl fmt::Debug for Rules {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Rules").field("tables", &self.tables.len()).finish_non_exhaustive()
     }
 }

@@ -7,7 +7,7 @@ use inferry_proto::nd4j::{Condition, MapperDeclaration};
 
 use super::convert::parse_attr;
 use super::step::Step;
-use super::{Expander, Rules};
+use super::{Expander, Rules, near};
 use crate::Result;
 use crate::error::unsupported;
 
@@ -67,10 +67,10 @@ impl<'r> Plan<'r> {
 
         let expander = match declaration.expander.as_str() {
             "" => None,
-            name => {
-                let found = rules.expanders.get(name);
-                Some(*found.ok_or_else(|| unsupported!("there is no expander {name:?}"))?)
-            }
+            name => Some(*rules.expanders.get(name).ok_or_else(|| {
+                let hint = near::hint(name, rules.expanders.keys().map(String::as_str));
+                unsupported!("there is no expander {name:?}{hint}")
+            })?),
         };
         Ok(Plan { declaration, names, steps, expander })
     }
@@ -129,7 +129,8 @@ impl Names {
         let inputs = self.source.inputs.iter().map(|param| &param.name);
         let attrs = self.source.attrs.iter().map(|spec| &spec.name);
         let known: Vec<_> = inputs.chain(attrs).chain(&self.defined).collect();
-        unsupported!("{name:?} names nothing in the source; there are {known:?}")
+        let hint = near::hint(name, known.iter().map(|known| known.as_str()));
+        unsupported!("{name:?}{hint} names nothing in the source; there are {known:?}")
     }
 
     fn check(&self, condition: &Condition) -> Result<()> {
@@ -140,7 +141,11 @@ impl Names {
         match self.source.attr(&condition.attr) {
             Some(spec) => literals.try_for_each(|text| parse_attr(spec.kind, text).map(drop))?,
             None if self.is_open || condition.attr.is_empty() => {}
-            None => return Err(unsupported!("the source has no attribute {:?}", condition.attr)),
+            None => {
+                let name = &condition.attr;
+                let hint = near::hint(name, self.source.attrs.iter().map(|spec| &*spec.name));
+                return Err(unsupported!("the source has no attribute {name:?}{hint}"));
+            }
         }
         let mut tested = condition.present.iter().chain(&condition.absent);
         tested.try_for_each(|name| self.expect_argument(name))

@@ -7,12 +7,12 @@ use inferry_ir::{Arity, AttrDefault, AttrKind, AttrSpec, Signature};
 use inferry_proto::nd4j::{Condition, MapperDeclaration, MappingRule};
 use inferry_tensor::DType;
 
-use super::Rules;
 use super::convert::can_coerce;
-use super::functions::Function;
+use super::functions::{Function, function_name};
 use super::operand::{Operand, literal_text, source_and_parameters};
 use super::plan::Names;
 use super::source::is_list;
+use super::{Rules, near};
 use crate::Result;
 use crate::error::unsupported;
 
@@ -53,7 +53,10 @@ impl<'r> Step<'r> {
         lists_are_wiring: bool,
     ) -> Result<Step<'r>> {
         let op = entry.op_name.as_str();
-        let target = rules.ops.get(op).ok_or_else(|| unsupported!("the IR has no op {op:?}"))?;
+        let target = rules.ops.get(op).ok_or_else(|| {
+            let hint = near::hint(op, rules.ops.iter().map(|known| known.name.as_str()));
+            unsupported!("the IR has no op {op:?}{hint}")
+        })?;
         let (inputs, attrs, outputs) = Default::default();
         let step = Step { op: op.into(), target, when: &[], inputs, attrs, outputs };
         let withheld = ignored.iter().chain(&entry.ignore).cloned().collect();
@@ -92,11 +95,11 @@ impl<'r> Step<'r> {
 impl Resolver<'_, '_> {
     fn add_rule(&mut self, rule: &MappingRule) -> Result<()> {
         self.check_name_lists(rule)?;
-        let name =
-            if rule.function_name.is_empty() { &rule.rule_name } else { &rule.function_name };
-        let function = self.rules.functions.get(name).copied();
-        let function =
-            function.ok_or_else(|| unsupported!("there is no rule function {name:?}"))?;
+        let (name, functions) = (function_name(rule), &self.rules.functions);
+        let function = *functions.get(name).ok_or_else(|| {
+            let hint = near::hint(name, functions.keys().map(String::as_str));
+            unsupported!("there is no rule function {name:?}{hint}")
+        })?;
         if let Function::Constants = function {
             let constants = rule.transformer_args.last().map(|entry| &entry.transformer_args[..]);
             return constants.unwrap_or_default().iter().try_for_each(|constant| {
@@ -154,7 +157,8 @@ impl Resolver<'_, '_> {
         if target.attr(name).is_none() && target.input_index(name).is_none() {
             let inputs = target.inputs.iter().map(|param| &param.name);
             let known: Vec<_> = inputs.chain(target.attrs.iter().map(|spec| &spec.name)).collect();
-            return Err(unsupported!("{} has no argument {name:?}; it has {known:?}", target.name));
+            let (op, hint) = (&target.name, near::hint(name, known.iter().map(|k| k.as_str())));
+            return Err(unsupported!("{op} has no argument {name:?}{hint}; it has {known:?}"));
         }
         Ok(target.attr(name).map(|spec| spec.kind))
     }

@@ -1,6 +1,6 @@
 //! Turns the needed steps of a flow into IR graphs.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -27,7 +27,8 @@ pub(super) fn program(
     let (rules, memory) = (importer.rules(), importer.memory());
     let mut emitter = Emitter {
         flow: &model.flow,
-        live: &Live::of(model, rules)?,
+        keeps_names: model.names.is_some(),
+        live: &Live::of(model, rules, memory)?,
         memory,
         schemas: Schemas::new(rules),
         constants: Constants::new(&model.flow, memory, folder),
@@ -52,6 +53,8 @@ pub(super) fn program(
 
 struct Emitter<'m> {
     flow: &'m Flow<'m>,
+    /// Outputs are chosen later, so a needed node keeps even the results that nothing reads.
+    keeps_names: bool,
     live: &'m Live,
     memory: &'m Memory,
     schemas: Schemas<'m>,
@@ -101,7 +104,36 @@ impl<'m> Emitter<'m> {
             let (name, declared) = (output.name.as_str().into(), output.declared.clone());
             scope.graph.outputs.push(Output { name, value, declared });
         }
+        if let Some(names) = &model.names {
+            self.keep_names(&mut scope, names);
+        }
         Ok(scope)
+    }
+
+    /// Inlining leaves a call's result under the name of a node inside the function, and such a
+    /// name may be that of another node of the main graph.
+    fn keep_names(&self, scope: &mut Scope, names: &BTreeMap<String, Port>) {
+        let Scope { graph, values, captures } = scope;
+        let mut is_rightful = vec![false; graph.values.len()];
+        graph.inputs.iter().for_each(|id| is_rightful[id.index()] = true);
+        let mut aliases = Vec::new();
+        for (name, &port) in names {
+            let port = self.flow.source(port);
+            match values.get(&port) {
+                Some(&id) if *graph[id].name == **name && !captures.contains(&port) => {
+                    is_rightful[id.index()] = true;
+                }
+                Some(&id) => aliases.push((name, id)),
+                None => {}
+            }
+        }
+        for id in graph.value_ids().filter(|id| !is_rightful[id.index()]) {
+            graph[id].name = format!("{}#{}", graph[id].name, id.index()).into();
+        }
+        for (name, id) in aliases {
+            let alias = graph.add_value(name);
+            graph.nodes.push(Node::new("Identity", [id], [alias]));
+        }
     }
 
     fn name(&self, port: Port) -> String {
@@ -160,7 +192,8 @@ impl<'m> Emitter<'m> {
         let at_node = |error: ImportError| error.within(origin(node));
         let count = self.schemas.output_count(node).map_err(at_node)?.unwrap_or(0);
         let mut names = vec![None; needed.last().map_or(count, |last| count.max(last + 1))];
-        for &output in needed {
+        let spare = if self.keeps_names { 0..count } else { 0..0 };
+        for output in needed.iter().copied().chain(spare.clone()) {
             names[output] = Some(tensor_name(&node.name, output));
         }
         let signature = self.schemas.get(&node.op);
@@ -177,6 +210,9 @@ impl<'m> Emitter<'m> {
             let dropped = || at_node(unsupported!("its output {output} is not supported"));
             scope.values.insert(Port { step, output }, results[output].ok_or_else(dropped)?);
         }
+        scope
+            .values
+            .extend(spare.filter_map(|output| Some((Port { step, output }, results[output]?))));
         Ok(())
     }
 

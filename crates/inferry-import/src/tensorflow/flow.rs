@@ -1,6 +1,6 @@
 //! A model as pure data flow: no calls, no resources and no control edges.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ops::Index;
 
 use inferry_ir::{Attrs, Fact};
@@ -124,6 +124,8 @@ pub(super) struct Traced<'m> {
     pub(super) serving: Vec<usize>,
     pub(super) inputs: Vec<Terminal>,
     pub(super) outputs: Vec<Terminal>,
+    /// The tensors of the main graph by name, if they are to keep those.
+    pub(super) names: Option<BTreeMap<String, Port>>,
     /// Values that a run replaces for the next one, with the refusal if the outputs need them.
     pub(super) overwritten: Vec<(Port, ImportError)>,
 }

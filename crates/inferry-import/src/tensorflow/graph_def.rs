@@ -8,7 +8,7 @@ use inferry_proto::tensorflow::{GraphDef, NodeDef};
 use super::body::{Body, Edge, origin, tensor_name};
 use super::schema::Schemas;
 use super::trace::Tracer;
-use super::{attribute, emit, frames, tensor};
+use super::{Selection, attribute, emit, frames, tensor};
 use crate::error::invalid;
 use crate::{ImportError, Importer, Result};
 
@@ -18,12 +18,12 @@ const FIRST_VERSION_WITH_SCALAR_PLACEHOLDERS: i32 = 22;
 pub(super) fn import(
     importer: &Importer,
     mut graph: GraphDef,
-    asked: &[String],
+    selection: Selection,
 ) -> Result<Program> {
     if graph.node.is_empty() {
         return Err(invalid!("the file has no nodes: it is empty, or not a TensorFlow GraphDef"));
     }
-    let outputs = choose_outputs(importer, &graph, asked)?;
+    let outputs = choose_outputs(importer, &graph, selection.outputs)?;
     let initializers = graph.node.iter().filter(|node| is_initializer(node));
     let initializers: Vec<_> = initializers.map(|node| node.name.clone()).collect();
     frames::raise(&mut graph, outputs.iter().chain(&initializers).map(String::as_str))?;
@@ -49,7 +49,8 @@ pub(super) fn import(
         }
     }
     let outputs = outputs.iter().map(|name| (name.clone(), name.as_str(), Fact::default()));
-    emit::program(importer, &tracer.serve(outputs.collect())?, Program::MAIN, None)
+    let traced = tracer.serve(outputs.collect(), selection.keep_names)?;
+    emit::program(importer, &traced, Program::MAIN, None)
 }
 
 fn is_initializer(node: &NodeDef) -> bool {
@@ -92,7 +93,10 @@ fn unread(importer: &Importer, graph: &GraphDef, body: &Body) -> Result<Vec<Stri
             callee.map(|callee| callee.output_arg.len())
         });
         importer.memory().check(names.len(), 1 << 10)?;
-        names.extend((0..count.unwrap_or(1)).map(|output| tensor_name(&node.name, output)));
+        // What an op reserves for its gradient has no defined value.
+        let reserved = schemas.get(&node.op).and_then(|op| op.output_index("reserve_space_1"));
+        let count = reserved.or(count).unwrap_or(1);
+        names.extend((0..count).map(|output| tensor_name(&node.name, output)));
     }
     // TF1's branches and loops leave spare values, which not every run has.
     frames::retain_outermost(graph, &mut names)?;

@@ -1,30 +1,34 @@
 //! Finds what a model's outputs need.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::FRAMEWORK;
-use super::body::origin;
+use inferry_proto::tensorflow::NodeDef;
+use inferry_tensor::Memory;
+
+use super::body::{Edge, origin};
 use super::flow::{Flow, Kind, Port, Traced};
-use crate::rules::Rules;
-use crate::{ImportError, MissingOp, Result};
+use super::{FRAMEWORK, attribute};
+use crate::rules::{Rules, Sample};
+use crate::{MissingOp, Result};
 
 /// For each step, the results that are needed.
 pub(super) struct Live(Vec<BTreeSet<usize>>);
 
 impl Live {
     /// Fails if something that is needed cannot be imported, and lists all missing ops at once.
-    pub(super) fn of(model: &Traced, rules: &Rules) -> Result<Live> {
+    pub(super) fn of(model: &Traced, rules: &Rules, memory: &Memory) -> Result<Live> {
         let Traced { flow, outputs, overwritten, .. } = model;
         let live = Live::mark(flow, outputs.iter().map(|output| output.port).collect());
         let needed = || flow.steps.iter().zip(&live.0).filter(|(_, outputs)| !outputs.is_empty());
 
-        let mapped = needed().filter(|(step, _)| matches!(step.kind, Kind::Rule));
-        let mut missing: BTreeSet<&str> = mapped.map(|(step, _)| &*step.node.op).collect();
-        missing.retain(|op| !rules.covers(FRAMEWORK, "", op, 0));
+        let mut missing = BTreeMap::new();
+        for (step, outputs) in needed().filter(|(step, _)| matches!(step.kind, Kind::Rule)) {
+            if !rules.covers(FRAMEWORK, "", &step.node.op, 0) {
+                missing.entry(&step.node.op).or_insert_with(|| sample(step.node, outputs, memory));
+            }
+        }
         if !missing.is_empty() {
-            let describe =
-                |op: &str| MissingOp { domain: String::new(), op: op.into(), version: 0 };
-            return Err(ImportError::missing(FRAMEWORK, missing.into_iter().map(describe)));
+            return Err(rules.missing(FRAMEWORK, missing.into_values().collect()));
         }
         for (step, _) in needed() {
             if let Kind::Fault(error) = &step.kind {
@@ -73,5 +77,18 @@ impl Live {
     /// The positions of a step's needed results.
     pub(super) fn outputs(&self, step: usize) -> &BTreeSet<usize> {
         &self.0[step]
+    }
+}
+
+/// A node does not say how many outputs it has, so it is taken to end with the last that is needed.
+fn sample<'m>(node: &'m NodeDef, needed: &BTreeSet<usize>, memory: &Memory) -> Sample<'m> {
+    let edges = node.input.iter().map(|text| Edge::parse(text)).filter(|edge| !edge.is_control);
+    let attrs = attribute::all(node, None, memory).unwrap_or_default();
+    let kind_of = |name: &'m String| Some((name.as_str(), attrs.get(name)?.kind()));
+    Sample {
+        op: MissingOp { domain: String::new(), op: node.op.clone(), version: 0 },
+        inputs: edges.map(|edge| edge.source).collect(),
+        outputs: vec![&node.name; needed.last().map_or(1, |last| last + 1)],
+        attrs: node.attr.keys().filter_map(kind_of).collect(),
     }
 }

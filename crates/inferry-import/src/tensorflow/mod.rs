@@ -35,6 +35,9 @@ pub struct Selection<'a> {
     /// The signature's keys, or tensors named as `node` or `node:2`. The default is the signature's
     /// outputs; in a GraphDef, the nodes that nothing reads.
     pub outputs: &'a [String],
+    /// Whether outputs will be chosen again after the import. Each tensor of the main graph that
+    /// is computed then keeps its name, and no other value has such a name.
+    pub keep_names: bool,
 }
 
 impl Importer {
@@ -43,16 +46,21 @@ impl Importer {
         let bytes = file::read(path, self.memory())?;
         let is_text = path.extension().is_some_and(|found| found.eq_ignore_ascii_case("pbtxt"));
         let graph = if is_text { file::parse(&bytes) } else { file::decode(bytes, "GraphDef") };
-        graph_def::import(self, graph?, selection.outputs)
+        graph_def::import(self, graph?, selection)
     }
 
     /// Imports a GraphDef in protobuf's text format.
     pub fn import_graph_def_text(&self, text: &str, selection: Selection) -> Result<Program> {
-        graph_def::import(self, file::parse(text.as_bytes())?, selection.outputs)
+        graph_def::import(self, file::parse(text.as_bytes())?, selection)
     }
 
     /// Imports one signature of the SavedModel in `folder`.
     pub fn import_saved_model(&self, folder: &Path, selection: Selection) -> Result<Program> {
         saved_model::import(self, folder, selection)
+    }
+
+    /// The keys of the signatures of the SavedModel in `folder`.
+    pub fn saved_model_signatures(&self, folder: &Path) -> Result<Vec<String>> {
+        saved_model::signatures(self, folder)
     }
 }

@@ -55,7 +55,7 @@ pub(super) fn import(importer: &Importer, folder: &Path, selection: Selection) -
         let default = signature.defaults.get(&key).map(Constant::Proto);
         tracer.add_input(key, tensor, declared, default)?;
     }
-    emit::program(importer, &tracer.serve(outputs)?, key, Some(folder))
+    emit::program(importer, &tracer.serve(outputs, selection.keep_names)?, key, Some(folder))
 }
 
 /// The only graph, or else the one for serving with the fewest other tags, such as `gpu`.
@@ -73,14 +73,25 @@ fn serving_graph(importer: &Importer, folder: &Path) -> Result<MetaGraphDef> {
     chosen.ok_or_else(|| invalid!("no graph has the tag {SERVING_TAG:?}; the tags are {all:?}"))
 }
 
+pub(super) fn signatures(importer: &Importer, folder: &Path) -> Result<Vec<String>> {
+    Ok(signature_keys(&serving_graph(importer, folder)?)?.into_iter().map(Into::into).collect())
+}
+
+fn signature_keys(meta: &MetaGraphDef) -> Result<Vec<&str>> {
+    let mut keys: Vec<&str> = meta.signature_def.keys().map(String::as_str).collect();
+    keys.retain(|key| ![INIT_SIGNATURE, TRAIN_SIGNATURE].contains(key));
+    if keys.is_empty() {
+        return Err(invalid!("the model has no signature; save it with `signatures=`"));
+    }
+    Ok(keys)
+}
+
 fn choose_signature<'m>(
     meta: &'m MetaGraphDef,
     asked: Option<&'m str>,
 ) -> Result<(&'m str, &'m SignatureDef)> {
-    let mut keys: Vec<&str> = meta.signature_def.keys().map(String::as_str).collect();
-    keys.retain(|key| ![INIT_SIGNATURE, TRAIN_SIGNATURE].contains(key));
+    let keys = signature_keys(meta)?;
     let key = match (asked, &keys[..]) {
-        (_, []) => return Err(invalid!("the model has no signature; save it with `signatures=`")),
         (Some(key), _) | (None, &[key]) => key,
         (None, _) => DEFAULT_SIGNATURE,
     };

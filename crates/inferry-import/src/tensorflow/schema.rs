@@ -57,8 +57,7 @@ impl<'m> Schemas<'m> {
 
     /// A custom op's outputs are those that its table entry names.
     fn declared_position(&self, op: &str, name: &str) -> usize {
-        self.rules
-            .declarations()
+        (self.rules.tables().rev().flat_map(|table| &table.message().mappings))
             .filter(|entry| {
                 entry.framework_name == FRAMEWORK && entry.input_framework_op_name == op
             })

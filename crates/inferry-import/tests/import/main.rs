@@ -7,3 +7,4 @@ mod onnx_tensors;
 mod support;
 mod tables;
 mod tensorflow;
+mod user_tables;

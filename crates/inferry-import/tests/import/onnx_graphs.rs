@@ -1,13 +1,13 @@
 //! The structure of ONNX models.
 
 use inferry_import::Importer;
-use inferry_import::rules::Rules;
+use inferry_import::rules::{RuleTable, Rules};
 use inferry_ir::{ErrorKind, Graph, MAX_NESTING};
 use inferry_proto::Message;
 use inferry_proto::onnx::{ModelProto, NodeProto};
 use inferry_tensor::{Memory, Tensor};
 
-use crate::support::{assert_refused, import, main_graph, model, parse, render};
+use crate::support::{assert_refused, import, main_graph, model, render};
 
 const X: &str = "input { name: 'x' }";
 
@@ -28,8 +28,8 @@ fn import_with_own_ops(model: &ModelProto) -> Result<Graph, inferry_import::Impo
     );
     let table = "mappings { frameworkName: 'onnx' inputFrameworkOpName: 'If' opName: 'Branch' }
         mappings { frameworkName: 'onnx' inputFrameworkOpName: 'Dropout' opName: 'Identity' }";
-    rules.add_table(parse("org.nd4j.ir.MappingDefinitionSet", table));
-    let importer = Importer::new(Memory::default()).with_rules(rules);
+    rules.add_table(RuleTable::from_text("own", table)?);
+    let importer = Importer::new(Memory::default()).with_rules(rules)?;
     importer.import_onnx_bytes(&model.encode_to_vec()).map(main_graph)
 }
 
@@ -84,7 +84,7 @@ fn missing_ops_are_listed_together() {
     let error = import_with_own_ops(&model).unwrap_err();
     assert_eq!((error.kind(), error.missing_ops().len()), (ErrorKind::Unsupported, 3));
     assert_eq!(
-        error.to_string(),
+        error.to_string().lines().next().unwrap(),
         "unsupported onnx ops: Zag (opset 18), Zig (opset 18), Relu (domain com.example, opset 2)"
     );
 }

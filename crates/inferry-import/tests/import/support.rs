@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use inferry_import::rules::{Framework, Interpreter, Rules, SourceNode};
+use inferry_import::rules::{Framework, Interpreter, RuleTable, Rules, SourceNode};
 use inferry_import::{ImportError, Importer};
 use inferry_ir::{Attr, Fact, Graph, Program, Signature, ValueId};
 use inferry_proto::Message;
@@ -13,7 +13,7 @@ use prost_reflect::{DescriptorPool, DynamicMessage};
 pub(crate) fn parse<M: Message + Default>(name: &str, text: &str) -> M {
     static POOL: LazyLock<DescriptorPool> = LazyLock::new(|| {
         let mut compiler = protox::Compiler::new(["../../proto"]).unwrap();
-        compiler.open_files(["nd4j/mapper.proto", "onnx/onnx-ml.proto"]).unwrap().descriptor_pool()
+        compiler.open_files(["onnx/onnx-ml.proto"]).unwrap().descriptor_pool()
     });
     let schema = POOL.get_message_by_name(name).unwrap();
     DynamicMessage::parse_text_format(schema, text).unwrap().transcode_to().unwrap()
@@ -51,10 +51,9 @@ pub(crate) fn add_table(rules: &mut Rules, entries: &[(&str, &str)]) {
     let entry = |(op, rest): &(&str, &str)| {
         format!("mappings {{ frameworkName: 'toy' inputFrameworkOpName: '{op}' {rest} }}")
     };
-    rules.add_table(parse(
-        "org.nd4j.ir.MappingDefinitionSet",
-        &entries.iter().map(entry).collect::<String>(),
-    ));
+    rules.add_table(
+        RuleTable::from_text("toy", entries.iter().map(entry).collect::<String>()).unwrap(),
+    );
 }
 
 /// Maps one node, written as `OUTPUTS = Op(INPUTS)`. An input that is a number is a constant.

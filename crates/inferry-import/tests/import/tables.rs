@@ -1,21 +1,30 @@
 //! The built-in tables, and the check that finds a table's faults.
 
 use inferry_import::rules::{Fault, Rules};
+use inferry_ir::Signature;
 
 use crate::support::{import, model, render, toy_rules};
 
+fn check(rules: &Rules) -> Vec<Fault> {
+    rules.tables().flat_map(|table| rules.check(table)).collect()
+}
+
 #[test]
 fn the_builtin_tables_have_no_faults() {
-    let faults: Vec<String> = Rules::builtin().check().iter().map(Fault::to_string).collect();
+    let faults: Vec<String> = check(&Rules::builtin()).iter().map(Fault::to_string).collect();
     assert!(faults.is_empty(), "\n{}", faults.join("\n"));
 }
 
 #[test]
-fn every_signature_parses() {
+fn every_signature_parses_and_prints_as_itself() {
     let rules = Rules::builtin();
     for framework in ["onnx", "tensorflow"].map(|name| rules.framework(name).unwrap()) {
         for (domain, op, version) in framework.versions() {
-            assert_eq!(framework.signature(domain, op, version).unwrap().unwrap().name, op);
+            let signature = framework.signature(domain, op, version).unwrap().unwrap();
+            assert_eq!(signature.name, op);
+            let reparsed: Signature = signature.to_string().parse().unwrap();
+            // A default may be NaN, which equals nothing.
+            assert_eq!(format!("{reparsed:?}"), format!("{signature:?}"));
         }
     }
 }
@@ -28,7 +37,7 @@ fn the_check_finds_each_kind_of_fault() {
         ("Old", "untilVersion: 2 opName: 'Any'", "covers no version"),
         ("Old", "opName: 'Any' expander: 'e'", "exactly one of"),
         ("Old", "opName: 'Concat'", "nothing gives Concat its \"axis\""),
-        ("Old", "opName: 'Any' inputs: 'z'", "\"z\" names nothing"),
+        ("Old", "opName: 'Any' inputs: 'z'", "\"z\" (did you mean \"x\"?) names nothing"),
         ("Old", "opName: 'Any' ignore: 'z'", "ignores \"z\""),
         ("Old", "opName: 'Any' rule { functionName: 'f' }", "no rule function \"f\""),
         (
@@ -51,7 +60,7 @@ fn the_check_finds_each_kind_of_fault() {
             "takes type int",
         ),
     ] {
-        let faults = toy_rules(&[(op, entry)]).check();
+        let faults = check(&toy_rules(&[(op, entry)]));
         assert!(
             matches!(&faults[..], [fault] if fault.message.contains(words)),
             "{entry}: {faults:?}"
@@ -63,7 +72,7 @@ fn the_check_finds_each_kind_of_fault() {
 fn entries_overlap_unless_versions_or_conditions_part_them() {
     let faults = |first: &str, second: &str| {
         let [first, second] = [first, second].map(|fields| format!("opName: 'Any' {fields}"));
-        toy_rules(&[("Pair", &first), ("Pair", &second)]).check().len()
+        check(&toy_rules(&[("Pair", &first), ("Pair", &second)])).len()
     };
     assert_eq!(faults("untilVersion: 4", "sinceVersion: 5"), 0);
     assert_eq!(faults("untilVersion: 5", "sinceVersion: 5"), 1);

@@ -142,3 +142,21 @@ fn a_loop_captures_what_it_never_changes() {
     assert_eq!(repeat.outputs.len(), 1);
     assert!(repeat.attrs.graphs().all(|part| (part.inputs.len(), part.captures) == (2, 1)));
 }
+
+#[test]
+fn a_tensor_array_is_not_read_through_an_outdated_flow() {
+    let text = |read: &str| {
+        let array = format!(
+            "node {{ {} attr {{ key: 'dtype' value {{ type: DT_FLOAT }} }} }}",
+            fields("array TensorArrayV3 x")
+        );
+        array + &graph(&["write TensorArrayWriteV3 array x x array:1", "wait NoOp ^write", read])
+    };
+    assert_refused(
+        import(&text("y TensorArraySizeV3 array array:1 ^wait"), &["y"]),
+        "flow from before",
+    );
+    for sound in ["y TensorArraySizeV3 array write ^wait", "y TensorArraySizeV3 array array:1"] {
+        import(&text(sound), &["y", "write"]).unwrap();
+    }
+}

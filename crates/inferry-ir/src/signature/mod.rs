@@ -2,13 +2,14 @@
 
 mod descriptor;
 mod parse;
+mod print;
 
 use crate::error::invalid;
 use crate::{Attr, AttrKind, IrError, Node};
 
 /// An op's name, inputs, outputs and attributes. IR ops and frameworks' ops are described alike.
 ///
-/// It is parsed from one line of text:
+/// It is parsed from, and displayed as, one line of text:
 ///
 /// ```
 /// let text = r#"Pad(data, pads, value?) -> (output) {mode: string = "constant", axes: ints?}"#;

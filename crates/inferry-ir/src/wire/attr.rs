@@ -4,14 +4,14 @@ use inferry_proto::ir::Attribute;
 use inferry_proto::ir::attribute::{Kind, List, Value};
 use inferry_proto::nd4j::ArgDescriptor;
 use inferry_proto::nd4j::arg_descriptor::ArgType;
-use inferry_tensor::{DType, Memory, Tensor};
+use inferry_tensor::{DType, Tensor};
 
-use super::value::{read_dtype, read_tensor, write_tensor};
-use super::{Result, graph};
+use super::value::read_dtype;
+use super::{Load, Result, Store, graph};
 use crate::Attr;
 use crate::error::invalid;
 
-pub(super) fn write(name: &str, attr: &Attr) -> Attribute {
+pub(super) fn write(name: &str, attr: &Attr, store: Store) -> Attribute {
     use std::slice::from_ref;
 
     let number =
@@ -23,7 +23,7 @@ pub(super) fn write(name: &str, attr: &Attr) -> Attribute {
         ..list(Kind::Type)
     };
     let tensors = |items: &[Tensor]| List {
-        tensors: items.iter().map(write_tensor).collect(),
+        tensors: items.iter().map(store).collect(),
         ..list(Kind::Tensor)
     };
     let value = match attr {
@@ -40,37 +40,37 @@ pub(super) fn write(name: &str, attr: &Attr) -> Attribute {
         Attr::String(item) => Value::Single(strings(from_ref(item))),
         Attr::Type(item) => Value::Single(types(from_ref(item))),
         Attr::Tensor(item) => Value::Single(tensors(from_ref(item))),
-        Attr::Graph(item) => Value::Graph(graph::write(item)),
+        Attr::Graph(item) => Value::Graph(graph::write(item, store)),
         Attr::Ints(items) => Value::List(List { ints: items.clone(), ..list(Kind::Int) }),
         Attr::Floats(items) => Value::List(List { floats: items.clone(), ..list(Kind::Float) }),
         Attr::Strings(items) => Value::List(strings(items)),
         Attr::Types(items) => Value::List(types(items)),
         Attr::Tensors(items) => Value::List(tensors(items)),
         Attr::Graphs(items) => {
-            let graphs = items.iter().map(graph::write).collect();
+            let graphs = items.iter().map(|item| graph::write(item, store)).collect();
             return Attribute { name: name.into(), value: None, graphs };
         }
     };
     Attribute { name: name.into(), value: Some(value), graphs: Vec::new() }
 }
 
-pub(super) fn read(proto: &Attribute, memory: &Memory, depth: usize) -> Result<Attr> {
-    let subgraph = |proto| graph::read(proto, memory, depth + 1);
+pub(super) fn read(proto: &Attribute, load: Load, depth: usize) -> Result<Attr> {
+    let subgraph = |proto| graph::read(proto, load, depth + 1);
     let attr = match &proto.value {
         Some(Value::Number(number)) => match ArgType::try_from(number.arg_type) {
             Ok(ArgType::Int64) => Some(number.int64_value.into()),
             Ok(ArgType::Float) => Some(number.float_value.into()),
             _ => None,
         },
-        Some(Value::Single(list)) => read_list(list, memory)?.and_then(only_item),
-        Some(Value::List(list)) => read_list(list, memory)?,
+        Some(Value::Single(list)) => read_list(list, load)?.and_then(only_item),
+        Some(Value::List(list)) => read_list(list, load)?,
         Some(Value::Graph(graph)) => Some(subgraph(graph)?.into()),
         None => Some(Attr::Graphs(proto.graphs.iter().map(subgraph).collect::<Result<_>>()?)),
     };
     Ok(attr.ok_or_else(|| invalid!("attribute {:?} has no value of a known type", proto.name))?)
 }
 
-fn read_list(list: &List, memory: &Memory) -> Result<Option<Attr>> {
+fn read_list(list: &List, load: Load) -> Result<Option<Attr>> {
     let Ok(kind) = Kind::try_from(list.kind) else { return Ok(None) };
     Ok(Some(match kind {
         Kind::Int => list.ints.clone().into(),
@@ -79,9 +79,7 @@ fn read_list(list: &List, memory: &Memory) -> Result<Option<Attr>> {
         Kind::Type => {
             Attr::Types(list.ints.iter().copied().map(read_dtype).collect::<Result<_>>()?)
         }
-        Kind::Tensor => Attr::Tensors(
-            list.tensors.iter().map(|item| read_tensor(item, memory)).collect::<Result<_>>()?,
-        ),
+        Kind::Tensor => Attr::Tensors(list.tensors.iter().map(load).collect::<Result<_>>()?),
     }))
 }
 

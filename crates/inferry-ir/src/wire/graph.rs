@@ -3,21 +3,20 @@
 use std::sync::Arc;
 
 use inferry_proto::ir;
-use inferry_tensor::Memory;
 
 use super::value::{read_type, read_value, write_type, write_value};
-use super::{Result, attr};
+use super::{Load, Result, Store, attr};
 use crate::error::invalid;
 use crate::{Fact, Graph, MAX_NESTING, Node, Origin, Output, ValueId, ValueInfo};
 
 const OMITTED: i64 = -1;
 
-pub(super) fn write(graph: &Graph) -> ir::Graph {
+pub(super) fn write(graph: &Graph, store: Store) -> ir::Graph {
     let values = graph.values.iter().map(|info| ir::ValueInfo {
         name: info.name.to_string(),
         r#type: info.fact.value().is_none().then(|| write_type(info.fact.value_type())),
-        constant: info.fact.value().map(write_value),
-        default: info.default.as_ref().map(write_value),
+        constant: info.fact.value().map(|value| write_value(value, store)),
+        default: info.default.as_ref().map(|value| write_value(value, store)),
     });
     let outputs = graph.outputs.iter().map(|output| ir::Output {
         name: output.name.to_string(),
@@ -26,20 +25,24 @@ pub(super) fn write(graph: &Graph) -> ir::Graph {
     });
     ir::Graph {
         values: values.collect(),
-        nodes: graph.nodes.iter().map(write_node).collect(),
+        nodes: graph.nodes.iter().map(|node| write_node(node, store)).collect(),
         inputs: graph.inputs.iter().map(|id| id.index() as u32).collect(),
         outputs: outputs.collect(),
         captures: graph.captures as u32,
     }
 }
 
-fn write_node(node: &Node) -> ir::Node {
+fn write_node(node: &Node, store: Store) -> ir::Node {
     let id = |id: &Option<ValueId>| id.map_or(OMITTED, |id| id.index() as i64);
     ir::Node {
         op: node.op.to_string(),
         inputs: node.inputs.iter().map(id).collect(),
         outputs: node.outputs.iter().map(id).collect(),
-        attributes: node.attrs.iter().map(|(name, value)| attr::write(name, value)).collect(),
+        attributes: node
+            .attrs
+            .iter()
+            .map(|(name, value)| attr::write(name, value, store))
+            .collect(),
         origin: node.origin.as_deref().map(|Origin { framework, op, name }| ir::Origin {
             framework: framework.to_string(),
             op: op.to_string(),
@@ -48,7 +51,7 @@ fn write_node(node: &Node) -> ir::Node {
     }
 }
 
-pub(super) fn read(proto: &ir::Graph, memory: &Memory, depth: usize) -> Result<Graph> {
+pub(super) fn read(proto: &ir::Graph, load: Load, depth: usize) -> Result<Graph> {
     if depth > MAX_NESTING {
         return Err(invalid!("subgraphs are nested more than {MAX_NESTING} deep").into());
     }
@@ -59,10 +62,10 @@ pub(super) fn read(proto: &ir::Graph, memory: &Memory, depth: usize) -> Result<G
     let mut graph = Graph { captures, ..Graph::default() };
     for info in &proto.values {
         let fact = match &info.constant {
-            Some(constant) => Fact::constant(read_value(constant, memory)?),
+            Some(constant) => Fact::constant(read_value(constant, load)?),
             None => read_type(info.r#type.as_ref())?.into(),
         };
-        let default = info.default.as_ref().map(|value| read_value(value, memory)).transpose()?;
+        let default = info.default.as_ref().map(|value| read_value(value, load)).transpose()?;
         graph.values.push(ValueInfo { name: info.name.as_str().into(), fact, default });
     }
 
@@ -71,7 +74,7 @@ pub(super) fn read(proto: &ir::Graph, memory: &Memory, depth: usize) -> Result<G
         graph.inputs.push(ids.define(input.into())?);
     }
     for node in &proto.nodes {
-        graph.nodes.push(read_node(node, &mut ids, memory, depth)?);
+        graph.nodes.push(read_node(node, &mut ids, load, depth)?);
     }
     for output in &proto.outputs {
         graph.outputs.push(Output {
@@ -83,12 +86,12 @@ pub(super) fn read(proto: &ir::Graph, memory: &Memory, depth: usize) -> Result<G
     Ok(graph)
 }
 
-fn read_node(proto: &ir::Node, ids: &mut Ids, memory: &Memory, depth: usize) -> Result<Node> {
+fn read_node(proto: &ir::Node, ids: &mut Ids, load: Load, depth: usize) -> Result<Node> {
     let inputs = proto.inputs.iter().map(|&id| (id != OMITTED).then(|| ids.get(id)).transpose());
     let inputs = inputs.collect::<Result<_>>()?;
     let outputs =
         proto.outputs.iter().map(|&id| (id != OMITTED).then(|| ids.define(id)).transpose());
-    let attrs = proto.attributes.iter().map(|one| Ok((&one.name, attr::read(one, memory, depth)?)));
+    let attrs = proto.attributes.iter().map(|one| Ok((&one.name, attr::read(one, load, depth)?)));
     let node = Node {
         op: proto.op.as_str().into(),
         inputs,

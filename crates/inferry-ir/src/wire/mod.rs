@@ -2,16 +2,26 @@
 
 mod attr;
 mod graph;
+mod tensor;
 #[cfg(test)]
 mod tests;
 mod value;
 
 use inferry_proto::ir;
-use inferry_tensor::{Memory, TensorError};
+use inferry_proto::nd4j::TensorProto;
+use inferry_tensor::{Memory, Tensor, TensorError};
 
+pub(crate) use self::tensor::{read_shape, read_tensor, write_shape, write_tensor};
+pub(crate) use self::value::read_dtype;
+use crate::error::invalid;
 use crate::{ErrorKind, IrError, Program};
 
 type Result<T> = std::result::Result<T, WireError>;
+
+/// Makes the message that stands for a tensor.
+type Store<'a> = &'a dyn Fn(&Tensor) -> TensorProto;
+/// Finds the tensor that a message stands for.
+type Load<'a> = &'a dyn Fn(&TensorProto) -> Result<Tensor>;
 
 /// A message could not be made into a [`Program`].
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -40,15 +50,29 @@ impl Program {
     /// What shape inference can find again is left out: a dimension that is neither a number nor a
     /// name becomes unknown.
     pub fn to_proto(&self) -> ir::Model {
-        ir::Model {
-            graphs: self.graphs.iter().map(|(key, one)| (key.clone(), graph::write(one))).collect(),
-            init: self.init.as_ref().map(graph::write),
-        }
+        self.to_proto_with(&write_tensor)
     }
 
     /// The program that a message describes. Each value must be defined once, before its first use.
     pub fn from_proto(model: &ir::Model, memory: &Memory) -> Result<Program> {
-        let read = |proto| graph::read(proto, memory, 0);
+        Program::from_proto_with(model, &|proto| read_tensor(proto, memory))
+    }
+
+    pub(crate) fn to_proto_with(&self, store: Store) -> ir::Model {
+        let write = |graph| graph::write(graph, store);
+        ir::Model {
+            graphs: self.graphs.iter().map(|(key, graph)| (key.clone(), write(graph))).collect(),
+            init: self.init.as_ref().map(write),
+            weights: Vec::new(),
+        }
+    }
+
+    pub(crate) fn from_proto_with(model: &ir::Model, load: Load) -> Result<Program> {
+        let captures = |graph: &ir::Graph| graph.captures > 0;
+        if model.init.as_ref().map_or_else(|| model.graphs.values().any(captures), captures) {
+            return Err(invalid!("a graph captures values that no init graph computes").into());
+        }
+        let read = |proto| graph::read(proto, load, 0);
         let graphs = model.graphs.iter().map(|(key, proto)| Ok((key.clone(), read(proto)?)));
         Ok(Program {
             graphs: graphs.collect::<Result<_>>()?,

@@ -82,6 +82,7 @@ fn the_deepest_allowed_nesting_decodes() {
 fn malformed_graphs_are_refused() {
     let refusal = |damage: fn(&mut ir::Graph)| {
         let mut model = Program::from(graph(Vec::new())).to_proto();
+        model.init = Program::from(graph(Vec::new())).to_proto().graphs.into_values().next();
         model.graphs.values_mut().for_each(damage);
         Program::from_proto(&model, &Memory::default()).unwrap_err().to_string()
     };

@@ -3,71 +3,45 @@
 use std::sync::Arc;
 
 use inferry_proto::ir::{self, r#type, value};
+use inferry_proto::nd4j::TensorShapeProto;
 use inferry_proto::nd4j::tensor_shape_proto::{Dimension, dimension};
-use inferry_proto::nd4j::{TensorProto, TensorShapeProto};
-use inferry_tensor::{DType, Memory, SparseTensor, Tensor, element_count};
+use inferry_tensor::{DType, SparseTensor, Tensor};
 
-use super::Result;
+use super::{Load, Result, Store};
 use crate::error::invalid;
 use crate::{Dim, Value, ValueType};
 
-pub(super) fn write_tensor(tensor: &Tensor) -> TensorProto {
-    let strings = tensor.as_strings().into_iter().flat_map(|strings| strings.iter());
-    TensorProto {
-        dims: tensor.shape().iter().map(|&size| size as i64).collect(),
-        data_type: tensor.dtype().code(),
-        raw_data: tensor.as_bytes().unwrap_or_default().to_vec().into(),
-        string_data: strings.map(Vec::from).collect(),
-        ..TensorProto::default()
-    }
-}
-
-pub(super) fn read_tensor(proto: &TensorProto, memory: &Memory) -> Result<Tensor> {
-    let dtype = read_dtype(proto.data_type.into())?;
-    let shape: Option<Vec<usize>> = proto.dims.iter().map(|&size| size.try_into().ok()).collect();
-    let shape = shape.ok_or_else(|| invalid!("shape {:?} has a negative size", proto.dims))?;
-    if dtype == DType::String {
-        return Ok(Tensor::from_strings(&proto.string_data).reshape(shape)?);
-    }
-    let (needed, found) = (element_count(&shape)? * dtype.size(), proto.raw_data.len());
-    if needed != found {
-        return Err(invalid!("{dtype}{shape:?} needs {needed} bytes, but has {found}").into());
-    }
-    let mut tensor = memory.uninit(dtype, shape)?;
-    tensor.as_bytes_mut().copy_from_slice(&proto.raw_data);
-    Ok(tensor.finish())
-}
-
-pub(super) fn read_dtype(code: i64) -> Result<DType> {
+pub(crate) fn read_dtype(code: i64) -> Result<DType> {
     Ok(DType::from_code(code)
         .ok_or_else(|| invalid!("{code} is not the code of an element type"))?)
 }
 
-pub(super) fn write_value(value: &Value) -> ir::Value {
+pub(super) fn write_value(value: &Value, store: Store) -> ir::Value {
+    let write = |item: &Value| write_value(item, store);
     let kind = match value {
-        Value::Tensor(tensor) => value::Kind::Tensor(write_tensor(tensor)),
+        Value::Tensor(tensor) => value::Kind::Tensor(store(tensor)),
         Value::Sparse(sparse) => {
             let shape = Vec::from_iter(sparse.shape().iter().map(|&size| size as i64));
             let parts = [sparse.indices().clone(), sparse.values().clone(), Tensor::vector(shape)];
-            let items = parts.map(|part| write_value(&part.into())).into();
+            let items = parts.map(|part| write(&part.into())).into();
             value::Kind::Sparse(value::List { items })
         }
         Value::Sequence(items) => {
-            value::Kind::Sequence(value::List { items: items.iter().map(write_value).collect() })
+            value::Kind::Sequence(value::List { items: items.iter().map(write).collect() })
         }
-        Value::Optional(held) => value::Kind::Optional(value::List {
-            items: Vec::from_iter(held.as_deref().map(write_value)),
-        }),
+        Value::Optional(held) => {
+            value::Kind::Optional(value::List { items: Vec::from_iter(held.as_deref().map(write)) })
+        }
         // Only a run makes these. Reading refuses a value of no kind.
         _ => return ir::Value::default(),
     };
     ir::Value { kind: Some(kind) }
 }
 
-pub(super) fn read_value(proto: &ir::Value, memory: &Memory) -> Result<Value> {
-    let read = |item| read_value(item, memory);
+pub(super) fn read_value(proto: &ir::Value, load: Load) -> Result<Value> {
+    let read = |item| read_value(item, load);
     Ok(match &proto.kind {
-        Some(value::Kind::Tensor(tensor)) => read_tensor(tensor, memory)?.into(),
+        Some(value::Kind::Tensor(tensor)) => load(tensor)?.into(),
         Some(value::Kind::Sparse(list)) if list.items.len() == 3 => {
             let part = |index: usize| Result::Ok(read(&list.items[index])?.tensor()?.clone());
             // A negative size becomes one that is refused as too large.

@@ -1,4 +1,6 @@
 //! The IR as its users see it.
 
 mod dim;
+mod dot;
+mod file;
 mod signature;

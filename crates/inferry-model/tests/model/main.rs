@@ -1,5 +1,7 @@
 //! Loading with each setting, and what is said of files that are not models.
 
+mod converted;
+
 use inferry_ir::ErrorKind;
 use inferry_model::Model;
 use inferry_tensor::Tensor;

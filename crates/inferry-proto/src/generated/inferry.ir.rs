@@ -11,6 +11,22 @@ pub struct Model {
     /// Runs once at load. The other graphs capture its outputs by name.
     #[prost(message, optional, tag = "2")]
     pub init: ::core::option::Option<Graph>,
+    /// In a file, the tensors whose bytes follow this message, in the order in which they do.
+    #[prost(message, repeated, tag = "3")]
+    pub weights: ::prost::alloc::vec::Vec<Weight>,
+}
+/// A tensor of numbers that is stored after the model. A `TensorProto` stands for it by being
+/// `EXTERNAL`, with the key "weight" and its position in `Model.weights` as a decimal number.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Weight {
+    /// An element type's code.
+    #[prost(int32, tag = "1")]
+    pub data_type: i32,
+    #[prost(int64, repeated, tag = "2")]
+    pub dims: ::prost::alloc::vec::Vec<i64>,
+    /// Where its bytes start, counted from the start of the first weight.
+    #[prost(uint64, tag = "3")]
+    pub offset: u64,
 }
 /// Nodes in an order in which they can run. A value's id is its position in `values`.
 #[derive(Clone, PartialEq, ::prost::Message)]

@@ -1,11 +1,12 @@
 //! Follows a model as TensorFlow would load and run it, and records a [`Flow`].
 
+mod array;
 mod budget;
 mod control;
 mod resource;
 mod table;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::mem::take;
 
 use inferry_ir::{Attrs, Fact};
@@ -16,7 +17,7 @@ use inferry_tensor::{Memory, Tensor};
 use self::budget::{Budget, Functions};
 use self::resource::Resources;
 use super::attribute;
-use super::body::{Body, Edge, origin};
+use super::body::{Body, Edge, origin, tensor_name};
 use super::flow::{Constant, Flow, Kind, Port, Step, Terminal, Traced};
 use super::schema::{MAX_OUTPUTS, Schemas};
 use crate::error::invalid;
@@ -49,6 +50,8 @@ struct Frame<'m> {
     /// A function's arguments, or the tensors that are fed.
     given: HashMap<(&'m str, usize), Item>,
     nodes: HashMap<&'m str, (&'m NodeDef, Results)>,
+    /// The nodes that may have changed the TensorArray of which a value is the flow.
+    writers: HashMap<Port, HashSet<&'m str>>,
 }
 
 pub(super) struct Tracer<'m> {
@@ -142,7 +145,11 @@ impl<'m> Tracer<'m> {
     }
 
     /// Traces one run, which computes these tensors under these names.
-    pub(super) fn serve(mut self, outputs: Vec<(String, &'m str, Fact)>) -> Result<Traced<'m>> {
+    pub(super) fn serve(
+        mut self,
+        outputs: Vec<(String, &'m str, Fact)>,
+        keep_names: bool,
+    ) -> Result<Traced<'m>> {
         let loaded = self.resources.begin_serving();
         let roots: Vec<_> = outputs.iter().map(|(_, tensor, _)| Edge::parse(tensor)).collect();
         let frame = self.run_main(&roots)?;
@@ -155,8 +162,9 @@ impl<'m> Tracer<'m> {
             terminals.push(Terminal { name, port, declared, default: None });
         }
         let overwritten = self.resources.overwritten(&loaded);
+        let names = keep_names.then(|| frame.tensors());
         let Tracer { flow, loading, steps: serving, inputs, .. } = self;
-        Ok(Traced { flow, loading, serving, inputs, outputs: terminals, overwritten })
+        Ok(Traced { flow, loading, serving, inputs, outputs: terminals, names, overwritten })
     }
 
     fn run_main(&mut self, roots: &[Edge<'m>]) -> Result<Frame<'m>> {
@@ -169,7 +177,10 @@ impl<'m> Tracer<'m> {
         for &node in order {
             let data = node.input.iter().map(|text| Edge::parse(text)).filter(|e| !e.is_control);
             let inputs: Result<Vec<_>> = data.map(|edge| self.item(&frame, edge)).collect();
-            let results = inputs.and_then(|inputs| self.node(node, inputs));
+            let results = inputs.and_then(|inputs| {
+                frame.check_flow(node, &inputs)?;
+                self.node(node, inputs)
+            });
             let results = results.map_err(|error| error.within(origin(node)))?;
             frame.nodes.insert(&node.name, (node, results));
         }
@@ -298,6 +309,27 @@ impl<'m> Tracer<'m> {
 }
 
 impl Frame<'_> {
+    /// Every result that is a tensor, by name.
+    fn tensors(&self) -> BTreeMap<String, Port> {
+        let computed = self.nodes.iter().flat_map(|(name, (_, results))| {
+            let items = match *results {
+                // An op without a signature is given the most outputs that a node may have.
+                Results::Step(step, MAX_OUTPUTS) => vec![Item::Value(Port { step, output: 0 })],
+                Results::Step(step, count) => {
+                    (0..count).map(|output| Item::Value(Port { step, output })).collect()
+                }
+                Results::Items(ref items) => items.clone(),
+            };
+            items.into_iter().enumerate().map(|(output, item)| ((*name, output), item))
+        });
+        let all = computed.chain(self.given.iter().map(|(edge, item)| (*edge, *item)));
+        let tensors = all.filter_map(|((name, output), item)| match item {
+            Item::Value(port) => Some((tensor_name(name, output), port)),
+            Item::Resource(_) => None,
+        });
+        tensors.collect()
+    }
+
     fn given(&self, edge: Edge) -> Option<Item> {
         self.given.get(&(edge.source, edge.index)).filter(|_| edge.output.is_none()).copied()
     }

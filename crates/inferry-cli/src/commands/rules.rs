@@ -1,0 +1,117 @@
+//! `inferry rules`: the tables that import ops.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use inferry::rules::{Descriptors, Entry, RuleTable, Rules};
+
+use crate::load::RulesArgs;
+use crate::{staged_file, table};
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Args {
+    /// Show every entry, with the IR ops that it gives
+    List {
+        /// Only those of this framework
+        #[arg(value_parser = ["onnx", "tensorflow"])]
+        framework: Option<String>,
+        #[command(flatten)]
+        rules: RulesArgs,
+    },
+    /// Show an op's signatures, its entries and the IR ops that they name
+    Explain {
+        /// onnx or tensorflow
+        framework: String,
+        /// The framework's op, perhaps after its domain: Conv, com.microsoft.Gelu
+        op: String,
+        #[command(flatten)]
+        rules: RulesArgs,
+    },
+    /// Find the faults of a table
+    Check {
+        /// The table [default: the built-in ones]
+        file: Option<PathBuf>,
+        /// The OpDescriptorList that the table maps onto, in place of Inferry's ops
+        #[arg(long, value_name = "DESCRIPTORS", requires = "file")]
+        ops: Option<PathBuf>,
+    },
+    /// Rewrite a table: in binary if OUT ends in .binpb, .pb or .bin, and else as text
+    Convert {
+        /// The table
+        file: PathBuf,
+        /// The file to write
+        out: PathBuf,
+    },
+}
+
+pub(crate) fn execute(args: Args, out: &mut dyn Write) -> Result<()> {
+    match args {
+        Args::List { framework, rules } => list(out, &rules.read()?, framework.as_deref()),
+        Args::Explain { framework, op, rules } => {
+            Ok(writeln!(out, "{}", rules.read()?.explain(&framework, &op)?)?)
+        }
+        Args::Check { file, ops } => check(out, file.as_deref(), ops.as_deref()),
+        Args::Convert { file, out } => convert(&file, &out),
+    }
+}
+
+fn list(out: &mut dyn Write, rules: &Rules, framework: Option<&str>) -> Result<()> {
+    let entries = rules.tables().flat_map(RuleTable::entries);
+    let mut rows: Vec<_> = entries.map(row).collect();
+    rows.retain(|[own, ..]| framework.is_none_or(|asked| asked == own));
+    rows.sort_by(|a, b| a[..2].cmp(&b[..2]));
+    let heading = ["framework", "op", "versions", "table", "becomes"].map(String::from);
+    Ok(table::write(out, heading.len(), [heading].into_iter().chain(rows))?)
+}
+
+fn row(entry: Entry) -> [String; 5] {
+    let declaration = entry.declaration();
+    let versions = match (declaration.since_version, declaration.until_version) {
+        (0, 0) => "all".into(),
+        (0, last) => format!("to {last}"),
+        (first, 0) => format!("from {first}"),
+        (first, last) => format!("{first} to {last}"),
+    };
+    let becomes = if declaration.expander.is_empty() {
+        let steps = [declaration].into_iter().chain(&declaration.steps);
+        let ops = steps.map(|step| step.op_name.as_str()).filter(|op| !op.is_empty());
+        ops.collect::<Vec<_>>().join(", ")
+    } else {
+        format!("what the expander {} gives", declaration.expander)
+    };
+    let condition = if declaration.when.is_empty() { "" } else { " (on a condition)" };
+    let framework = declaration.framework_name.clone();
+    [framework, entry.source_op(), versions, entry.table().into(), becomes + condition]
+}
+
+fn check(out: &mut dyn Write, file: Option<&Path>, ops: Option<&Path>) -> Result<()> {
+    let (rules, own) = (Rules::builtin(), file.map(RuleTable::read).transpose()?);
+    let ops = ops.map(Descriptors::read).transpose()?;
+    let (mut declarations, mut faults) = (0, Vec::new());
+    for table in own.as_ref().map_or_else(|| rules.tables().collect(), |own| vec![own]) {
+        declarations += table.entries().len();
+        faults.extend(match &ops {
+            Some(ops) => rules.check_against(table, ops),
+            None => rules.check(table),
+        });
+    }
+    writeln!(out, "read {}", counted(declarations, "declaration"))?;
+    for fault in &faults {
+        writeln!(out, "{}", table::printable(&fault.to_string()))?;
+    }
+    ensure!(faults.is_empty(), "found {}", counted(faults.len(), "fault"));
+    Ok(writeln!(out, "found no faults")?)
+}
+
+fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+fn convert(file: &Path, out: &Path) -> Result<()> {
+    let table = RuleTable::read(file)?;
+    let is_same = out.canonicalize().is_ok_and(|out| file.canonicalize().is_ok_and(|f| f == out));
+    ensure!(!is_same, "{} would replace itself and lose its comments", file.display());
+    let bytes = if RuleTable::is_binary(out) { table.to_binary() } else { table.to_text().into() };
+    staged_file::write(out, |file| Ok(file.write_all(&bytes)?))
+}

@@ -1,0 +1,117 @@
+//! Reads a model of any format into a program.
+
+use std::fs::File;
+use std::io::BufReader;
+use std::path::Path;
+
+#[cfg(feature = "tensorflow")]
+use inferry_import::tensorflow::Selection;
+#[cfg(feature = "import")]
+use inferry_import::{Importer, describe_foreign_file, rules::Rules};
+use inferry_ir::{ErrorKind, FILE_MAGIC, FileError, Program};
+use inferry_tensor::Memory;
+
+use crate::format::Format;
+use crate::{Error, ModelBuilder, Result};
+
+/// What a program is read for. TensorFlow's importer leaves out what is not needed.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Purpose {
+    /// One signature.
+    Run,
+    /// Every signature, unless one was chosen.
+    Describe,
+    /// Likewise, with what it takes to choose the outputs later.
+    Store,
+}
+
+pub(crate) struct Reader<'a> {
+    #[cfg_attr(not(feature = "import"), expect(dead_code))]
+    pub(crate) settings: &'a ModelBuilder,
+    pub(crate) memory: &'a Memory,
+}
+
+impl Reader<'_> {
+    #[cfg_attr(not(feature = "tensorflow"), expect(unused_variables))]
+    pub(crate) fn file(&self, path: &Path, format: Format, purpose: Purpose) -> Result<Program> {
+        match format {
+            Format::Inferry => self.own_file(path),
+            #[cfg(feature = "onnx")]
+            Format::Onnx => Ok(self.importer()?.import_onnx_file(path)?),
+            #[cfg(feature = "tensorflow")]
+            Format::GraphDef => {
+                Ok(self.importer()?.import_graph_def_file(path, self.selection(purpose))?)
+            }
+            #[cfg(feature = "tensorflow")]
+            Format::SavedModel => self.saved_model(path, purpose),
+            #[cfg(not(all(feature = "onnx", feature = "tensorflow")))]
+            _ => Err(Error::new(
+                ErrorKind::Unsupported,
+                format!("this build leaves out the feature that reads {}", format.name()),
+            )),
+        }
+    }
+
+    pub(crate) fn bytes(&self, bytes: &[u8]) -> Result<Program> {
+        let is_own = bytes.starts_with(FILE_MAGIC);
+        #[cfg(feature = "onnx")]
+        if !is_own {
+            return Ok(self.importer()?.import_onnx_bytes(bytes)?);
+        }
+        if !is_own {
+            let message = "this is not an Inferry file, and this build does not read ONNX";
+            return Err(Error::new(ErrorKind::Unsupported, message));
+        }
+        Ok(Program::read_from(bytes, bytes.len() as u64, self.memory)?)
+    }
+
+    fn own_file(&self, path: &Path) -> Result<Program> {
+        let file = File::open(path).map_err(Error::io("read", path))?;
+        let len = file.metadata().map_err(Error::io("read", path))?.len();
+        match Program::read_from(BufReader::new(file), len, self.memory) {
+            Err(FileError::Io(error)) => Err(Error::io("read", path)(error)),
+            #[cfg(feature = "import")]
+            Err(FileError::Foreign)
+                if let Some(cause) = describe_foreign_file(&crate::format::start_of(path)?) =>
+            {
+                Err(Error::new(ErrorKind::InvalidModel, cause))
+            }
+            read => Ok(read?),
+        }
+    }
+
+    #[cfg(feature = "import")]
+    fn importer(&self) -> Result<Importer> {
+        let mut rules = self.settings.rules.clone().unwrap_or_else(Rules::builtin);
+        self.settings.ops.signatures().iter().for_each(|op| rules.add_op(op.clone()));
+        Ok(Importer::new(self.memory.clone()).with_rules(rules)?)
+    }
+
+    #[cfg(feature = "tensorflow")]
+    fn selection(&self, purpose: Purpose) -> Selection<'_> {
+        let ModelBuilder { signature, outputs, .. } = self.settings;
+        Selection {
+            signature: signature.as_deref(),
+            outputs,
+            keep_names: purpose == Purpose::Store,
+        }
+    }
+
+    #[cfg(feature = "tensorflow")]
+    fn saved_model(&self, path: &Path, purpose: Purpose) -> Result<Program> {
+        // Unlike the parent, this is a path even for a bare file name.
+        let folder = if path.is_dir() { path.into() } else { path.with_file_name(".") };
+        let (importer, selection) = (self.importer()?, self.selection(purpose));
+        if purpose == Purpose::Run || selection.signature.is_some() || !selection.outputs.is_empty()
+        {
+            return Ok(importer.import_saved_model(&folder, selection)?);
+        }
+        let mut program = Program::default();
+        for key in importer.saved_model_signatures(&folder)? {
+            let selection = Selection { signature: Some(&key), ..selection };
+            let imported = importer.import_saved_model(&folder, selection);
+            program.merge(imported.map_err(|error| Error::from(error).of_signature(&key))?);
+        }
+        Ok(program)
+    }
+}
