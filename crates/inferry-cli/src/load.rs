@@ -74,7 +74,7 @@ impl LoadArgs {
 }
 
 /// A bare letter is a power of 1024, as for `docker --memory`.
-fn parse_size(text: &str) -> Result<usize, &'static str> {
+pub(crate) fn parse_size(text: &str) -> Result<usize, &'static str> {
     const EXPECTED: &str = "expected a number of bytes, or a size such as 512MiB, 1.5G or 2GB";
     let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
     let unit = unit.to_ascii_lowercase();

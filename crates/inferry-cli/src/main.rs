@@ -41,6 +41,9 @@ enum Command {
     Classify(classify::Args),
     /// Score texts against a query
     Rerank(rerank::Args),
+    /// Serve models over HTTP and gRPC
+    #[cfg(feature = "serve")]
+    Serve(commands::serve::Args),
 }
 
 fn main() -> ExitCode {
@@ -54,6 +57,8 @@ fn main() -> ExitCode {
         Command::Embed(args) => embed::execute(args, &mut out),
         Command::Classify(args) => classify::execute(args, &mut out),
         Command::Rerank(args) => rerank::execute(args, &mut out),
+        #[cfg(feature = "serve")]
+        Command::Serve(args) => commands::serve::execute(args),
     };
     let flushed = out.flush();
     match done.and_then(|()| Ok(flushed?)) {

@@ -68,6 +68,13 @@ impl Model {
         self.executable.mixes_rows()
     }
 
+    /// Whether it is proved that each row of the outputs depends only on that row of the inputs, so
+    /// that inputs may be joined along their first dimension. `false` proves nothing, and is the
+    /// answer without optimisation.
+    pub fn has_independent_rows(&self) -> bool {
+        self.executable.has_independent_rows()
+    }
+
     /// Computes the outputs from inputs given by name.
     pub fn run(
         &self,

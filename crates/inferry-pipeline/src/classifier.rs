@@ -74,6 +74,11 @@ impl Classifier {
         self.encoder.tokenizer.max_tokens
     }
 
+    /// Whether a long text loses its start, not its end.
+    pub fn truncates_left(&self) -> bool {
+        self.encoder.tokenizer.truncates_left()
+    }
+
     /// The scores of each text. They do not depend on the other texts.
     pub fn classify(&self, texts: &[impl AsRef<str>]) -> Result<Vec<Answer<Classification>>> {
         self.stream(texts).collect()
@@ -89,7 +94,22 @@ impl Classifier {
         self.encoder.stream(texts, |logits| self.classification(logits), refuse_nothing)
     }
 
-    fn classification(&self, logits: &[f32]) -> Classification {
+    /// The model's own values for each text or pair of texts, before any softmax or sigmoid.
+    pub fn logits<'a>(
+        &self,
+        texts: impl IntoIterator<Item = (&'a str, Option<&'a str>)>,
+    ) -> impl Iterator<Item = Result<Answer<Vec<f32>>>> {
+        let tokenizer = &self.encoder.tokenizer;
+        let texts = texts.into_iter().map(|(first, second)| match second {
+            Some(second) => tokenizer.encode((first, second)),
+            None => tokenizer.encode(first),
+        });
+        self.encoder.stream(texts, <[f32]>::to_vec, refuse_nothing)
+    }
+
+    /// What one text's [`logits`](Self::logits) mean. Panics unless there is one for each label.
+    pub fn classification(&self, logits: &[f32]) -> Classification {
+        assert_eq!(logits.len(), self.labels.len(), "there is a logit for each label");
         let scores = match self.activation {
             Some(activation) => logits.iter().map(|&logit| activation.apply(logit)).collect(),
             None => softmax(logits),

@@ -23,6 +23,7 @@ pub(crate) struct Config {
 /// `config.json`
 #[derive(Default, Deserialize)]
 pub(crate) struct ModelConfig {
+    pub(crate) architectures: Option<Vec<String>>,
     /// Negative where there is no limit.
     max_position_embeddings: Option<i64>,
     pub(crate) pad_token_id: Option<i64>,

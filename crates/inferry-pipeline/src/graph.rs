@@ -208,20 +208,15 @@ fn dims(port: &Port) -> Option<&[Dim]> {
 }
 
 fn load_model(store: &Store, prefix: &str, builder: &ModelBuilder) -> Result<Model> {
-    for name in ["onnx/model.onnx", "model.onnx", "model.inferry"] {
-        let Some(path) = store.find(&format!("{prefix}{name}"))? else { continue };
-        let beside = format!("{prefix}{name}_data");
-        return Ok(match builder.load(&path) {
-            // A large graph keeps its weights in a second file, which may have to be downloaded.
-            Err(_)
-                if !path.with_extension("onnx_data").exists()
-                    && matches!(store.find(&beside), Ok(Some(_))) =>
-            {
-                builder.load(&path)?
-            }
-            loaded => loaded?,
-        });
-    }
-    Err(store
-        .missing("onnx/model.onnx, model.onnx or model.inferry; export the model to ONNX first"))
+    let (name, path) = store.graph(prefix)?;
+    Ok(match builder.load(&path) {
+        // A large graph keeps its weights in a second file, which may have to be downloaded.
+        Err(_)
+            if !path.with_extension("onnx_data").exists()
+                && matches!(store.find(&format!("{name}_data")), Ok(Some(_))) =>
+        {
+            builder.load(&path)?
+        }
+        loaded => loaded?,
+    })
 }

@@ -145,6 +145,11 @@ pub(crate) fn cross_encoder_prefix(store: &Store) -> Result<String> {
     Ok(entries.first().map(Entry::prefix).unwrap_or_default())
 }
 
+/// What the names of the transformer's files start with, whatever follows it.
+pub(crate) fn transformer_prefix(store: &Store) -> Result<String> {
+    Ok(Entry::list(store)?.first().map(Entry::prefix).unwrap_or_default())
+}
+
 /// A configuration names its modes in `pooling_mode`, or has a boolean for each.
 fn pooling_modes(store: &Store, file: &str, config: &Map<String, Value>) -> Result<Vec<Pooling>> {
     let named = |name: &Value| match name {

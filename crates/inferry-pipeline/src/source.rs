@@ -5,7 +5,8 @@ use std::{fmt, fs};
 
 use serde::de::DeserializeOwned;
 
-use crate::{Error, Result};
+use crate::config::Config;
+use crate::{Error, Result, modules};
 
 /// The files of a published model: a folder, or with the `hub` feature a repository of a `Hub`.
 #[derive(Clone, Debug)]
@@ -26,6 +27,19 @@ impl Source {
     /// This graph and tokenizer, with the pooling and the token limit that `other` states.
     pub fn with_settings_of(self, other: Source) -> Source {
         Source { settings: other.settings, ..self }
+    }
+
+    /// Whether `config.json` names a model that gives scores, and so is for a
+    /// [`Classifier`](crate::Classifier) or a [`Reranker`](crate::Reranker).
+    pub fn is_classifier(&self) -> Result<bool> {
+        let config = Config::read(self, &modules::transformer_prefix(&self.settings)?)?;
+        let mut names = config.model.architectures.into_iter().flatten();
+        Ok(names.any(|name| name.ends_with("ForSequenceClassification")))
+    }
+
+    /// The file of the transformer's graph.
+    pub fn graph_file(&self) -> Result<PathBuf> {
+        Ok(self.weights.graph(&modules::transformer_prefix(&self.settings)?)?.1)
     }
 }
 
@@ -58,6 +72,19 @@ impl Store {
             #[cfg(feature = "hub")]
             Store::Hub(repository) => repository.fetch(name),
         }
+    }
+
+    /// The name and the local path of the graph among the files that start with `prefix`.
+    pub(crate) fn graph(&self, prefix: &str) -> Result<(String, PathBuf)> {
+        for name in ["onnx/model.onnx", "model.onnx", "model.inferry"] {
+            let name = format!("{prefix}{name}");
+            if let Some(path) = self.find(&name)? {
+                return Ok((name, path));
+            }
+        }
+        Err(self.missing(
+            "onnx/model.onnx, model.onnx or model.inferry; export the model to ONNX first",
+        ))
     }
 
     pub(crate) fn text(&self, name: &str) -> Result<Option<String>> {

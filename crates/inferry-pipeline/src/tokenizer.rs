@@ -45,6 +45,10 @@ impl Tokenizer {
         Ok(Tokenizer { inner, direction, max_tokens })
     }
 
+    pub(crate) fn truncates_left(&self) -> bool {
+        self.direction == TruncationDirection::Left
+    }
+
     /// Refuses a limit that the special tokens around `empty`, a text or a pair, fill by themselves.
     pub(crate) fn check_room(&self, empty: impl Into<Inputs>) -> Result<()> {
         let (limit, special) = (self.max_tokens, self.encode_up_to(empty, usize::MAX)?.len());

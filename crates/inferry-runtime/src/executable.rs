@@ -9,7 +9,7 @@ use inferry_ops::Context;
 use crate::annotate::annotate;
 use crate::boundary::{Inputs, Sizes};
 use crate::executor::Executor;
-use crate::optimize::{Assume, finish, improve, optimize};
+use crate::optimize::{Assume, finish, improve, optimize, rows};
 use crate::plan::Plan;
 use crate::prune::prune;
 use crate::{Engine, Port, Result, RunError, RunOptions};
@@ -26,6 +26,7 @@ pub struct Executable {
     graph: Graph,
     plan: Plan,
     fallback: Option<Fallback>,
+    has_independent_rows: bool,
 }
 
 /// The graph for any input sizes. Most programs never need its plan.
@@ -39,7 +40,7 @@ impl Executable {
         improve(&mut graph, &engine)?;
         let read = prune(&mut graph);
         let (inputs, mut outputs) = (Inputs::new(&graph, &read)?, Port::outputs_of(&graph));
-        let mut fallback = None;
+        let (mut fallback, mut has_independent_rows) = (None, false);
         if engine.optimize {
             optimize(&mut graph, &inputs.ports, Assume::Nothing, &engine)?;
             if Assume::can_help(&inputs.ports) {
@@ -47,6 +48,7 @@ impl Executable {
                 finish(&mut general, &engine);
                 fallback = Some(Fallback { graph: general, plan: OnceLock::new() });
                 optimize(&mut graph, &inputs.ports, Assume::RegularSizes, &engine)?;
+                has_independent_rows = rows::are_independent(&graph, &engine.registry);
             }
             finish(&mut graph, &engine);
         }
@@ -58,7 +60,7 @@ impl Executable {
             }
         }
         let plan = Plan::new(&graph, &engine.registry)?;
-        Ok(Executable { engine, inputs, outputs, graph, plan, fallback })
+        Ok(Executable { engine, inputs, outputs, graph, plan, fallback, has_independent_rows })
     }
 
     /// The inputs, in the model's order.
@@ -95,6 +97,11 @@ impl Executable {
         let mut counts = BTreeMap::new();
         self.graph.for_each_node(&mut |node| *counts.entry(node.op.to_string()).or_default() += 1);
         counts
+    }
+
+    /// Whether it is proved that each row of the outputs depends only on that row of the inputs.
+    pub fn has_independent_rows(&self) -> bool {
+        self.has_independent_rows
     }
 
     /// Whether some op takes statistics over all the rows of a batch.

@@ -5,6 +5,7 @@ mod operators;
 mod proto;
 #[cfg(feature = "rules")]
 mod rules;
+mod service;
 #[cfg(feature = "signatures")]
 mod signatures;
 
@@ -23,9 +24,10 @@ struct Generated {
 
 type Step = fn() -> Result<Vec<Generated>>;
 
-/// The steps after the first use the generated protobuf types as they were when xtask was built.
+/// The steps after `proto` use the generated protobuf types as they were when xtask was built.
 const STEPS: &[(&str, Step)] = &[
     ("proto", proto::generate),
+    ("proto", service::generate),
     #[cfg(feature = "signatures")]
     ("signatures", signatures::generate),
     #[cfg(feature = "rules")]

@@ -7,7 +7,7 @@ use prost_build::{Config, Module};
 use protox::Compiler;
 use protox::prost_reflect::prost::Message;
 
-use super::{Generated, entries};
+use super::{Generated, entries, service};
 use crate::root;
 
 const OUTPUT: &str = "crates/inferry-proto/src/generated";
@@ -22,16 +22,28 @@ const BOXED: &[&str] = &[
     ".tensorflow.AttrValue.value.tensor",
 ];
 
-/// Parses every file of `proto/`.
-fn compile() -> Result<Compiler> {
+/// The Rust modules in `output` for the folders of `proto/` that are `chosen`.
+pub(super) fn modules(
+    mut config: Config,
+    chosen: fn(&str) -> bool,
+    output: &Path,
+) -> Result<Vec<Generated>> {
     let sources = root().join("proto");
     let mut compiler = Compiler::new([&sources])?;
     compiler.include_source_info(true);
     for package in entries(&sources)?.iter().filter(|path| path.is_dir()) {
-        // Only the debug form of protox's error has the file and line.
-        compiler.open_files(entries(package)?).map_err(|error| anyhow!("{error:?}"))?;
+        if package.file_name().and_then(|name| name.to_str()).is_some_and(chosen) {
+            // Only the debug form of protox's error has the file and line.
+            compiler.open_files(entries(package)?).map_err(|error| anyhow!("{error:?}"))?;
+        }
     }
-    Ok(compiler)
+    let files = compiler.file_descriptor_set().file;
+    let requests =
+        files.into_iter().map(|file| (Module::from_protobuf_package_name(file.package()), file));
+    let modules = config.generate(requests.collect())?.into_iter().map(|(module, code)| {
+        Generated { path: output.join(module.to_file_name_or("_")), content: code.into_bytes() }
+    });
+    Ok(modules.collect())
 }
 
 pub(super) fn generate() -> Result<Vec<Generated>> {
@@ -41,16 +53,9 @@ pub(super) fn generate() -> Result<Vec<Generated>> {
     for field in BOXED {
         config.boxed(field);
     }
-    let files = compile()?.file_descriptor_set().file;
-    let requests =
-        files.into_iter().map(|file| (Module::from_protobuf_package_name(file.package()), file));
-    let modules =
-        config.generate(requests.collect())?.into_iter().map(|(module, code)| Generated {
-            path: Path::new(OUTPUT).join(module.to_file_name_or("_")),
-            content: code.into_bytes(),
-        });
-    let schemas = [text_schema("tensorflow", "graph")?, text_schema("nd4j", "mapper")?];
-    Ok(modules.chain(schemas).collect())
+    let mut files = modules(config, |package| package != service::PACKAGE, Path::new(OUTPUT))?;
+    files.extend([text_schema("tensorflow", "graph")?, text_schema("nd4j", "mapper")?]);
+    Ok(files)
 }
 
 /// What a reader or writer of the text format needs to know of one file's messages.

@@ -8,3 +8,5 @@ pub(crate) mod inspect;
 pub(crate) mod rerank;
 pub(crate) mod rules;
 pub(crate) mod run;
+#[cfg(feature = "serve")]
+pub(crate) mod serve;

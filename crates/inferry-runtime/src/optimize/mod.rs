@@ -11,6 +11,7 @@ mod merge;
 mod order;
 mod pattern;
 mod pointwise;
+pub(crate) mod rows;
 mod siblings;
 mod simplify;
 mod subgraphs;

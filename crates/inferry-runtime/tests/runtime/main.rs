@@ -8,6 +8,7 @@ mod inputs;
 mod layout;
 mod quantized;
 mod recurrent;
+mod rows;
 mod running;
 mod separable;
 mod simplification;

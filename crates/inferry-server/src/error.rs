@@ -1,0 +1,24 @@
+//! Why a server did not start.
+
+use std::io;
+use std::net::SocketAddr;
+
+/// Why a server did not start. `Display` gives the whole message.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A model cannot be loaded, or not be served as it was configured.
+    #[error("cannot serve {name:?}: {reason}")]
+    Model {
+        /// The deployment's name.
+        name: String,
+        /// What was found, and what would work.
+        reason: String,
+    },
+    /// An address is taken or not this machine's.
+    #[error("cannot listen on {0}: {1}")]
+    Listen(SocketAddr, io::Error),
+    /// The system refused a thread or a signal handler.
+    #[error("cannot start: {0}")]
+    System(io::Error),
+}

@@ -1,0 +1,42 @@
+//! Serves models over the Open Inference Protocol, on HTTP and gRPC, and merges concurrent requests.
+//! Text pipelines also answer as OpenAI's embeddings API and text-embeddings-inference do.
+//!
+//! This crate knows nothing of terminals, TLS or who may call it. It keeps no state between requests.
+//!
+//! ```
+//! use inferry_server::{Deployment, Limits, Server};
+//!
+//! let affine = Deployment::new("affine", "../inferry-model/tests/models/affine.onnx");
+//! let any_port = "127.0.0.1:0".parse()?;
+//! let server = Server::start(&[affine], Limits::default(), any_port, any_port)?;
+//! println!("http://{}/v2/models/affine", server.http_address());
+//! server.stop();
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod call;
+mod catalog;
+mod deployment;
+mod error;
+mod grpc;
+mod http;
+mod limits;
+mod listener;
+mod metadata;
+mod metrics;
+mod refusal;
+mod server;
+mod service;
+mod tensors;
+mod texts;
+mod wire;
+
+#[allow(unreachable_pub, dead_code, clippy::all, reason = "prost and tonic write it")]
+#[rustfmt::skip]
+#[path = "generated/inference.rs"]
+mod inference;
+
+pub use deployment::Deployment;
+pub use error::Error;
+pub use limits::Limits;
+pub use server::Server;

@@ -1,0 +1,98 @@
+//! The answers are the pipelines' own, which their crate tests against the Python libraries.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use inferry::pipeline::{Classifier, Embedder, Pooling, Reranker, Source};
+use inferry_server::{Limits, Server};
+use serde_json::{Value, json};
+
+use crate::support::{get, pipeline, post, try_start};
+
+const LONG: &str = "the ferry leaves at noon the ferry leaves at noon";
+const TEXTS: [&str; 4] = ["the ferry leaves", "", LONG, "noon"];
+
+fn start() -> Server {
+    let (mut encoder, mut limits) = (pipeline("encoder"), Limits::default());
+    (encoder.pooling, limits.max_batch) = (Some(Pooling::Mean), 3);
+    try_start(&[encoder, pipeline("classifier"), pipeline("scorer")], limits).unwrap()
+}
+
+fn source(name: &str) -> Source {
+    Source::folder(pipeline(name).path)
+}
+
+#[track_caller]
+fn assert_close(found: &Value, expected: f32) {
+    assert!((found.as_f64().unwrap() - f64::from(expected)).abs() < 1e-4, "{found} {expected}");
+}
+
+#[test]
+fn embeddings_come_as_numbers_or_base64() {
+    let server = start();
+    let embedder =
+        Embedder::builder().pooling(Pooling::Mean).max_tokens(8).load(&source("encoder"));
+    let expected = embedder.unwrap().embed(&TEXTS).unwrap().vectors;
+    let embed = |body| post(&server, "/v1/embeddings", body);
+    let answer = embed(json!({ "model": "encoder", "input": TEXTS })).json();
+    for ((text, at), &value) in expected.indexed_iter() {
+        assert_eq!(answer["data"][text]["index"], text);
+        assert_close(&answer["data"][text]["embedding"][at], value);
+    }
+    assert_eq!(answer["usage"]["total_tokens"], 5 + 2 + 8 + 3);
+
+    let short =
+        embed(json!({ "input": TEXTS[0], "encoding_format": "base64", "dimensions": 2 })).json();
+    let bytes = BASE64_STANDARD.decode(short["data"][0]["embedding"].as_str().unwrap()).unwrap();
+    let (values, norm) = (bytes.as_chunks().0, expected[[0, 0]].hypot(expected[[0, 1]]));
+    assert_eq!(values.len(), 2);
+    assert_close(&f32::from_le_bytes(values[1]).into(), expected[[0, 1]] / norm);
+
+    embed(json!({ "input": [1, 2] })).assert_refused(400, "token ids");
+    embed(json!({ "input": [] })).assert_refused(400, "no texts");
+    embed(json!({ "input": "a", "dimensions": 9 })).assert_refused(400, "1 to 8");
+    embed(json!({ "input": vec![""; 2049] })).assert_refused(413, "2048");
+    embed(json!({ "input": "a", "model": "scorer" })).assert_refused(400, "not an embedder");
+    embed(json!({ "input": "a", "model": "other" })).assert_refused(404, "invalid_request_error");
+    assert_eq!(get(&server, "/v2/models/encoder").json()["inputs"][0]["name"], "input_ids");
+}
+
+#[test]
+fn texts_are_ranked_best_first() {
+    let server = start();
+    let reranker = Reranker::builder().max_tokens(8).load(&source("scorer")).unwrap();
+    let rerank = |body| post(&server, "/rerank", body);
+    let ranks = rerank(json!({ "query": "when", "texts": TEXTS, "return_text": true })).json();
+    let raw = rerank(json!({ "query": "when", "texts": TEXTS, "raw_scores": true })).json();
+    for (place, (index, answer)) in reranker.rank("when", &TEXTS).unwrap().into_iter().enumerate() {
+        assert_eq!(
+            (&ranks[place]["index"], &ranks[place]["text"]),
+            (&json!(index), &json!(TEXTS[index]))
+        );
+        assert_close(&ranks[place]["score"], answer.value);
+        assert_close(&raw[place]["score"], (answer.value / (1.0 - answer.value)).ln());
+    }
+    let pair =
+        post(&server, "/predict", json!({ "model": "scorer", "inputs": ["when", "noon"] })).json();
+    assert_close(&pair[0]["score"], reranker.score("when", &["noon"]).unwrap()[0].value);
+    rerank(json!({ "query": "when", "texts": TEXTS, "truncate": false }))
+        .assert_refused(413, "text 2");
+    rerank(json!({ "query": "when", "texts": TEXTS, "truncation_direction": "Left" }))
+        .assert_refused(422, "other side");
+}
+
+#[test]
+fn predictions_take_one_text_or_a_batch() {
+    let server = start();
+    let classifier = Classifier::builder().max_tokens(8).load(&source("classifier")).unwrap();
+    let predict = |inputs| post(&server, "/predict", json!({ "inputs": inputs }));
+    let batch = predict(json!(TEXTS.map(|text| [text]))).json();
+    for (index, answer) in classifier.classify(&TEXTS).unwrap().into_iter().enumerate() {
+        for labels in [&batch[index], &predict(json!(TEXTS[index])).json()] {
+            assert_eq!(
+                (labels.as_array().unwrap().len(), &labels[0]["label"]),
+                (3, &json!(answer.value.label))
+            );
+            assert_close(&labels[0]["score"], answer.value.score);
+        }
+    }
+    predict(json!(["a", "b", "c"])).assert_refused(422, "a pair");
+}
