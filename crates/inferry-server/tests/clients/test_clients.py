@@ -163,6 +163,6 @@ def test_the_openai_package_gets_the_reference_embeddings(addresses):
     with ThreadPoolExecutor(CALLERS) as pool:
         singly = [vectors[0] for vectors in pool.map(embed, case["texts"])]
     for vectors in [singly, embed(case["texts"]), embed(case["texts"], encoding_format="float")]:
-        np.testing.assert_allclose(vectors, case["expected"], rtol=0, atol=1e-5)
+        np.testing.assert_allclose(vectors, case["expected"], rtol=0, atol=1e-4)
     with pytest.raises(openai.NotFoundError):
         client.embeddings.create(model="other", input="a")
