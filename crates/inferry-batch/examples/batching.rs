@@ -1,9 +1,9 @@
 //! Groups sequences by length, pads them for a model, and gets its answers back in order.
 
+use inferry_batch::tensor::{DType, Tensor};
 use inferry_batch::{
     BatchError, Batchifier, Pad, PaddingStackBatchifier, Planner, StackBatchifier,
 };
-use inferry_tensor::{DType, Tensor};
 
 /// Stands for a model in any runtime: the sum of each row's ids where the mask is 1.
 fn masked_sums(ids: &Tensor, mask: &Tensor) -> Result<Tensor, BatchError> {

@@ -7,8 +7,8 @@
 //! items go together, and a [`Batcher`] gathers them from concurrent callers.
 //!
 //! ```
+//! use inferry_batch::tensor::Tensor;
 //! use inferry_batch::{Batchifier, Pad, PaddingStackBatchifier};
-//! use inferry_tensor::Tensor;
 //!
 //! let batchifier = PaddingStackBatchifier::builder()
 //!     .pad(Pad::array(0).with_value(-1))
@@ -34,6 +34,7 @@ mod stack;
 pub use batchifier::{Batchifier, Split};
 pub use dynamic::{Batcher, BatcherBuilder, RequestError, Ticket};
 pub use error::BatchError;
+pub use inferry_tensor as tensor;
 pub use padding::{Pad, PaddingStackBatchifier, PaddingStackBuilder};
 pub use planner::Planner;
 pub use ragged::RaggedBatchifier;

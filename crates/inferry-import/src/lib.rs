@@ -5,9 +5,8 @@
 //! kernels, and runs nothing.
 //!
 //! ```
-//! use inferry_import::Importer;
-//! use inferry_ir::Program;
-//! use inferry_tensor::Memory;
+//! use inferry_import::ir::Program;
+//! use inferry_import::{Importer, Memory};
 //!
 //! let program = Importer::new(Memory::default()).import_onnx_file("tests/data/relu.onnx".as_ref())?;
 //! assert_eq!(&*program.graphs[Program::MAIN].nodes[0].op, "Relu");
@@ -24,10 +23,10 @@ pub mod rules;
 pub mod tensorflow;
 mod text_format;
 
-use inferry_tensor::Memory;
-
 pub use error::{ImportError, MissingOp};
 pub use foreign::describe_foreign_file;
+pub use inferry_ir as ir;
+pub use inferry_tensor::Memory;
 use rules::Rules;
 
 type Result<T> = std::result::Result<T, ImportError>;

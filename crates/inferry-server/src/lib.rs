@@ -18,6 +18,8 @@ mod call;
 mod catalog;
 mod deployment;
 mod error;
+#[cfg(feature = "fuzzing")]
+mod fuzzing;
 mod grpc;
 mod http;
 mod limits;
@@ -38,5 +40,7 @@ mod inference;
 
 pub use deployment::Deployment;
 pub use error::Error;
+#[cfg(feature = "fuzzing")]
+pub use fuzzing::decode_request;
 pub use limits::Limits;
 pub use server::Server;

@@ -2,14 +2,14 @@
 //!
 //! This crate only gathers the others under one name; it has no logic of its own.
 //!
-//! ```no_run
-//! use inferry::ndarray::ArrayView2;
+//! ```
+//! use inferry::ndarray::{ArrayView2, array};
 //! use inferry::{Model, Tensor};
 //!
-//! let model = Model::load("classifier.onnx")?;
-//! let features = Tensor::from_vec([1, 4], vec![5.1f32, 3.5, 1.4, 0.2])?;
-//! let outputs = model.run([("features", features)])?;
-//! let scores: ArrayView2<f32> = outputs["scores"].view()?;
+//! let model = Model::load("examples/models/affine.onnx")?;
+//! let outputs = model.run([("x", Tensor::from_vec([1, 2], vec![1f32, 2.0])?)])?;
+//! let y: ArrayView2<f32> = outputs["y"].view()?;
+//! assert_eq!(y, array![[7.5, 9.5]]);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
@@ -22,6 +22,9 @@
 //! | `npy` | `tensor::npy`: NumPy's files | yes |
 //!
 //! With no feature at all it loads `.inferry` files. Either importer brings `rules`, its tables.
+
+#[cfg(all(doctest, feature = "pipeline", feature = "tensorflow"))]
+mod manual;
 
 pub use inferry_batch as batch;
 pub use inferry_ir as ir;

@@ -4,6 +4,7 @@ mod cases;
 mod commands;
 mod embed;
 mod maps;
+mod mutations;
 mod rules;
 mod score;
 

@@ -1,6 +1,7 @@
 //! Loading with each setting, and what is said of files that are not models.
 
 mod converted;
+mod random;
 
 use inferry_ir::ErrorKind;
 use inferry_model::Model;

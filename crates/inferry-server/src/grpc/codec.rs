@@ -5,7 +5,7 @@
 
 use std::marker::PhantomData;
 
-use bytes::Buf;
+use bytes::{Buf, Bytes};
 use prost::encoding::{DecodeContext, decode_key, skip_field};
 use prost::{DecodeError, Message};
 use tonic::Status;
@@ -52,14 +52,17 @@ impl<Out, In: Message + Default> Decoder for CountingCodec<Out, In> {
     type Error = Status;
 
     fn decode(&mut self, source: &mut DecodeBuf<'_>) -> Result<Option<In>, Status> {
-        let bytes = source.copy_to_bytes(source.remaining());
-        let malformed = |error: DecodeError| Status::invalid_argument(error.to_string());
-        if has_too_many_fields(&bytes).map_err(malformed)? {
-            let message = format!("a request has at most {MOST_FIELDS} tensors and parameters");
-            return Err(Status::resource_exhausted(message));
-        }
-        In::decode(bytes).map(Some).map_err(malformed)
+        decode(source.copy_to_bytes(source.remaining())).map(Some)
     }
+}
+
+pub(crate) fn decode<M: Message + Default>(bytes: Bytes) -> Result<M, Status> {
+    let malformed = |error: DecodeError| Status::invalid_argument(error.to_string());
+    if has_too_many_fields(&bytes).map_err(malformed)? {
+        let message = format!("a request has at most {MOST_FIELDS} tensors and parameters");
+        return Err(Status::resource_exhausted(message));
+    }
+    M::decode(bytes).map_err(malformed)
 }
 
 fn has_too_many_fields(mut message: &[u8]) -> Result<bool, DecodeError> {

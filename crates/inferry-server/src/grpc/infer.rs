@@ -45,7 +45,11 @@ pub(super) async fn infer(
     offload(wire::size_in_bytes(&outputs), move || encode(response, outputs, is_raw, &memory)).await
 }
 
-fn decode(inputs: Vec<InferInputTensor>, raw: &[Bytes], memory: &Memory) -> Result<Vec<Named>> {
+pub(crate) fn decode(
+    inputs: Vec<InferInputTensor>,
+    raw: &[Bytes],
+    memory: &Memory,
+) -> Result<Vec<Named>> {
     if !raw.is_empty() && raw.len() != inputs.len() {
         let (contents, inputs) = (raw.len(), inputs.len());
         return Err(bad_request!("there are {contents} raw_input_contents for {inputs} inputs"));
@@ -82,7 +86,7 @@ fn tensor(input: &mut InferInputTensor, raw: Option<&Bytes>, memory: &Memory) ->
     header.narrow(elements, memory)
 }
 
-fn encode(
+pub(crate) fn encode(
     mut response: ModelInferResponse,
     outputs: Vec<Named>,
     is_raw: bool,

@@ -1,7 +1,7 @@
 //! The routes of the gRPC port, and the inference service.
 
 pub(crate) mod codec;
-mod infer;
+pub(crate) mod infer;
 
 use std::sync::Arc;
 

@@ -57,7 +57,7 @@ struct Parameters {
 }
 
 /// How the caller wants its answer.
-struct Form {
+pub(crate) struct Form {
     id: Option<String>,
     outputs: Vec<String>,
     /// For each of `outputs`.
@@ -112,7 +112,11 @@ pub(super) async fn infer(call: Arc<Call>, parts: Parts, mut body: Bytes) -> Res
     offload(wire::size_in_bytes(&outputs), move || encode(name, form, outputs, &memory)).await
 }
 
-fn decode(json: &[u8], mut binary: &[u8], memory: &Memory) -> Result<(Vec<Named>, Form)> {
+pub(crate) fn decode(
+    json: &[u8],
+    mut binary: &[u8],
+    memory: &Memory,
+) -> Result<(Vec<Named>, Form)> {
     let request: Request = body::from_json(json)?;
     let mut inputs = Vec::new();
     for input in request.inputs {
@@ -159,7 +163,7 @@ fn checked(parameters: Option<Parameters>) -> Result<Parameters> {
     Ok(parameters)
 }
 
-fn encode(
+pub(crate) fn encode(
     model_name: String,
     form: Form,
     tensors: Vec<Named>,

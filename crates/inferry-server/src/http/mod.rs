@@ -1,12 +1,12 @@
 //! The routes of the HTTP port, and what every request for inference goes through.
 
 mod body;
-mod infer;
+pub(crate) mod infer;
 mod json_data;
-mod openai;
+pub(crate) mod openai;
 mod reply;
 mod status;
-mod tei;
+pub(crate) mod tei;
 
 use std::sync::Arc;
 

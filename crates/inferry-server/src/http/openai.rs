@@ -90,7 +90,7 @@ pub(super) async fn embeddings(call: Arc<Call>, _: Parts, body: Bytes) -> Result
     .await
 }
 
-fn texts(input: &str) -> Result<Vec<Text>> {
+pub(crate) fn texts(input: &str) -> Result<Vec<Text>> {
     let is_list = input.starts_with('[');
     let texts = if is_list {
         serde_json::from_str(input)

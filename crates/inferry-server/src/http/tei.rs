@@ -107,7 +107,7 @@ pub(super) async fn predict(call: Arc<Call>, _: Parts, body: Bytes) -> Result<Re
 }
 
 /// A text, a list that is one text or pair, or a batch of such lists; and whether it is a batch.
-fn texts(inputs: &str) -> Result<(Vec<Text>, bool)> {
+pub(crate) fn texts(inputs: &str) -> Result<(Vec<Text>, bool)> {
     let wrong =
         || bad_request!("inputs must be a text, a pair, or a list of [text] and [text, text]");
     let text = |parts: Vec<String>| {

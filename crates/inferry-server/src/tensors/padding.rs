@@ -32,29 +32,36 @@ impl Padding {
             Padded::new(model, name, value).map_err(|refusal| refusal.about("padding of", name))
         });
         let mut padding = Padding { inputs: inputs.collect::<Result<_>>()?, follows: Vec::new() };
-        for port in model.outputs().iter().filter(|_| !stated.is_empty()) {
-            let is_fixed = |dims: &[Dim]| dims.iter().all(|dim| dim.value().is_some());
-            let padded = |length: &Dim| {
-                let name = length.name()?;
-                padding.inputs.iter().find(|input| input.length.name() == Some(name))
-            };
-            let follows = match declared(port) {
-                Some((_, [_, rest @ ..])) if is_fixed(rest) => None,
-                Some((_, [_, length, rest @ ..])) if is_fixed(rest) && padded(length).is_some() => {
-                    padded(length).map(|input| input.name.clone())
-                }
-                _ => {
-                    return Err(bad_request!(
-                        "cannot tell where the padding is in output {:?}, a {}; after the first, each \
-                         dimension must be fixed, but the second may have the padded dimension's name",
-                        port.name,
-                        port.value_type
-                    ));
-                }
-            };
-            padding.follows.push(follows);
+        let graph = model.graph();
+        let outputs = model.outputs().iter().zip(&graph.outputs);
+        for (port, output) in outputs.filter(|_| !stated.is_empty()) {
+            // Exporters often make up names for an output's dimensions, so inference comes first.
+            let shapes = [graph[output.value].fact.shape(), declared(port).map(|(_, dims)| dims)];
+            let follows = shapes.into_iter().find_map(|dims| padding.followed_by(dims?));
+            padding.follows.push(follows.ok_or_else(|| {
+                bad_request!(
+                    "cannot tell where the padding is in output {:?}, a {}; after the first, each \
+                     dimension must be fixed, but the second may be the padded one",
+                    port.name,
+                    port.value_type
+                )
+            })?);
         }
         Ok(padding)
+    }
+
+    /// The entry of `follows` for an output of this shape, if the shape tells.
+    fn followed_by(&self, dims: &[Dim]) -> Option<Option<String>> {
+        let is_fixed = |dims: &[Dim]| dims.iter().all(|dim| dim.value().is_some());
+        match dims {
+            [_, rest @ ..] if is_fixed(rest) => Some(None),
+            [_, length, rest @ ..] if is_fixed(rest) => {
+                let name = length.name()?;
+                let input = self.inputs.iter().find(|input| input.length.name() == Some(name))?;
+                Some(Some(input.name.clone()))
+            }
+            _ => None,
+        }
     }
 
     pub(super) fn pads(&self, input: &str) -> bool {

@@ -16,9 +16,9 @@ const SPIN: &str = "/v2/models/spin/infer";
 const LOOP: &str = "
     node { name: 'x' op: 'Placeholder' attr { key: 'dtype' value { type: DT_BOOL } } }
     node { name: 'y' op: 'While' input: 'x' attr { key: 'T' value { list { type: DT_BOOL } } }
-      attr { key: 'cond' value { func { name: 'same' } } } attr { key: 'body' value { func { name: 'same' } } } }
-    library { function { ret { key: 'b' value: 'a' }
-      signature { name: 'same' input_arg { name: 'a' type: DT_BOOL } output_arg { name: 'b' type: DT_BOOL } } } }";
+      attr { key: 'cond' value { func { name: 'or' } } } attr { key: 'body' value { func { name: 'or' } } } }
+    library { function { node_def { name: 'c' op: 'LogicalOr' input: ['a', 'a'] } ret { key: 'b' value: 'c:z:0' }
+      signature { name: 'or' input_arg { name: 'a' type: DT_BOOL } output_arg { name: 'b' type: DT_BOOL } } } }";
 
 fn with(change: impl FnOnce(&mut Limits)) -> Server {
     let mut limits = Limits::default();

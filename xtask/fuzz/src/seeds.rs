@@ -1,0 +1,77 @@
+//! Sound inputs for each target, mostly from the test cases.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use inferry::rules::RuleTable;
+
+use super::targets;
+
+/// Larger files take the fuzzer's time and reach no more code.
+const LARGEST: u64 = 40_000;
+
+/// A target's name, its function and its seeds.
+pub type Target = (&'static str, fn(&[u8]), Vec<Vec<u8>>);
+
+/// `root` is the workspace's.
+pub fn all(root: &Path) -> Vec<Target> {
+    let files = files_under(&root.join("crates"));
+    let ending = |endings: &[&str]| -> Vec<Vec<u8>> {
+        let fits =
+            |path: &&PathBuf| endings.iter().any(|end| path.to_string_lossy().ends_with(end));
+        files.iter().filter(fits).map(|path| fs::read(path).unwrap()).collect()
+    };
+    let named = |name: &str| ending(&[&format!("{}{name}", std::path::MAIN_SEPARATOR)]);
+    let (mut indices, mut tables) = (named("variables.index"), ending(&[".textproto"]));
+    indices.extend(indices.clone().iter().map(|index| first_block(index)));
+    let parsed = tables.iter().flat_map(|text| RuleTable::from_text("seed", text));
+    tables.extend(parsed.map(|table| table.to_binary()).collect::<Vec<_>>());
+    let given = |seeds: &[&[u8]]| seeds.iter().map(|seed| seed.to_vec()).collect();
+    vec![
+        ("onnx", targets::onnx, ending(&[".onnx"])),
+        ("graph_def", targets::graph_def, [named("model.pb"), given(&[TEXT_GRAPH])].concat()),
+        ("saved_model", targets::saved_model, named("saved_model.pb")),
+        ("checkpoint", targets::checkpoint, indices),
+        ("inferry_file", targets::inferry_file, ending(&[".inferry"])),
+        ("rules", targets::rules, tables),
+        ("regex", targets::regex, given(PATTERNS)),
+        ("request", targets::request, given(REQUESTS)),
+    ]
+}
+
+fn files_under(folder: &Path) -> Vec<PathBuf> {
+    let mut paths: Vec<_> =
+        fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect();
+    paths.sort();
+    paths.retain(|path| path.is_dir() || path.metadata().unwrap().len() <= LARGEST);
+    paths
+        .into_iter()
+        .flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] })
+        .collect()
+}
+
+/// The footer starts with the offset of the block after it, as a varint of one or two bytes.
+fn first_block(index: &[u8]) -> Vec<u8> {
+    let [low, high] = [48, 47].map(|back| usize::from(index[index.len() - back]));
+    let end = if low < 0x80 { low } else { low - 0x80 + (high << 7) } - 5;
+    [&index[end..=end], &index[..end]].concat()
+}
+
+const TEXT_GRAPH: &[u8] = b"node { name: 'x' op: 'Placeholder' attr { key: 'dtype' value { type: DT_FLOAT } } }
+node { name: 'c' op: 'Const' attr { key: 'value' value { tensor { dtype: DT_FLOAT tensor_shape { dim { size: 2 } } float_val: 1 } } } }
+node { name: 'y' op: 'AddV2' input: ['x', 'c:0', '^c'] }";
+
+const PATTERNS: &[&[u8]] = &[
+    b"(?i)(\\w+)@[^\\s\\]a-f]{2,5}$\n<\\1\\0>\nme@host\n\xff",
+    b"\\Qa.b\\E|[[:^alpha:]\\d]*?\\pL\\p{Greek}\\x{e9}\\101\n\\\\\na.b \xc3\xa9A",
+    b"(?P<name>a|\\bb)(?s:.)\\C{,3}(?U-m)\\z|^\\PN+\n\nab\n",
+];
+
+const REQUESTS: &[&[u8]] = &[
+    br#"{"id":"1","inputs":[{"name":"x","datatype":"INT8","shape":[2,1],"data":[[1],[-2]]},{"name":"t","datatype":"FP16","shape":[],"data":[0.5]}],"outputs":[{"name":"y","parameters":{"binary_data":true}}]}"#,
+    b"{\"inputs\":[{\"name\":\"x\",\"datatype\":\"BYTES\",\"shape\":[1],\"parameters\":{\"binary_data_size\":5}}]}\n\x01\0\0\0a",
+    b"\x0a\x01m\x2a\x0c\x0a\x01x\x12\x04FP32\x1a\x01\x01\x3a\x04\0\0\x80\x3f",
+    b"\x0a\x01m\x2a\x13\x0a\x01x\x12\x05INT16\x1a\x01\x02\x2a\x04\x12\x02\x01\x02",
+    br#"[["a"],["b","c"]]"#,
+    br#"["a","\u00e9"]"#,
+];

@@ -1,0 +1,149 @@
+//! Each function takes any bytes, and must return soon without a panic.
+
+use std::fs;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use inferry::rules::{RuleTable, Rules};
+use inferry::tensor::{Appender, Memory, element_count};
+use inferry::text::{Matcher, Replacer, Strings, Tokenizer};
+use inferry::{Error, Model, ModelBuilder, Port, RunOptions, Tensor, ValueType};
+
+const MEMORY: usize = 4 << 20;
+
+macro_rules! saved {
+    ($file:literal) => {
+        (
+            $file,
+            include_bytes!(concat!(
+                "../../../crates/inferry-cli/tests/cases/saved-models/tables/model/",
+                $file
+            )),
+        )
+    };
+}
+
+const SAVED_MODEL: [(&str, &[u8]); 4] = [
+    saved!("saved_model.pb"),
+    saved!("assets/words.txt"),
+    saved!("variables/variables.index"),
+    saved!("variables/variables.data-00000-of-00001"),
+];
+
+/// An ONNX model, which is imported, optimised and run.
+pub fn onnx(bytes: &[u8]) {
+    run(builder().load_bytes(bytes));
+}
+
+/// A GraphDef, binary or text.
+pub fn graph_def(bytes: &[u8]) {
+    let name = if bytes.starts_with(b"node") { "graph.pbtxt" } else { "graph.pb" };
+    load_files(&[(name, bytes)], name);
+}
+
+/// The graph of a SavedModel that has a checkpoint and an asset.
+pub fn saved_model(bytes: &[u8]) {
+    load_files(&[&SAVED_MODEL[..], &[("saved_model.pb", bytes)]].concat(), "");
+}
+
+/// That model's index; or, after a byte for its compression, one block that gets a valid frame.
+pub fn checkpoint(bytes: &[u8]) {
+    let index = match bytes {
+        [compression @ (0 | 1), block @ ..] if !bytes.ends_with(&INDEX_MAGIC) => {
+            frame(block, *compression)
+        }
+        _ => bytes.to_vec(),
+    };
+    load_files(&[&SAVED_MODEL[..], &[("variables/variables.index", &index)]].concat(), "");
+}
+
+/// An `.inferry` file. Its length and checksums are mended, so that the damage reaches the reader.
+pub fn inferry_file(bytes: &[u8]) {
+    let mut file = bytes.to_vec();
+    if let Some((header, rest)) = file.split_first_chunk_mut::<36>() {
+        header[12..16].copy_from_slice(&crc32c::crc32c(rest).to_le_bytes());
+        header[24..32].copy_from_slice(&(bytes.len() as u64).to_le_bytes());
+        let checksum = crc32c::crc32c(&header[..32]);
+        header[32..].copy_from_slice(&checksum.to_le_bytes());
+    }
+    run(builder().load_bytes(&file));
+}
+
+/// A rule table, which is checked, printed and used.
+pub fn rules(bytes: &[u8]) {
+    let Ok(table) =
+        RuleTable::from_text("fuzz", bytes).or_else(|_| RuleTable::from_binary("fuzz", bytes))
+    else {
+        return;
+    };
+    let mut rules = Rules::builtin();
+    rules.check(&table);
+    RuleTable::from_text("printed", table.to_text()).expect("a printed table parses");
+    rules.add_table(table);
+    let model = include_bytes!("../../../crates/inferry-cli/tests/soft_gate/soft_gate.onnx");
+    run(builder().rules(rules).load_bytes(model));
+}
+
+/// Lines: an RE2 pattern, a rewrite, and texts.
+pub fn regex(bytes: &[u8]) {
+    let mut lines = bytes.split(|&byte| byte == b'\n');
+    let (pattern, rewrite) = (lines.next().unwrap_or_default(), lines.next().unwrap_or_default());
+    let (texts, memory): (Strings, _) = (lines.collect(), Memory::new(MEMORY));
+    let Ok(matcher) = Matcher::new(pattern) else { return };
+    texts.iter().for_each(|text| _ = matcher.matches(text));
+    Replacer::all(pattern, rewrite).and_then(|replacer| replacer.apply(&texts, &memory)).ok();
+    Tokenizer::matching(pattern).and_then(|tokenizer| tokenizer.apply(&texts, &memory)).ok();
+}
+
+/// The body of a request to any of the server's routes.
+pub fn request(bytes: &[u8]) {
+    inferry_server::decode_request(bytes, &Memory::new(MEMORY));
+}
+
+fn builder() -> ModelBuilder {
+    Model::builder().threads(1).max_memory(MEMORY)
+}
+
+fn load_files(files: &[(&str, &[u8])], model: &str) {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, bytes) in files {
+        let path = folder.path().join(name);
+        fs::create_dir_all(path.parent().unwrap_or(Path::new(""))).unwrap();
+        fs::write(path, bytes).unwrap();
+    }
+    run(builder().load(folder.path().join(model)));
+}
+
+/// Runs a model that has loaded on zeros.
+fn run(model: Result<Model, Error>) {
+    let Ok(model) = model else { return };
+    let zeros = |port: &Port| -> Option<(String, Tensor)> {
+        let ValueType::Tensor { dtype, shape } = &port.value_type else { return None };
+        let shape: Vec<_> = shape.iter().flatten().map(|dim| dim.size().unwrap_or(2)).collect();
+        let mut tensor = Appender::new(model.memory(), (*dtype)?, &shape).ok()?;
+        tensor.append_zeros(element_count(&shape).ok()?).ok()?;
+        Some((port.name.clone(), tensor.finish().ok()?))
+    };
+    let inputs: Vec<_> = model.inputs().iter().filter_map(zeros).collect();
+    let deadline = Some(Instant::now() + Duration::from_millis(20));
+    model.run_with(inputs, &RunOptions { deadline, ..RunOptions::default() }).ok();
+}
+
+const INDEX_MAGIC: [u8; 8] = 0xdb47_7524_8b80_fb57_u64.to_le_bytes();
+
+/// A checkpoint's index with one block of entries.
+fn frame(entries: &[u8], compression: u8) -> Vec<u8> {
+    let mut file = Vec::new();
+    let mut add_block = |block: &[u8], compression: u8| {
+        // Its offset and size, as varints of three bytes.
+        let handle = [file.len(), block.len()]
+            .map(|n| [n as u8 | 0x80, (n >> 7) as u8 | 0x80, (n >> 14) as u8]);
+        let checksum = crc32c::crc32c_append(crc32c::crc32c(block), &[compression]);
+        let masked = checksum.rotate_right(15).wrapping_add(0xa282_ead8);
+        file.extend([block, &[compression], &masked.to_le_bytes()].concat());
+        handle.concat()
+    };
+    let handle = add_block(entries, compression);
+    let handle = add_block(&[&[0, 0, 6][..], &handle, &[0; 4]].concat(), 0);
+    [&file[..], &[0, 0], &handle, &[0; 32], &INDEX_MAGIC].concat()
+}
