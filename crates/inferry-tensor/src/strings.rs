@@ -75,7 +75,7 @@ impl Strings {
     }
 
     /// Adds a run of another list's strings. Panics if `range` is out of bounds.
-    pub fn extend_from(&mut self, other: &Strings, range: Range<usize>) {
+    pub(crate) fn extend_from(&mut self, other: &Strings, range: Range<usize>) {
         let (start, base) = (other.offsets[range.start], self.bytes.len());
         self.bytes.extend_from_slice(&other.bytes[start..other.offsets[range.end]]);
         let ends = &other.offsets[range.start + 1..range.end + 1];

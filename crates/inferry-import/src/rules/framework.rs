@@ -47,7 +47,8 @@ impl Framework {
     }
 
     /// The last version in which an op of this domain changed, if the domain is known.
-    pub fn newest_version(&self, domain: &str) -> Option<i64> {
+    #[cfg(feature = "onnx")]
+    pub(crate) fn newest_version(&self, domain: &str) -> Option<i64> {
         self.domains.get(domain)?.values().flat_map(History::changes).max()
     }
 

@@ -31,6 +31,16 @@ pub struct Axis {
 }
 
 impl Axis {
+    /// Whether each position has a number. Kernels would take one that wraps for an input's.
+    fn is_countable(&self) -> bool {
+        let [input, output, kernel, stride, dilation] =
+            [self.input, self.output, self.kernel, self.stride, self.dilation].map(|n| n as u128);
+        let reach =
+            (output.saturating_sub(1) * stride).saturating_add(kernel.saturating_sub(1) * dilation);
+        let padded = self.pad_before as u128 + input + self.pad_after as u128;
+        kernel > 0 && dilation > 0 && reach.max(padded) < usize::MAX as u128
+    }
+
     /// The taps of a window that lie before `end`, which counts from the start of the padding.
     #[inline]
     fn taps_before(&self, output: usize, end: usize) -> usize {
@@ -107,6 +117,7 @@ impl Windows {
             self.output_pixels().checked_mul(out_channels),
             "wrong output length"
         );
+        assert!(out == 0 || self.axes.iter().all(Axis::is_countable), "{self:?} are out of range");
     }
 
     fn product(&self, size: fn(&Axis) -> usize) -> usize {

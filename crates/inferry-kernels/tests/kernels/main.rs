@@ -5,6 +5,7 @@ mod chain;
 mod gemm;
 mod int8;
 mod light_conv;
+mod misuse;
 mod pool;
 mod rows;
 mod sampling;

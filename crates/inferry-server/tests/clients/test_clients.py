@@ -133,7 +133,8 @@ def test_typed_contents_get_typed_answers(channel):
 
     text = {"name": "inputs", "datatype": "BYTES", "shape": [1], "contents": {"bytes_contents": [b"fn main() {}"]}}
     response = infer(service_pb2.ModelInferRequest(model_name="guesslang", inputs=[text]))
-    assert any(b"Rust" in output.contents.bytes_contents for output in response.outputs)
+    classes = tensors(CASES["guesslang"] / "test_data_set_0", "output")["classes"]
+    assert (response.outputs[0].name, list(response.outputs[0].contents.bytes_contents)) == ("classes", list(classes[0]))
 
     for fields, code in [
         ({"inputs": [x | {"shape": [2, 2]}]}, grpc.StatusCode.INVALID_ARGUMENT),
