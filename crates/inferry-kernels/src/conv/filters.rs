@@ -45,8 +45,7 @@ impl FilterShape {
     }
 
     pub(super) fn group_matrix<'a>(&self, packed: &'a [f32], group: usize) -> PackedRef<'a> {
-        let len = self.group_len();
-        PackedRef::new(&packed[group * len..][..len], self.depth(), self.group_filters)
+        PackedRef::first_of(&packed[group * self.group_len()..], self.depth(), self.group_filters)
     }
 
     pub(super) fn check_packed(&self, packed: &[f32]) {

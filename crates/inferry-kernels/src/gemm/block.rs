@@ -76,7 +76,7 @@ impl Region<'_> {
         unsafe { self.compute_with(level, true) }
     }
 
-    /// Without `may_be_cached`, even a small B is prefetched, as is whatever follows it.
+    /// Without `may_be_cached`, even a small B is prefetched, as is the next of its stack.
     ///
     /// # Safety
     /// As for [`Self::compute`].
@@ -109,7 +109,7 @@ impl Region<'_> {
             Rhs::Plain(_) => packed_len(block_depth(k), width),
         };
         let multiply = |a: MatRef<'_, f32>, depth: Range<usize>, packing: &mut [f32], cols| {
-            let b = self.block_of_b((level, tiles), &depth, &cols, width, packing);
+            let b = self.block_of_b((level, tiles), &depth, &cols, packing);
             // SAFETY: the caller's promise; `a` and `b` are the blocks at `depth` and `cols`.
             unsafe { self.multiply_block(tiles, a, b, &depth, &cols) };
         };
@@ -150,10 +150,7 @@ impl Region<'_> {
             Rhs::Packed(_) if m <= FEW_ROWS && depth >= MIN_NARROW_DEPTH => {
                 tiles.panels_for_many_rows() * PANEL
             }
-            // What follows a narrow B is fetched next, which suits a stack of small matrices.
-            Rhs::Packed(b) => {
-                shared_block_width(tiles, depth).min(b.cols().next_multiple_of(PANEL))
-            }
+            Rhs::Packed(_) => shared_block_width(tiles, depth),
         }
     }
 
@@ -164,7 +161,6 @@ impl Region<'_> {
         (level, tiles): (Level, Tiles),
         depth: &Range<usize>,
         cols: &Range<usize>,
-        width: usize,
         packing: &mut [f32],
     ) -> (Panels, usize) {
         let m = self.a.rows();
@@ -179,10 +175,8 @@ impl Region<'_> {
                     WIDE_TILE_LEAD
                 } else if m <= TILE_ROWS && !self.fetches_across(tiles) {
                     STREAM_LEAD
-                } else if depth.end < b.rows() {
-                    depth.len()
                 } else {
-                    width / PANEL * b.rows() - depth.start
+                    b.lines_to_next(depth, cols)
                 };
                 (panels_of(b, depth.start, cols.start), lines_to_next * LINE_BYTES)
             }

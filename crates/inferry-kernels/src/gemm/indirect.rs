@@ -80,7 +80,7 @@ impl Indirect<'_> {
         let is_last = first + depth == k;
         let start = self.b.tail(first, cols.start).as_ptr();
         let b = Panels { start, row_stride: PANEL, panel_stride: k * PANEL };
-        let lines_to_next = if is_last { cols.len().div_ceil(PANEL) * k - first } else { depth };
+        let lines_to_next = self.b.lines_to_next(&(first..first + depth), cols);
         let Epilogue { alpha, bias, residual, activation } = self.epilogue;
         for (index, all) in self.pieces.chunks_exact(k / self.piece_len).enumerate() {
             let later_part = [all[pieces.start].map(|row| row.wrapping_add(part.start))];

@@ -4,6 +4,8 @@
 //! row by row, one cache line a row, so that a product reads it as one stream. The layout is the
 //! same for every instruction set.
 
+use std::ops::Range;
+
 use super::MatRef;
 use crate::ThreadPool;
 use crate::simd::prelude::*;
@@ -41,6 +43,12 @@ impl<'a> PackedRef<'a> {
         Self { data, k, n }
     }
 
+    /// The first of the matrices in `stack`. A product with it prefetches the next.
+    pub(crate) fn first_of(stack: &'a [f32], k: usize, n: usize) -> Self {
+        assert!(stack.len() >= packed_len(k, n), "too short for a packed {k} x {n} matrix");
+        Self { data: stack, k, n }
+    }
+
     /// The number of rows, `k`.
     pub fn rows(&self) -> usize {
         self.k
@@ -54,6 +62,17 @@ impl<'a> PackedRef<'a> {
     /// The values from `row` of the panel that starts at column `col` to the end of the data.
     pub(super) fn tail(&self, row: usize, col: usize) -> &'a [f32] {
         &self.data[col * self.k + row * PANEL..]
+    }
+
+    /// The lines from a block to the one that is multiplied after it, or as far as there are any.
+    /// A prefetch beyond the data may find no page, and then walks the page tables every time.
+    pub(super) fn lines_to_next(&self, rows: &Range<usize>, cols: &Range<usize>) -> usize {
+        let lines = if rows.end < self.k {
+            rows.len()
+        } else {
+            cols.len().div_ceil(PANEL) * self.k - rows.start
+        };
+        lines.min(self.tail(rows.end, (cols.end - 1) / PANEL * PANEL).len() / PANEL)
     }
 }
 

@@ -67,6 +67,12 @@ impl<'a> PackedRef<'a> {
         let len = panel_len(self.rows);
         &self.words[cols.start / PANEL * len..cols.end.div_ceil(PANEL) * len]
     }
+
+    /// As many panels as `cols` has, or as are left, after those.
+    pub(super) fn panels_after(&self, cols: &Range<usize>) -> &'a [i32] {
+        let start = cols.end.next_multiple_of(PANEL);
+        self.panels(start..self.cols.min(start + cols.len()))
+    }
 }
 
 /// The parts of one panel.

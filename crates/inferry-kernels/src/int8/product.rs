@@ -69,10 +69,11 @@ impl Product<'_> {
             (self.fill)(tiles, rows.clone(), packed_a);
             for cols in blocks(cols, width) {
                 let (panels, padded) = (b.panels(cols.clone()), cols.len().next_multiple_of(PANEL));
+                let next = b.panels_after(&cols);
                 let parts = blocks(rows.clone(), height).zip(packed_a.chunks(strip_len));
                 for (index, (rows, a)) in parts.enumerate() {
                     let strip =
-                        Strip { a, rows: rows.len(), panels, depth: b.rows(), index, strips };
+                        Strip { a, rows: rows.len(), panels, next, depth: b.rows(), index, strips };
                     tiles.run(&strip, sums);
                     let at = |row: usize| row * self.out.cols + self.first_col + cols.start;
                     // SAFETY: the caller's promise.

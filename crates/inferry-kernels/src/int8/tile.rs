@@ -81,6 +81,8 @@ pub(super) struct Strip<'a> {
     pub a: &'a [i32],
     pub rows: usize,
     pub panels: &'a [i32],
+    /// The panels to fetch meanwhile.
+    pub next: &'a [i32],
     pub depth: usize,
     /// Which of the block's `strips` this is. Each fetches its share of the next block.
     pub index: usize,
@@ -216,9 +218,9 @@ pub(super) unsafe fn run<D: Dot, const ROWS: usize>(strip: &Strip<'_>, out: &mut
 #[inline(always)]
 unsafe fn run_rows<D: Dot, const N: usize>(strip: &Strip<'_>, out: &mut [i32]) {
     let panels = strip.panels.len() / panel_len(strip.depth);
-    let share = strip.panels.len() / strip.strips;
+    let share = strip.next.len() / strip.strips;
     let mut ahead = Ahead {
-        address: strip.panels.as_ptr_range().end.wrapping_add(strip.index * share),
+        address: strip.next.as_ptr().wrapping_add(strip.index * share),
         pace: share.div_ceil(panels * strip.depth.div_ceil(STEP_DEPTH).max(1)),
     };
     let paired = if D::PAIRS { panels / 2 * 2 } else { 0 };

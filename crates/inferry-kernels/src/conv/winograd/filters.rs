@@ -35,8 +35,8 @@ impl<'a> Transformed<'a> {
     pub(super) fn band(&self, filters: &Range<usize>) -> impl Iterator<Item = PackedRef<'a>> {
         let (k, n) = (self.shape.channels(), filters.len().next_multiple_of(PANEL));
         let positions = self.tile.positions();
-        let values = &self.values[filters.start * k * positions..][..n * k * positions];
-        values.chunks_exact(k * n).map(move |matrix| PackedRef::new(matrix, k, n))
+        let values = &self.values[filters.start * k * positions..];
+        (0..positions).map(move |at| PackedRef::first_of(&values[at * k * n..], k, n))
     }
 }
 
