@@ -1,10 +1,12 @@
 //! The ops that a random graph grows by. All are continuous, so rounding cannot flip a result.
 
 use super::builder::Attribute::{Float, Int, Ints};
-use super::builder::{Builder, Value, fits};
+use super::builder::{Attribute, Builder, Value, fits};
 
 /// Adds nodes that read a value, unless its shape does not suit.
 type Step = fn(&mut Builder, &Value) -> Option<Value>;
+
+type Attributes = Vec<(&'static str, Attribute)>;
 
 const STEPS: &[Step] = &[
     unary, binary, binary, choose, transpose, reshape, unsqueeze, slice, gather, concat, pad,
@@ -214,10 +216,7 @@ fn attention(b: &mut Builder, x: &Value) -> Option<Value> {
 }
 
 /// A window's size, its attributes, and the sizes of its result.
-fn window(
-    b: &mut Builder,
-    x: &Value,
-) -> Option<(usize, Vec<(&'static str, super::builder::Attribute)>, Vec<usize>)> {
+fn window(b: &mut Builder, x: &Value) -> Option<(usize, Attributes, Vec<usize>)> {
     let sizes = x
         .shape
         .get(2..)
