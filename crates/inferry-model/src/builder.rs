@@ -5,7 +5,7 @@ use std::num::NonZero;
 use std::path::Path;
 use std::sync::Arc;
 
-#[cfg(feature = "import")]
+#[cfg(any(feature = "onnx", feature = "tensorflow"))]
 use inferry_import::rules::Rules;
 use inferry_ir::Program;
 use inferry_kernels::ThreadPool;
@@ -27,7 +27,7 @@ pub struct ModelBuilder {
     pub(crate) signature: Option<String>,
     pub(crate) outputs: Vec<String>,
     padding_mask: Option<String>,
-    #[cfg(feature = "import")]
+    #[cfg(any(feature = "onnx", feature = "tensorflow"))]
     pub(crate) rules: Option<Rules>,
     /// The user's own.
     pub(crate) ops: Registry,
@@ -70,7 +70,7 @@ impl ModelBuilder {
 
     /// The rules that ONNX and TensorFlow models are imported by: usually [`Rules::builtin`] with
     /// tables added. An `.inferry` file has been imported already, so they do not concern it.
-    #[cfg(feature = "import")]
+    #[cfg(any(feature = "onnx", feature = "tensorflow"))]
     pub fn rules(self, rules: Rules) -> Self {
         ModelBuilder { rules: Some(rules), ..self }
     }

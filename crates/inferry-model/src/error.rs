@@ -66,7 +66,7 @@ impl From<FileError> for Error {
     }
 }
 
-#[cfg(feature = "import")]
+#[cfg(any(feature = "onnx", feature = "tensorflow"))]
 impl From<inferry_import::ImportError> for Error {
     fn from(error: inferry_import::ImportError) -> Error {
         let missing_ops = error.missing_ops().iter().map(ToString::to_string).collect();

@@ -27,7 +27,7 @@ pub use builder::ModelBuilder;
 pub use error::Error;
 #[cfg(feature = "onnx")]
 pub use inferry_import::onnx;
-#[cfg(feature = "import")]
+#[cfg(any(feature = "onnx", feature = "tensorflow"))]
 pub use inferry_import::{ImportError, rules};
 pub use inferry_runtime::{Port, Profile, ProfileEntry, RunOptions};
 pub use model::Model;

@@ -6,7 +6,7 @@ use std::path::Path;
 
 #[cfg(feature = "tensorflow")]
 use inferry_import::tensorflow::Selection;
-#[cfg(feature = "import")]
+#[cfg(any(feature = "onnx", feature = "tensorflow"))]
 use inferry_import::{Importer, describe_foreign_file, rules::Rules};
 use inferry_ir::{ErrorKind, FILE_MAGIC, FileError, Program};
 use inferry_tensor::Memory;
@@ -26,7 +26,7 @@ pub(crate) enum Purpose {
 }
 
 pub(crate) struct Reader<'a> {
-    #[cfg_attr(not(feature = "import"), expect(dead_code))]
+    #[cfg_attr(not(any(feature = "onnx", feature = "tensorflow")), expect(dead_code))]
     pub(crate) settings: &'a ModelBuilder,
     pub(crate) memory: &'a Memory,
 }
@@ -70,7 +70,7 @@ impl Reader<'_> {
         let len = file.metadata().map_err(Error::io("read", path))?.len();
         match Program::read_from(BufReader::new(file), len, self.memory) {
             Err(FileError::Io(error)) => Err(Error::io("read", path)(error)),
-            #[cfg(feature = "import")]
+            #[cfg(any(feature = "onnx", feature = "tensorflow"))]
             Err(FileError::Foreign)
                 if let Some(cause) = describe_foreign_file(&crate::format::start_of(path)?) =>
             {
@@ -80,7 +80,7 @@ impl Reader<'_> {
         }
     }
 
-    #[cfg(feature = "import")]
+    #[cfg(any(feature = "onnx", feature = "tensorflow"))]
     fn importer(&self) -> Result<Importer> {
         let mut rules = self.settings.rules.clone().unwrap_or_else(Rules::builtin);
         self.settings.ops.signatures().iter().for_each(|op| rules.add_op(op.clone()));
