@@ -80,7 +80,8 @@ impl<'a> Cut<'a> {
         let strips = pixels.len().div_ceil(TILE_ROWS);
         let mut pieces = vec![[self.zeros.as_ptr(); TILE_ROWS]; strips * count];
         let mut cursor = self.conv.windows.cursor(pixels.start);
-        let step = self.conv.windows.axes.last().map_or(1, |axis| axis.stride) * channels;
+        let step =
+            self.conv.windows.axes.last().map_or(1, |axis| axis.stride).saturating_mul(channels);
         let mut next = 0;
         while next < pixels.len() {
             let (window, alike) = cursor.advance_alike(pixels.len() - next);

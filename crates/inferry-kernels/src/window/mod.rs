@@ -56,7 +56,8 @@ impl Axis {
     fn span(&self, output: usize) -> (Range<usize>, usize) {
         let first = self.taps_before(output, self.pad_before);
         let end = self.taps_before(output, self.pad_before + self.input);
-        (first..end, (output * self.stride + first * self.dilation).saturating_sub(self.pad_before))
+        let start = (output * self.stride).saturating_add(first.saturating_mul(self.dilation));
+        (first..end, start.saturating_sub(self.pad_before))
     }
 
     #[inline]
