@@ -11,7 +11,7 @@ def main() -> None:
         for feature in ["", *features] if features else []:
             print(f"{package['name']} [{feature}]", flush=True)
             choice = [f"--package={package['name']}", "--no-default-features", f"--features={feature}"]
-            subprocess.run(["cargo", "clippy", "--quiet", *choice, "--", "-D", "warnings"], check=True)
+            subprocess.run(["cargo", "clippy", "--quiet", "--no-deps", *choice, "--", "-D", "warnings"], check=True)
 
 
 if __name__ == "__main__":
