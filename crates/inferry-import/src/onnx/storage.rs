@@ -2,8 +2,8 @@
 
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
-use std::ops::Range;
 use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
 
 use inferry_proto::Bytes;
 use inferry_proto::onnx::StringStringEntryProto;
@@ -13,7 +13,7 @@ use crate::Result;
 use crate::error::{invalid, unsupported};
 use crate::file::{open_regular, unreadable};
 
-/// Smaller tensors lie on pages that decoding has touched already, so a read would save no memory.
+/// Smaller tensors are not worth a call to the system.
 const LEAST_READ: usize = 16 << 10;
 
 /// The files of one model. The default has none.
@@ -23,8 +23,30 @@ pub(super) struct Storage(Option<ModelFile>);
 struct ModelFile {
     path: PathBuf,
     file: File,
-    /// The addresses at which the file is mapped.
-    mapped: Range<usize>,
+    map: Mapping,
+}
+
+#[derive(Clone)]
+struct Mapping(Arc<Mmap>);
+
+impl AsRef<[u8]> for Mapping {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl Mapping {
+    fn offset_of(&self, part: &[u8]) -> Option<usize> {
+        part.as_ptr().addr().checked_sub(self.0.as_ptr().addr()).filter(|&at| at < self.0.len())
+    }
+
+    /// The system may map megabytes around each byte that was touched, and counts them as resident.
+    fn release_pages(&self) {
+        #[cfg(unix)]
+        #[allow(unsafe_code)]
+        // SAFETY: the mapping is shared and read-only, so a page comes back with the same bytes.
+        let _ = unsafe { self.0.unchecked_advise(memmap2::UncheckedAdvice::DontNeed) };
+    }
 }
 
 /// A run of bytes that is known to exist, and has not been read yet.
@@ -41,24 +63,25 @@ impl Storage {
         // its input, the file must not be changed or cut while it is being imported.
         #[allow(unsafe_code)]
         let map = unsafe { Mmap::map(&file) }.map_err(unreadable(path))?;
-        let bytes = Bytes::from_owner(map);
-        let mapped = bytes.as_ptr().addr()..bytes.as_ptr().addr() + bytes.len();
-        Ok((Storage(Some(ModelFile { path: path.into(), file, mapped })), bytes))
+        let map = Mapping(map.into());
+        let bytes = Bytes::from_owner(map.clone());
+        Ok((Storage(Some(ModelFile { path: path.into(), file, map })), bytes))
     }
 
     /// The place to fetch a tensor's `raw_data` from. Mapped pages would count as a second copy of
     /// the weights once touched, so a large slice of the mapping is read from the file instead.
     pub(super) fn inline<'a>(&self, raw: &'a [u8]) -> Result<Extent<'a>> {
-        let address = raw.as_ptr().addr();
-        Ok(match &self.0 {
-            Some(model) if raw.len() >= LEAST_READ && model.mapped.contains(&address) => {
-                Extent::File {
-                    file: model.file.try_clone().map_err(unreadable(&model.path))?,
-                    offset: (address - model.mapped.start) as u64,
-                    path: model.path.clone(),
-                }
-            }
-            _ => Extent::Memory(raw),
+        let model = self.0.as_ref().filter(|_| raw.len() >= LEAST_READ);
+        let Some((model, offset)) =
+            model.and_then(|model| Some((model, model.map.offset_of(raw)?)))
+        else {
+            return Ok(Extent::Memory(raw));
+        };
+        model.map.release_pages();
+        Ok(Extent::File {
+            file: model.file.try_clone().map_err(unreadable(&model.path))?,
+            offset: offset as u64,
+            path: model.path.clone(),
         })
     }
 
