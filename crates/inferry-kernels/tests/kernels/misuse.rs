@@ -7,6 +7,8 @@ use inferry_kernels::conv::{Convolution, FilterShape, convolve, winograd};
 use inferry_kernels::gemm::Epilogue;
 use inferry_kernels::window::{Axis, Windows};
 
+use crate::sampling::Random;
+
 const MARGIN: usize = 4096;
 const HUGE: usize = usize::MAX / 2 + 1;
 
@@ -22,11 +24,8 @@ fn inner(values: &mut [f32]) -> &mut [f32] {
 
 #[test]
 fn convolutions_stay_inside_their_slices() {
-    let mut state = 1u64;
-    let mut pick = |choices: &[usize]| {
-        state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-        choices[(state >> 33) as usize % choices.len()]
-    };
+    let mut random = Random::new(1);
+    let mut pick = |choices: &[usize]| choices[random.below(choices.len())];
     let pool = ThreadPool::serial();
     for _ in 0..400 {
         let steps = [1, 1, 1, 1, 1, 1, 1, 2, 2, 9, HUGE, usize::MAX];
