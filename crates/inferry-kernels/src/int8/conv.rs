@@ -149,19 +149,20 @@ fn depthwise(
         if pixels.is_empty() {
             return;
         }
-        let (mut sums, mut cursor) = (vec![0i32; channels], windows.cursor(pixels.start));
+        let (mut sums, mut cursor) =
+            (vec![0i32; channels.next_multiple_of(PANEL)], windows.cursor(pixels.start));
         dispatch!(level, _simd => for pixel in pixels {
             let window = cursor.advance();
             sums.fill(0);
             for tap in window.taps {
                 let levels = &x.values[(window.base + tap.offset) * channels..];
-                let terms = levels.iter().zip(&weights[tap.index * channels..]);
+                let terms = levels.iter().zip(&weights[tap.index * channels..][..channels]);
                 for (sum, (&byte, &weight)) in sums.iter_mut().zip(terms) {
                     *sum = sum.wrapping_add((i32::from(byte ^ flip) - zero).wrapping_mul(weight));
                 }
             }
             // SAFETY: the output has a row for each window, and each is in one task's part.
-            unsafe { out.write(pixel * channels, &mut sums) };
+            unsafe { out.write(pixel, 0..channels, &mut sums) };
         });
     });
 }

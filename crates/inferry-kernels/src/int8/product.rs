@@ -75,17 +75,9 @@ impl Product<'_> {
                     let strip =
                         Strip { a, rows: rows.len(), panels, next, depth: b.rows(), index, strips };
                     tiles.run(&strip, sums);
-                    let at = |row: usize| row * self.out.cols + self.first_col + cols.start;
+                    let own = self.first_col + cols.start..self.first_col + cols.end;
                     // SAFETY: the caller's promise.
-                    unsafe {
-                        if padded == cols.len() && padded == self.out.cols {
-                            self.out.write(at(rows.start), &mut sums[..rows.len() * padded]);
-                            continue;
-                        }
-                        for (row, sums) in rows.zip(sums.chunks_mut(padded)) {
-                            self.out.write(at(row), &mut sums[..cols.len()]);
-                        }
-                    }
+                    unsafe { self.out.write(rows.start, own, &mut sums[..rows.len() * padded]) };
                 }
             }
         });

@@ -131,16 +131,16 @@ fn the_epilogue_follows_the_scales() {
         let (a, b) = (Lines::random(&mut random, m, k), Lines::random(&mut random, n, k));
         let [scales, bias, residual] = [scales, n, m * n].map(|len| random.floats(len, 1.0));
         let offsets: Vec<i32> = (0..n).map(|_| random.below(999) as i32 - 500).collect();
+        let alpha = if m % 2 == 0 { 1.0 } else { 0.3 };
         let finish = |(at, sum): (usize, i32)| {
-            ((sum + offsets[at % n]) as f32 * scales[at % scales.len()]
+            ((sum + offsets[at % n]) as f32 * scales[at % scales.len()] * alpha
                 + bias[at % n]
                 + residual[at])
                 .max(0.0)
         };
         let expected: Vec<f32> = naive(&a, &b).into_iter().enumerate().map(finish).collect();
         let activation = Some(Activation::Relu);
-        let epilogue =
-            Epilogue { alpha: 1.0, bias: Some(&bias), residual: Some(&residual), activation };
+        let epilogue = Epilogue { alpha, bias: Some(&bias), residual: Some(&residual), activation };
         at_every_level(|pool| {
             let (packed, mut out) = (b.pack(pool), vec![f32::NAN; m * n]);
             let (b, scales) = (PackedRef::new(&packed, k, n), &scales[..]);

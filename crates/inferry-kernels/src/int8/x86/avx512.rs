@@ -136,19 +136,22 @@ impl Dot for Avx512Vnni {
         _: bool,
     ) {
         let lines = lines(b);
-        for half in 0..2 {
-            for row in 0..N {
-                for (sums, lines) in sums.iter_mut().zip(lines) {
-                    // SAFETY: the caller's promise, which includes AVX-512 VNNI.
-                    sums[row] = unsafe {
-                        _mm512_dpbusd_epi32(
-                            sums[row],
-                            _mm512_set1_epi32(a.at(row, half)),
-                            lines[half],
-                        )
-                    };
+        // Iterators over arrays, and a loop over the halves, would leave copies in the inner loop.
+        macro_rules! add_half {
+            ($half:literal) => {
+                for row in 0..N {
+                    let x = _mm512_set1_epi32(a.at(row, $half));
+                    for panel in 0..P {
+                        let sum = &mut sums[panel][row];
+                        *sum = _mm512_dpbusd_epi32(*sum, x, lines[panel][$half]);
+                    }
                 }
-            }
+            };
+        }
+        // SAFETY: the caller's promise, which includes AVX-512 VNNI.
+        unsafe {
+            add_half!(0);
+            add_half!(1);
         }
     }
 }
