@@ -11,8 +11,9 @@ use std::ops::{Index, Range};
 /// assert_eq!(&strings[1], b"bc");
 /// assert_eq!(strings.len(), 3);
 /// ```
-#[derive(Clone, PartialEq, Eq, Hash)]
+#[derive(PartialEq, Eq, Hash)]
 pub struct Strings {
+    /// Always allocated: with AVX-512, `memcmp` stalls on an empty slice that points at no memory.
     bytes: Vec<u8>,
     /// String `i` is `bytes[offsets[i]..offsets[i + 1]]`.
     offsets: Vec<usize>,
@@ -28,7 +29,7 @@ impl Strings {
     pub fn with_capacity(count: usize, bytes: usize) -> Strings {
         let mut offsets = Vec::with_capacity(count + 1);
         offsets.push(0);
-        Strings { bytes: Vec::with_capacity(bytes), offsets }
+        Strings { bytes: Vec::with_capacity(bytes.max(1)), offsets }
     }
 
     /// The number of strings.
@@ -85,6 +86,14 @@ impl Strings {
     /// The bytes that the strings and their offsets take.
     pub fn size_in_bytes(&self) -> usize {
         self.bytes.len() + size_of_val(self.offsets.as_slice())
+    }
+}
+
+impl Clone for Strings {
+    fn clone(&self) -> Strings {
+        let mut copy = Strings::with_capacity(self.len(), self.bytes.len());
+        copy.extend_from(self, 0..self.len());
+        copy
     }
 }
 
