@@ -3,7 +3,7 @@
 use crate::ThreadPool;
 use crate::binary::{maximum, minimum};
 use crate::simd::prelude::*;
-use crate::simd::{self, dispatch, fold_vectors, splat};
+use crate::simd::{self, dispatch, fold_vectors, load, splat};
 use crate::split::split_work;
 
 /// How values are combined. Any NaN makes the result NaN.
@@ -61,7 +61,7 @@ pub fn reduce(
                 *out = reduce_row(simd, reduction, row);
             });
         } else {
-            dispatch!(level, _simd => reduce_columns(reduction, x, len, inner, offset, out));
+            dispatch!(level, simd => reduce_columns(simd, reduction, x, len, inner, offset, out));
         }
     });
 }
@@ -118,7 +118,8 @@ fn reduce_row<S: Simd>(simd: S, reduction: Reduction, row: &[f32]) -> f32 {
 
 /// Computes `out`, the results from position `at` on.
 #[inline(always)]
-fn reduce_columns(
+fn reduce_columns<S: Simd>(
+    simd: S,
     reduction: Reduction,
     x: &[f32],
     len: usize,
@@ -126,7 +127,6 @@ fn reduce_columns(
     mut at: usize,
     mut out: &mut [f32],
 ) {
-    let mut partial = [0.0; STRIP];
     while !out.is_empty() {
         let (matrix, column) = (at / inner, at % inner);
         let width = (inner - column).min(STRIP).min(out.len());
@@ -139,14 +139,44 @@ fn reduce_columns(
             Reduction::Sum => {
                 // Blocks of sqrt(len) rows make both levels of the sum equally short.
                 for block in rows.chunks(len.isqrt().max(CHAIN).min(len) * inner) {
-                    let partial = &mut partial[..width];
-                    partial.fill(0.0);
-                    fold_rows(block, inner, column, partial, |a, b| a + b);
-                    fold_rows(partial, width, 0, strip, |a, b| a + b);
+                    add_rows(simd, block, inner, column, strip);
                 }
             }
         }
         (at, out) = (at + width, rest);
+    }
+}
+
+/// Adds the sums of the columns from `column` on to `totals`. It sums in registers: short rows
+/// would each wait for the store of the one before.
+#[inline(always)]
+fn add_rows<S: Simd>(simd: S, rows: &[f32], row_len: usize, column: usize, totals: &mut [f32]) {
+    let (lanes, mut done) = (S::f32s::LEN, 0);
+    macro_rules! add_columns {
+        ($vectors:literal) => {
+            while totals.len() - done >= $vectors * lanes {
+                let mut sums = [splat(simd, 0.0); $vectors];
+                for row in rows.chunks_exact(row_len) {
+                    let row = &row[column + done..][..$vectors * lanes];
+                    for (index, sum) in sums.iter_mut().enumerate() {
+                        *sum += load(simd, row, index * lanes);
+                    }
+                }
+                for sum in sums {
+                    (load(simd, totals, done) + sum).store_slice(&mut totals[done..][..lanes]);
+                    done += lanes;
+                }
+            }
+        };
+    }
+    add_columns!(8);
+    add_columns!(2);
+    add_columns!(1);
+    let (rest, mut sums) = (&mut totals[done..], splat(simd, 0.0));
+    if !rest.is_empty() {
+        let sums = &mut sums.as_mut_slice()[..rest.len()];
+        fold_rows(rows, row_len, column + done, sums, |a, b| a + b);
+        fold_rows(sums, sums.len(), 0, rest, |a, b| a + b);
     }
 }
 

@@ -81,6 +81,7 @@ impl Windows {
         let (mut cursor, mut pointers) = (self.cursor(first), Vec::new());
         let (axis, channels) = (cursor.last, padding.len());
         let line_len = axis.input * channels;
+        let ring_lines = x.len() / line_len.max(1);
         while !out.is_empty() {
             cursor.list_lines();
             let column = cursor.column;
@@ -91,13 +92,18 @@ impl Windows {
             let before = axis.pad_before.saturating_sub(start).min(pointers_per_line);
             let skipped = start.saturating_sub(axis.pad_before).min(axis.input);
             let inside = skipped..axis.input.min(skipped + pointers_per_line - before);
-            pointers.clear();
-            for line in &cursor.lines {
-                let end = pointers.len() + pointers_per_line;
-                let line = x[line.offset % (x.len() / line_len) * line_len..].as_ptr();
-                pointers.resize(pointers.len() + before, padding.as_ptr());
-                pointers.extend(inside.clone().map(|at| line.wrapping_add(at * channels)));
-                pointers.resize(end, padding.as_ptr());
+            pointers.resize(cursor.lines.len() * pointers_per_line, padding.as_ptr());
+            for (line, slots) in cursor.lines.iter().zip(pointers.chunks_mut(pointers_per_line)) {
+                let line = x[line.offset % ring_lines * line_len..].as_ptr();
+                let (left, rest) = slots.split_at_mut(before);
+                let (middle, right) = rest.split_at_mut(inside.len());
+                // Stepping, because the baseline instruction sets multiply 64-bit lanes slowly.
+                let mut pixel = line.wrapping_add(inside.start * channels);
+                for slot in middle {
+                    (*slot, pixel) = (pixel, pixel.wrapping_add(channels));
+                }
+                left.fill(padding.as_ptr());
+                right.fill(padding.as_ptr());
             }
             let (lines, pointers) = (&cursor.lines, &pointers);
             visit(
