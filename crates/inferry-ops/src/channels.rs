@@ -50,8 +50,10 @@ impl Channels {
         spatial: impl IntoIterator<Item = D>,
         channels: D,
     ) -> Vec<D> {
-        let mut dims: Vec<D> = [batch].into_iter().chain(spatial).collect();
-        dims.insert(self.axis(dims.len() + 1), channels);
+        let mut dims: Vec<D> = [batch].into_iter().chain(spatial).chain([channels]).collect();
+        if self == Channels::First {
+            dims[1..].rotate_right(1);
+        }
         dims
     }
 

@@ -86,6 +86,16 @@ impl Filters {
         Ok(Filters { shape, values: call.memory().build([packed.packed_len()], pack)? })
     }
 
+    /// Takes `values` for `f32` filters that are already packed.
+    pub(super) fn packed(shape: FilterShape, values: Tensor) -> Result<Filters> {
+        ensure!(
+            values.len() == as_packed(shape).packed_len(),
+            "{} values are not packed filters of {shape:?}",
+            values.len()
+        );
+        Ok(Filters { shape, values })
+    }
+
     /// Fails unless the filters are made for this many channels.
     pub(super) fn check_channels(&self, channels: usize) -> Result<()> {
         let FilterShape { groups, group_channels, .. } = self.shape;

@@ -1,17 +1,17 @@
 //! A depthwise convolution with the pointwise ones around it, which the optimiser makes of PackedConv.
 
-use inferry_ir::Fact;
+use inferry_kernels::Activation;
 use inferry_kernels::conv::{Convolution, FilterShape, Separable};
 use inferry_kernels::gemm::Epilogue;
 use inferry_kernels::window::{Axis, Windows};
-use inferry_tensor::{DType, Tensor, element_count};
+use inferry_tensor::{Tensor, element_count};
 
 use super::filters::{self, Filters};
-use super::packed;
+use super::packed::PackedConv;
 use crate::channels::Channels;
 use crate::error::ensure;
 use crate::sliding::{ATTRIBUTES, output_shape};
-use crate::{Call, Registry, Result, Site, epilogue};
+use crate::{Attributes, Call, Facts, Op, Outputs, Registry, Result, Site, epilogue};
 
 const EXPAND: usize = 3;
 const PROJECT: usize = 5;
@@ -20,23 +20,49 @@ const RESIDUAL: usize = 7;
 pub(super) fn register(ops: &mut Registry) {
     // A PackedConv with its channels last, after a pointwise one that expands them and before one
     // that projects them to `project_filters`. The residual belongs to the projection.
-    ops.add(
+    ops.add_prepared(
         &format!(
             r#"SeparableConv(X, packed, B?, expand?, expand_B?, project?, project_B?, residual?) -> (Y)
                {{weight_shape: ints, group: int, {ATTRIBUTES}, activation: string = "", limits: floats?,
                 expand_channels: int = 0, expand_activation: string = "", expand_limits: floats?,
                 project_filters: int?, project_activation: string = "", project_limits: floats?}}"#
         ),
-        infer,
-        convolve,
+        SeparableConv::new,
     );
 }
 
-fn infer(site: &Site) -> Fact {
-    let projected = site.attr::<Option<i64>>("project_filters");
-    let filters = |_| projected.unwrap_or_else(|| site.attr::<&[i64]>("weight_shape")[0]).into();
-    let sliding = packed::sliding(site.attrs()).ok();
-    Fact::partial(DType::F32, sliding.and_then(|sliding| sliding.infer(site, filters)))
+struct SeparableConv {
+    depthwise: PackedConv,
+    expand_channels: usize,
+    expand_activation: Option<Activation>,
+    project_filters: Option<usize>,
+    project_activation: Option<Activation>,
+}
+
+impl SeparableConv {
+    fn new(attrs: Attributes) -> Result<SeparableConv> {
+        let (depthwise, count) = (PackedConv::new(attrs)?, |count: i64| count.max(0) as usize);
+        ensure!(depthwise.sliding.channels == Channels::Last, "the channels must be last");
+        let activation = |names| epilogue::named_activation(attrs, names);
+        Ok(SeparableConv {
+            depthwise,
+            expand_channels: count(attrs.get("expand_channels")),
+            expand_activation: activation(["expand_activation", "expand_limits"])?,
+            project_filters: attrs.get::<Option<i64>>("project_filters").map(count),
+            project_activation: activation(["project_activation", "project_limits"])?,
+        })
+    }
+}
+
+impl Op for SeparableConv {
+    fn infer(&self, site: &Site) -> Facts {
+        let channels = self.project_filters.unwrap_or(self.depthwise.shape.filters());
+        self.depthwise.result(site, channels).into()
+    }
+
+    fn eval(&self, call: &mut Call) -> Result<Outputs> {
+        convolve(self, call).map(Outputs::from)
+    }
 }
 
 /// One of the convolutions.
@@ -44,31 +70,32 @@ struct Stage<'a> {
     filters: Filters,
     windows: Windows,
     epilogue: Epilogue<'a>,
+    outputs: usize,
 }
 
 impl<'a> Stage<'a> {
-    /// The filters are input `index` and their bias the next. `activation` names two attributes.
+    /// The filters are input `index` and their bias the next.
     fn new(
         call: &'a Call,
         index: usize,
-        activation: [&str; 2],
+        activation: Option<Activation>,
         filters: Filters,
         windows: Windows,
     ) -> Result<Self> {
         let bias = filters::bias(call, index + 1, filters.shape.filters())?;
         let epilogue = Epilogue {
             bias: bias.map(Tensor::as_slice).transpose()?,
-            activation: epilogue::named_activation(call.attrs(), activation)?,
+            activation,
             ..Epilogue::default()
         };
-        element_count(&output_shape(&windows, filters.shape.filters()))?;
-        Ok(Stage { filters, windows, epilogue })
+        let outputs = element_count(&output_shape(&windows, filters.shape.filters()))?;
+        Ok(Stage { filters, windows, epilogue, outputs })
     }
 
     /// A pointwise stage over images that have the `size` of each axis of `around`.
     fn pointwise(
         call: &'a Call,
-        (index, activation): (usize, [&str; 2]),
+        (index, activation): (usize, Option<Activation>),
         [group_channels, group_filters]: [usize; 2],
         around: &Windows,
         size: fn(&Axis) -> usize,
@@ -103,33 +130,22 @@ impl<'a> Stage<'a> {
     }
 }
 
-fn convolve(call: &mut Call) -> Result<Tensor> {
-    let (attrs, x) = (call.attrs(), call.tensor(0)?);
-    let (filters, sliding) =
-        (packed::described(attrs, call.tensor(1)?.clone())?, packed::sliding(attrs)?);
-    let projected = attrs.get::<Option<i64>>("project_filters");
-    ensure!(sliding.channels == Channels::Last, "the channels must be last");
-    ensure!(projected.is_some() == call.has(PROJECT), "project and project_filters go together");
+fn convolve(op: &SeparableConv, call: &Call) -> Result<Tensor> {
+    let PackedConv { shape, ref sliding, activation } = op.depthwise;
+    let (x, filters) = (call.tensor(0)?, Filters::packed(shape, call.tensor(1)?.clone())?);
+    ensure!(
+        op.project_filters.is_some() == call.has(PROJECT),
+        "project and project_filters go together"
+    );
     ensure!(call.has(PROJECT) || !call.has(RESIDUAL), "a residual needs a projection");
     let input = sliding.axes(x.shape())?;
-    let (windows, count) = (sliding.windows(&input)?, |count: i64| count.max(0) as usize);
-    let sizes = [count(attrs.get("expand_channels")), filters.shape.channels()];
-    let expand = Stage::pointwise(
-        call,
-        (EXPAND, ["expand_activation", "expand_limits"]),
-        sizes,
-        &windows,
-        |axis| axis.input,
-    )?;
-    let sizes = [filters.shape.filters(), projected.map_or(0, count)];
-    let mut project = Stage::pointwise(
-        call,
-        (PROJECT, ["project_activation", "project_limits"]),
-        sizes,
-        &windows,
-        |axis| axis.output,
-    )?;
-    let depthwise = Stage::new(call, 1, ["activation", "limits"], filters, windows)?;
+    let windows = sliding.windows(&input)?;
+    let (stage, sizes) = ((EXPAND, op.expand_activation), [op.expand_channels, shape.channels()]);
+    let expand = Stage::pointwise(call, stage, sizes, &windows, |axis| axis.input)?;
+    let stage = (PROJECT, op.project_activation);
+    let sizes = [shape.filters(), op.project_filters.unwrap_or(0)];
+    let mut project = Stage::pointwise(call, stage, sizes, &windows, |axis| axis.output)?;
+    let depthwise = Stage::new(call, 1, activation, filters, windows)?;
     expand.as_ref().unwrap_or(&depthwise).filters.check_channels(input.channels)?;
     let shape = project.as_ref().unwrap_or(&depthwise).output_shape();
     if let Some((project, residual)) = project.as_mut().zip(call.optional(RESIDUAL)?) {
@@ -151,8 +167,7 @@ fn convolve(call: &mut Call) -> Result<Tensor> {
     }
     call.memory().check(separable.scratch_len(), call.pool().threads() * size_of::<f32>())?;
     for stage in stages {
-        let outputs = element_count(&stage.output_shape())?;
-        call.count_multiply_adds(outputs.saturating_mul(stage.filters.shape.depth()));
+        call.count_multiply_adds(stage.outputs.saturating_mul(stage.filters.shape.depth()));
     }
     let x = x.as_slice()?;
     Ok(call.memory().build(shape, |out| separable.convolve(call.pool(), x, out))?)

@@ -28,6 +28,10 @@ pub(super) fn pack(graph: &mut Editor, node: &Node) -> Option<Rewrite> {
         }
         group => group,
     };
+    // The Conv stays, so that the error speaks of the op that the model has.
+    if group <= 0 || shape[0] % group != 0 {
+        return None;
+    }
     let packed = graph.emit(pattern::node("PackFilters", [weights]).with("group", group))?;
     let mut conv = pattern::node("PackedConv", [Some(input), Some(packed), node.input(BIAS), None]);
     conv.attrs = node.attrs.clone();
