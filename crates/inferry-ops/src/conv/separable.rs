@@ -102,11 +102,7 @@ impl<'a> Stage<'a> {
     ) -> Result<Option<Self>> {
         let Some(values) = call.optional(index)?.cloned() else { return Ok(None) };
         let shape = FilterShape { groups: 1, group_filters, taps: 1, group_channels };
-        ensure!(
-            values.len() == shape.packed_len(),
-            "{} does not hold {group_filters} packed filters of {group_channels} channels",
-            call.name(index)
-        );
+        let filters = Filters::packed(shape, values)?;
         let axes = around.axes.iter().map(size).map(|input| Axis {
             input,
             output: input,
@@ -117,7 +113,7 @@ impl<'a> Stage<'a> {
             pad_after: 0,
         });
         let windows = Windows { batch: around.batch, axes: axes.collect() };
-        Stage::new(call, index, activation, Filters { shape, values }, windows).map(Some)
+        Stage::new(call, index, activation, filters, windows).map(Some)
     }
 
     fn convolution(&self) -> Result<Convolution<'_>> {
