@@ -148,7 +148,7 @@ impl Tensor {
     }
 
     /// A run of the elements, starting at `start` in row-major order, in the given shape.
-    /// Only strings are copied.
+    /// Only strings are copied, unless the run is all of them.
     pub fn part(&self, start: usize, shape: impl AsRef<[usize]>) -> Result<Tensor> {
         let shape = Shape::from_slice(shape.as_ref());
         let end = start.saturating_add(crate::element_count(&shape)?);
@@ -160,6 +160,7 @@ impl Tensor {
                 let at = |index| range.start + index * self.dtype.size();
                 Data::Bytes(buffer.clone(), at(start)..at(end))
             }
+            Data::Strings(strings) if end - start == self.len() => Data::Strings(strings.clone()),
             Data::Strings(strings) => {
                 let mut part = Strings::new();
                 part.extend_from(strings, start..end);

@@ -102,9 +102,14 @@ fn equal_strings(call: &Call) -> Result<Tensor> {
     let mut out = call.memory().uninit(DType::Bool, &shape)?;
     let (many, one) = if a.len() == 1 { (b, a) } else { (a, b) };
     if one.len() == 1 {
-        let wanted = &one.as_strings()?[0];
-        let pairs = out.as_mut_slice()?.iter_mut().zip(many.as_strings()?.iter());
-        pairs.for_each(|(out, text)| *out = text == wanted);
+        let (wanted, texts) = (&one.as_strings()?[0], many.as_strings()?);
+        let flags = out.as_mut_slice()?.iter_mut();
+        if wanted.is_empty() {
+            // This is how graphs find padding, and the offsets alone tell.
+            flags.zip(texts.offsets().windows(2)).for_each(|(out, ends)| *out = ends[0] == ends[1]);
+        } else {
+            flags.zip(texts.iter()).for_each(|(out, text)| *out = text == wanted);
+        }
         return Ok(out.finish());
     }
     let walk = Walk::broadcast(&shape, &[a.shape(), b.shape()]);

@@ -183,6 +183,9 @@ fn logic_works_on_booleans_bits_and_strings() {
     let words =
         op("Equal").input(Tensor::from_strings(["a", "ab"])).input(Tensor::scalar_string("ab"));
     assert_eq!(words.run(), Tensor::vector([false, true]));
+    let padding =
+        op("Equal").input(Tensor::scalar_string("")).input(Tensor::from_strings(["", "a", ""]));
+    assert_eq!(padding.run(), Tensor::vector([true, false, true]));
     let edges = || Tensor::vector([NAN, INF, -INF]);
     assert_eq!(op("IsNaN").input(edges()).run(), Tensor::vector([true, false, false]));
     assert_eq!(

@@ -35,6 +35,15 @@ fn a_wrong_type_rank_or_length_is_an_error() {
 }
 
 #[test]
+fn a_part_shares_strings_if_it_takes_them_all() {
+    let words = Tensor::from_strings(["a", "bc"]);
+    let whole = words.part(0, [1, 2]).unwrap();
+    assert_eq!(whole, words.reshape([1, 2]).unwrap());
+    assert!(std::ptr::eq(whole.as_strings().unwrap(), words.as_strings().unwrap()));
+    assert_eq!(words.part(1, [1]).unwrap(), Tensor::from_strings(["bc"]));
+}
+
+#[test]
 fn an_appender_repeats_and_must_be_filled() {
     let (memory, pattern) = (Memory::default(), Tensor::vector([7u16, 8, 9]));
     let mut out = Appender::new(&memory, DType::U16, [30_000]).unwrap();
