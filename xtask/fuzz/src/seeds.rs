@@ -26,13 +26,15 @@ pub fn all(root: &Path) -> Vec<Target> {
     indices.extend(indices.clone().iter().map(|index| first_block(index)));
     let parsed = tables.iter().flat_map(|text| RuleTable::from_text("seed", text));
     tables.extend(parsed.map(|table| table.to_binary()).collect::<Vec<_>>());
+    let mut converted = ending(&[".inferry"]);
+    converted.extend(converted.clone().iter().map(|file| ir_of(file)));
     let given = |seeds: &[&[u8]]| seeds.iter().map(|seed| seed.to_vec()).collect();
     vec![
         ("onnx", targets::onnx, ending(&[".onnx"])),
         ("graph_def", targets::graph_def, [named("model.pb"), given(&[TEXT_GRAPH])].concat()),
         ("saved_model", targets::saved_model, named("saved_model.pb")),
         ("checkpoint", targets::checkpoint, indices),
-        ("inferry_file", targets::inferry_file, ending(&[".inferry"])),
+        ("inferry_file", targets::inferry_file, converted),
         ("rules", targets::rules, tables),
         ("regex", targets::regex, given(PATTERNS)),
         ("request", targets::request, given(REQUESTS)),
@@ -55,6 +57,11 @@ fn first_block(index: &[u8]) -> Vec<u8> {
     let [low, high] = [48, 47].map(|back| usize::from(index[index.len() - back]));
     let end = if low < 0x80 { low } else { low - 0x80 + (high << 7) } - 5;
     [&index[end..=end], &index[..end]].concat()
+}
+
+fn ir_of(file: &[u8]) -> Vec<u8> {
+    let len = u64::from_le_bytes(file[16..24].try_into().unwrap());
+    file[36..][..len as usize].to_vec()
 }
 
 const TEXT_GRAPH: &[u8] = b"node { name: 'x' op: 'Placeholder' attr { key: 'dtype' value { type: DT_FLOAT } } }

@@ -57,12 +57,18 @@ pub fn checkpoint(bytes: &[u8]) {
     load_files(&[&SAVED_MODEL[..], &[("variables/variables.index", &index)]].concat(), "");
 }
 
-/// An `.inferry` file. Its length and checksums are mended, so that the damage reaches the reader.
+/// An `.inferry` file, or only its IR. Lengths and checksums are mended, so that the damage reaches
+/// the reader.
 pub fn inferry_file(bytes: &[u8]) {
     let mut file = bytes.to_vec();
+    if !bytes.starts_with(FILE_MAGIC) {
+        let (version, ir_len) = (1u64.to_le_bytes(), (bytes.len() as u64).to_le_bytes());
+        file = [FILE_MAGIC, &version, &ir_len, &[0; 12], bytes].concat();
+    }
+    let len = file.len() as u64;
     if let Some((header, rest)) = file.split_first_chunk_mut::<36>() {
         header[12..16].copy_from_slice(&crc32c::crc32c(rest).to_le_bytes());
-        header[24..32].copy_from_slice(&(bytes.len() as u64).to_le_bytes());
+        header[24..32].copy_from_slice(&len.to_le_bytes());
         let checksum = crc32c::crc32c(&header[..32]);
         header[32..].copy_from_slice(&checksum.to_le_bytes());
     }
@@ -129,6 +135,7 @@ fn run(model: Result<Model, Error>) {
     model.run_with(inputs, &RunOptions { deadline, ..RunOptions::default() }).ok();
 }
 
+const FILE_MAGIC: &[u8] = b"\x89INFERRY";
 const INDEX_MAGIC: [u8; 8] = 0xdb47_7524_8b80_fb57_u64.to_le_bytes();
 
 /// A checkpoint's index with one block of entries.

@@ -1,3 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| inferry_fuzz::targets::saved_model(bytes));
+inferry_fuzz::fuzz!(saved_model);
