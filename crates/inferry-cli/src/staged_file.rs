@@ -6,6 +6,12 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
+/// Whether writing to `output` would destroy the file `input`, perhaps through a link.
+pub(crate) fn would_replace(output: &Path, input: &Path) -> bool {
+    input.is_file()
+        && input.canonicalize().is_ok_and(|a| output.canonicalize().is_ok_and(|b| a == b))
+}
+
 /// Lets `write` fill a file beside `path`, which takes its place only if that succeeds.
 pub(crate) fn write<T>(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<T>) -> Result<T> {
     let failed = || format!("cannot write {}", path.display());

@@ -72,6 +72,13 @@ impl<'a> Job<'a> {
 
     /// The texts, up to the first that cannot be read; [`Job::write`] reports that one.
     pub(crate) fn texts(&self) -> Result<impl Iterator<Item = String>> {
+        if let (Some(file), Some(output)) = (&self.args.file, &self.args.output) {
+            ensure!(
+                !staged_file::would_replace(output, file),
+                "--output would replace the texts in {}; name another file",
+                file.display()
+            );
+        }
         let texts: Texts = match &self.args.file {
             Some(path) => texts::open(path)?,
             None => Box::new(self.args.texts.clone().into_iter().map(Ok)),

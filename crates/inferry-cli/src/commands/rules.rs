@@ -110,7 +110,7 @@ fn counted(count: usize, noun: &str) -> String {
 
 fn convert(file: &Path, out: &Path) -> Result<()> {
     let table = RuleTable::read(file)?;
-    let is_same = out.canonicalize().is_ok_and(|out| file.canonicalize().is_ok_and(|f| f == out));
+    let is_same = staged_file::would_replace(out, file);
     ensure!(!is_same, "{} would replace itself and lose its comments", file.display());
     let bytes = if RuleTable::is_binary(out) { table.to_binary() } else { table.to_text().into() };
     staged_file::write(out, |file| Ok(file.write_all(&bytes)?))
