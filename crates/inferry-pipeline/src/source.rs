@@ -5,7 +5,7 @@ use std::{fmt, fs};
 
 use serde::de::DeserializeOwned;
 
-use crate::config::Config;
+use crate::config::{Config, PipelineConfig};
 use crate::{Error, Result, modules};
 
 /// The files of a published model: a folder, or with the `hub` feature a repository of a `Hub`.
@@ -35,6 +35,11 @@ impl Source {
         let config = Config::read(self, &modules::transformer_prefix(&self.settings)?)?;
         let mut names = config.model.architectures.into_iter().flatten();
         Ok(names.any(|name| name.ends_with("ForSequenceClassification")))
+    }
+
+    /// What the model puts before a text to embed, or before a query to rank by. Often empty.
+    pub fn default_prompt(&self) -> Result<String> {
+        Ok(PipelineConfig::read(&self.settings)?.default_prompt()?.to_owned())
     }
 
     /// The file of the transformer's graph.

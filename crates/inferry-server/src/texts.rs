@@ -1,10 +1,11 @@
 //! Text pipelines behind a queue that merges the texts of concurrent requests.
 
+use std::sync::Arc;
+
 use inferry::batch::{Batcher, BatcherBuilder};
 use inferry::ndarray::Array1;
 use inferry::pipeline::{self, Answer, Builder, Classifier, Embedder, Source};
 use prometheus::Histogram;
-use std::sync::Arc;
 
 use crate::refusal::{Cause, Refusal, Result, bad_request};
 use crate::{Deployment, Limits};
@@ -26,6 +27,8 @@ pub(crate) enum TextModel {
 pub(crate) struct Scorer {
     pub(crate) classifier: Arc<Classifier>,
     pub(crate) logits: Queue<Vec<f32>>,
+    /// Goes before the query when it reranks.
+    pub(crate) prompt: String,
 }
 
 /// A text, or a pair whose first is often the same for a whole request.
@@ -65,7 +68,7 @@ impl TextModel {
         let logits = Queue::spawn(limits, sizes, move |texts| {
             shared.logits(texts.iter().map(|text| (&*text.first, text.second.as_deref()))).collect()
         })?;
-        Ok(TextModel::Classifier(Scorer { classifier, logits }))
+        Ok(TextModel::Classifier(Scorer { classifier, logits, prompt: source.default_prompt()? }))
     }
 
     pub(crate) fn embedder(&self) -> Option<&Queue<Array1<f32>>> {

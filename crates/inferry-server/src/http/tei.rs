@@ -62,7 +62,7 @@ pub(super) async fn rerank(call: Arc<Call>, _: Parts, body: Bytes) -> Result<Res
     call.admit(served)?;
     check_count(texts.len())?;
     let mut returned = if request.return_text { texts.clone() } else { Vec::new() }.into_iter();
-    let query: Arc<str> = query.into();
+    let query: Arc<str> = format!("{}{query}", scorer.prompt).into();
     let pairs = texts.into_iter().map(|text| Text { first: query.clone(), second: Some(text) });
     let logits = request.logits(scorer, pairs.collect()).await?;
     let rank = |(index, logits): (usize, Vec<f32>)| Rank {

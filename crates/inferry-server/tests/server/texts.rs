@@ -1,8 +1,10 @@
 //! The answers are the pipelines' own, which their crate tests against the Python libraries.
 
+use std::fs;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use inferry::pipeline::{Classifier, Embedder, Pooling, Reranker, Source};
-use inferry_server::{Limits, Server};
+use inferry_server::{Deployment, Limits, Server};
 use serde_json::{Value, json};
 
 use crate::support::{get, pipeline, post, try_start};
@@ -77,6 +79,22 @@ fn texts_are_ranked_best_first() {
         .assert_refused(413, "text 2");
     rerank(json!({ "query": "when", "texts": TEXTS, "truncation_direction": "Left" }))
         .assert_refused(422, "other side");
+}
+
+#[test]
+fn a_rerankers_default_prompt_goes_before_the_query() {
+    let folder = tempfile::tempdir().unwrap();
+    for file in fs::read_dir(pipeline("scorer").path).unwrap().map(Result::unwrap) {
+        fs::copy(file.path(), folder.path().join(file.file_name())).unwrap();
+    }
+    let settings = json!({ "prompts": { "time": "when " }, "default_prompt_name": "time" });
+    fs::write(folder.path().join("config_sentence_transformers.json"), settings.to_string())
+        .unwrap();
+    let server =
+        try_start(&[Deployment::new("prompted", folder.path())], Limits::default()).unwrap();
+    let ranks = post(&server, "/rerank", json!({ "query": "ferry", "texts": ["noon"] })).json();
+    let unprompted = Reranker::load(&source("scorer")).unwrap();
+    assert_close(&ranks[0]["score"], unprompted.score("when ferry", &["noon"]).unwrap()[0].value);
 }
 
 #[test]
