@@ -89,7 +89,8 @@ impl Header {
         self.narrow(strings.into(), memory)
     }
 
-    /// From a vector of this or a wider type. Integers must fit.
+    /// From a vector of this type, of wider integers, or of JSON's float64. Floats may round, but
+    /// nothing may wrap or overflow.
     pub(crate) fn narrow(&self, elements: Tensor, memory: &Memory) -> Result<Tensor> {
         let Header { dtype, shape, count } = self;
         if elements.len() != *count {
@@ -100,7 +101,12 @@ impl Header {
             return Ok(elements.reshape(shape)?);
         }
         let narrow = elements.cast(*dtype, memory)?;
-        if dtype.is_integer() && narrow.cast(elements.dtype(), memory)? != elements {
+        let back = narrow.cast(elements.dtype(), memory)?;
+        let fits = match back.as_slice::<f64>() {
+            Ok(floats) => floats.iter().all(|x| x.is_finite()),
+            Err(_) => back == elements,
+        };
+        if !fits {
             return Err(bad_request!("an element is out of the range of {dtype}"));
         }
         Ok(narrow.reshape(shape)?)

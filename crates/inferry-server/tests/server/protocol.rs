@@ -76,6 +76,14 @@ fn every_kind_of_element_keeps_its_value() {
 }
 
 #[test]
+fn a_float_may_round_but_not_overflow() {
+    let server = echo("DT_HALF");
+    let half = |value: f64| post(&server, ECHO, request("FP16", json!([1]), json!([value])));
+    assert_eq!(half(65505.0).json()["outputs"][0]["data"], json!([65504.0]));
+    half(70000.0).assert_refused(400, "range of float16");
+}
+
+#[test]
 fn strings_travel_as_bytes_after_their_lengths() {
     let (server, raw) = (echo("DT_STRING"), b"\x02\0\0\0\xff\0\0\0\0\0");
     let reply = post_binary(&server, "BYTES", json!([2]), 10, raw, true);
