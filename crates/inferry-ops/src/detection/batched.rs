@@ -39,7 +39,9 @@ fn eval(call: &mut Call) -> Result<Tensor> {
             }
             corners => corners,
         };
-        for (index, _) in suppression.choose(&mut scores.iter().copied(), &corners) {
+        let chosen = suppression.choose(&mut scores.iter().copied(), &corners);
+        call.memory().check(selected.len() + 3 * chosen.len(), size_of::<i64>())?;
+        for (index, _) in chosen {
             selected.extend([image, class, index].map(|number| number as i64));
         }
     }

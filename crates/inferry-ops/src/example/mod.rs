@@ -76,12 +76,13 @@ fn eval(call: &mut Call) -> Result<Vec<Tensor>> {
             && (schema.splits.len(), call.output_count()) == (schema.ragged.len(), results),
         "the keys, defaults, split types and outputs do not fit the {features} features described"
     );
+    let copies = most_repeats(keys.clone());
     let dense_types = defaults.iter().map(|default| default.dtype());
     let types =
         schema.sparse.iter().copied().chain(dense_types).chain(schema.ragged.iter().copied());
     let columns = keys.into_iter().zip(types).map(|(key, dtype)| Column::new(key, dtype));
     let mut columns = columns.collect::<Result<Vec<_>>>()?;
-    read_records(call, &mut columns)?;
+    read_records(call, &mut columns, copies)?;
 
     let (mut columns, batched) = (columns.into_iter(), call.tensor(0)?.rank() == 1);
     let sparse = columns.by_ref().take(schema.sparse.len());
@@ -102,7 +103,14 @@ fn eval(call: &mut Call) -> Result<Vec<Tensor>> {
     Ok(results)
 }
 
-fn read_records(call: &Call, columns: &mut [Column]) -> Result<()> {
+/// How often the commonest key comes.
+fn most_repeats(mut keys: Vec<&[u8]>) -> usize {
+    keys.sort_unstable();
+    keys.chunk_by(|a, b| a == b).map(<[_]>::len).max().unwrap_or(1)
+}
+
+/// At most `copies` columns read the same feature.
+fn read_records(call: &Call, columns: &mut [Column], copies: usize) -> Result<()> {
     /// Two bytes of a record can decode to a vector of 24, in a list that grows by doubling.
     const MOST_GROWTH: usize = 24;
     let records = call.tensor(0)?;
@@ -114,7 +122,8 @@ fn read_records(call: &Call, columns: &mut [Column]) -> Result<()> {
     call.memory().check(records.len(), columns.len() * (size_of::<i64>() + 1))?;
     for (number, record) in records.as_strings()?.iter().enumerate() {
         let held = columns.iter().map(Column::size_in_bytes).sum::<usize>();
-        call.memory().check(record.len().saturating_mul(MOST_GROWTH).saturating_add(held), 1)?;
+        let growth = record.len().saturating_mul(MOST_GROWTH).saturating_mul(copies);
+        call.memory().check(growth.saturating_add(held), 1)?;
         let example = Example::decode(record)
             .map_err(|error| invalid!("record {number} is not a serialised Example: {error}"))?;
         let features = example.features.unwrap_or_default();

@@ -1,3 +1,4 @@
+use inferry_ir::ErrorKind;
 use inferry_proto::Message;
 use inferry_proto::tensorflow::{Example, Feature, Features, Int64List, feature::Kind};
 use inferry_tensor::{DType, Tensor};
@@ -35,4 +36,21 @@ fn a_refusal_names_the_record() {
     let wrong_type = dense(&[vec![], record(&[1])], &[], Tensor::scalar(0f32)).error();
     assert_eq!(wrong_type, r#"feature "n" of record 1 holds int64, expected float32"#);
     assert!(dense(&[b"text".into()], &[], ints(&[])).error().starts_with("record 0 is not"));
+}
+
+#[test]
+fn each_copy_of_a_feature_counts_against_the_memory_limit() {
+    let ragged = |copies: usize| {
+        op("ParseExample")
+            .attr("sparse_types", Vec::<DType>::new())
+            .attr("dense_shapes", Vec::<Tensor>::new())
+            .attr("ragged_value_types", vec![DType::I64; copies])
+            .attr("ragged_split_types", vec![DType::I64; copies])
+            .input(Tensor::from_strings([record(&[1; 1000])]))
+            .input(Tensor::from_strings(vec!["n"; copies]))
+            .outputs(2 * copies)
+            .run_within(100_000)
+    };
+    assert_eq!(ragged(2).unwrap()[1].tensor().unwrap(), &ints(&[1; 1000]));
+    assert_eq!(ragged(20).unwrap_err().kind(), ErrorKind::LimitExceeded);
 }

@@ -1,3 +1,4 @@
+use inferry_ir::ErrorKind;
 use inferry_tensor::Tensor;
 
 use crate::support::{Case, assert_close, ints, op, tensor};
@@ -56,4 +57,18 @@ fn overlapping_boxes_go_or_fade() {
     let soft = select().omit().input(Tensor::scalar(0.5f32)).run_all();
     assert_eq!(soft[0], Tensor::vector([0i32, 2, 1]));
     assert_close(&soft[1], &Tensor::vector([0.9, 0.5, 0.9 / std::f32::consts::E]));
+}
+
+#[test]
+fn the_boxes_that_suppression_selects_count_against_the_memory_limit() {
+    let select = |bytes: usize| {
+        op("NonMaxSuppression")
+            .input(tensor(&[1, 1, 4], [0f32, 0.0, 1.0, 1.0]))
+            .input(tensor(&[1, 1000, 1], [1f32; 1000]))
+            .input(Tensor::scalar(1i64))
+            .run_within(bytes)
+    };
+    let each_class = tensor(&[1000, 3], (0..1000i64).flat_map(|class| [0, class, 0]));
+    assert_eq!(select(30_000).unwrap()[0].tensor().unwrap(), &each_class);
+    assert_eq!(select(20_000).unwrap_err().kind(), ErrorKind::LimitExceeded);
 }

@@ -1,8 +1,8 @@
 //! Runs one node, and holds its shape rule to what the run gave.
 
 use inferry_ir::{Attr, Dim, Fact, Node, Value, ValueId, ValueType};
-use inferry_ops::{BoundOp, Context, OpError, Registry};
-use inferry_tensor::{Element, Tensor};
+use inferry_ops::{BoundOp, Context, OpError, Outputs, Registry};
+use inferry_tensor::{Element, Memory, Tensor};
 
 pub(crate) fn tensor<T: Element>(shape: &[usize], elements: impl IntoIterator<Item = T>) -> Tensor {
     Tensor::from_vec(shape, elements.into_iter().collect()).unwrap()
@@ -81,6 +81,12 @@ impl Case {
     #[track_caller]
     pub(crate) fn error(self) -> String {
         self.try_run().unwrap_err().to_string()
+    }
+
+    /// The outputs, if the op may allocate only this many bytes.
+    pub(crate) fn run_within(mut self, bytes: usize) -> Result<Outputs, OpError> {
+        let context = Context { memory: Memory::new(bytes), ..Context::default() };
+        self.bind(&self.inputs)?.eval(&context, &mut self.inputs)
     }
 
     /// What the shape rule says of the first output, given only these facts of the inputs.
