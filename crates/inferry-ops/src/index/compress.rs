@@ -29,11 +29,12 @@ fn eval(call: &mut Call) -> Result<Tensor> {
         None => (Shape::from_slice(&[input.len()]), 0),
     };
     let (outer, size, inner) = args::around_axis(&shape, axis);
-    let kept = condition.as_slice::<bool>()?.iter().enumerate();
-    let kept = kept.filter_map(|(at, keep)| keep.then_some(at));
-    if let Some(last) = kept.clone().next_back() {
+    let flags = condition.as_slice::<bool>()?;
+    if let Some(last) = flags.iter().rposition(|keep| *keep) {
         ensure!(last < size, "the condition selects position {last} of an axis of size {size}");
     }
+    // Each block reads the flags again, so it must not read those beyond the axis.
+    let kept = flags.iter().take(size).enumerate().filter_map(|(at, keep)| keep.then_some(at));
     shape[axis] = kept.clone().count();
     let mut runs = (0..outer).flat_map(|block| kept.clone().map(move |at| block * size + at));
     gather_runs(call.memory(), input, &shape, inner, || {

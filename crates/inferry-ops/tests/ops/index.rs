@@ -123,3 +123,11 @@ fn partitions_are_checked_and_stitching_leaves_zeros_in_gaps() {
     assert_eq!(stitch(2).run(), ints(&[0, 0, 7]));
     assert!(stitch(i64::MAX).try_run().is_err());
 }
+
+#[test]
+fn compress_does_not_reread_a_long_condition_for_each_row() {
+    let rows = 1 << 20;
+    let condition = tensor(&[rows], (0..rows).map(|at| at == 0));
+    let kept = op("Compress").attr("axis", 1).input(iota(&[rows, 1])).input(condition).run();
+    assert_eq!(kept, iota(&[rows, 1]));
+}
