@@ -60,6 +60,11 @@ impl<'a> Site<'a> {
         self.input(index).shape()
     }
 
+    /// One of an input's dimensions, which is unknown if the input's rank is or is too low.
+    pub(crate) fn dim(&self, index: usize, axis: usize) -> Dim {
+        self.shape(index).and_then(|dims| dims.get(axis)).cloned().unwrap_or_else(Dim::unknown)
+    }
+
     /// The elements of an input of rank 1 that holds integers, unknown where they are not followed.
     pub fn integers(&self, index: usize) -> Option<Vec<Dim>> {
         self.input(index).elements().or_else(|| {

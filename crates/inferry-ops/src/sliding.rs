@@ -161,6 +161,12 @@ pub(crate) fn output_shape(windows: &Windows, channels: usize) -> Vec<usize> {
     Channels::Last.join(windows.batch, windows.axes.iter().map(|axis| axis.output), channels)
 }
 
+/// An axis with a window of one tap at each of `size` positions.
+pub(crate) fn pointwise_axis(size: usize) -> Axis {
+    let (input, output) = (size, size);
+    Axis { input, output, kernel: 1, stride: 1, dilation: 1, pad_before: 0, pad_after: 0 }
+}
+
 /// A list attribute of `len` values, each at least `least`, which is also their default.
 pub(crate) fn per_axis(attrs: Attributes, name: &str, len: usize, least: i64) -> Result<Vec<i64>> {
     match attrs.get::<Option<&[i64]>>(name) {

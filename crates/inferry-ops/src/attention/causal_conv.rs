@@ -19,15 +19,13 @@ pub(super) fn register(ops: &mut Registry) {
 }
 
 fn infer(site: &Site) -> [Fact; 2] {
-    let dim = |input: usize, axis: usize| site.shape(input)?.get(axis).cloned();
-    let history = dim(1, 2)
-        .and_then(|taps| taps.value()?.checked_sub(1)?.checked_mul(site.attr("dilation")))
+    let history = site
+        .dim(1, 2)
+        .value()
+        .and_then(|taps| taps.checked_sub(1)?.checked_mul(site.attr("dilation")))
         .filter(|history| *history >= 0);
-    let state = [dim(0, 0), dim(0, 1), history.map(Dim::from)];
-    [
-        Site::like_input(site),
-        site.shaped(Some(state.map(|dim| dim.unwrap_or_else(Dim::unknown)).into())),
-    ]
+    let state = vec![site.dim(0, 0), site.dim(0, 1), history.map_or_else(Dim::unknown, Dim::from)];
+    [Site::like_input(site), site.shaped(Some(state))]
 }
 
 fn eval(call: &mut Call) -> Result<[Tensor; 2]> {

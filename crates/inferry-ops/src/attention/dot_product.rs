@@ -3,7 +3,7 @@
 //! `pad_mask` says that a mask with too few keys hides the rest, as it does since opset 24.
 //! Without it, a mask of one column broadcasts.
 
-use inferry_ir::{Dim, Fact};
+use inferry_ir::Fact;
 use inferry_kernels::attention::{Attention, Heads, attention};
 use inferry_tensor::{DType, Tensor};
 
@@ -34,8 +34,7 @@ fn infer(site: &Site) -> [Fact; 4] {
     let [k, v] = [(1, PAST_KEY), (2, PAST_VALUE)].map(|(new, past)| {
         let mut dims = Operand::dims(site, new, "kv_num_heads");
         if site.has(past) {
-            let cached = site.shape(past).and_then(|dims| dims.get(2).cloned());
-            dims[2] = args::as_size(cached.unwrap_or_else(Dim::unknown) + dims[2].clone());
+            dims[2] = args::as_size(site.dim(past, 2) + dims[2].clone());
         }
         dims
     });

@@ -1,6 +1,6 @@
 //! FlexAttention, in which subgraphs may rewrite the scores and the weights.
 
-use inferry_ir::{Dim, Fact, Graph};
+use inferry_ir::{Fact, Graph};
 use inferry_tensor::Tensor;
 
 use super::{operand, steps};
@@ -18,9 +18,7 @@ pub(super) fn register(ops: &mut Registry) {
 }
 
 fn infer(site: &Site) -> Fact {
-    let dim = |input: usize, axis: usize| site.shape(input)?.get(axis).cloned();
-    let dims = [dim(0, 0), dim(0, 1), dim(0, 2), dim(2, 3)];
-    site.shaped(Some(dims.map(|dim| dim.unwrap_or_else(Dim::unknown)).into()))
+    site.shaped(Some(vec![site.dim(0, 0), site.dim(0, 1), site.dim(0, 2), site.dim(2, 3)]))
 }
 
 fn eval(call: &mut Call) -> Result<Tensor> {

@@ -3,7 +3,8 @@
 use inferry_ir::Fact;
 use inferry_tensor::{DType, Tensor};
 
-use crate::error::{ensure, invalid};
+use super::is_true;
+use crate::error::invalid;
 use crate::{Call, Registry, Result, Site};
 
 pub(super) fn register(ops: &mut Registry) {
@@ -28,9 +29,7 @@ fn infer_after(site: &Site) -> Fact {
 }
 
 fn assert(call: &mut Call) -> Result<Tensor> {
-    let condition = call.tensor(0)?;
-    ensure!(condition.len() == 1, "the condition must be one boolean, found {condition}");
-    if condition.item()? {
+    if is_true(call.tensor(0)?)? {
         return Ok(Tensor::scalar(true));
     }
     let most = usize::try_from(call.attr::<i64>("summarize")).unwrap_or(usize::MAX);

@@ -2,8 +2,8 @@
 
 use inferry_ir::{Dim, Fact, Graph, Value, ValueType};
 
-use super::{is_truthy, take_inputs};
-use crate::error::{ensure, invalid};
+use super::{is_true, is_truthy, take_inputs};
+use crate::error::invalid;
 use crate::{Call, Registry, Result, Site};
 
 pub(super) fn register(ops: &mut Registry) {
@@ -21,12 +21,8 @@ pub(super) fn register(ops: &mut Registry) {
 
 fn eval_if(call: &mut Call) -> Result<Vec<Value>> {
     let cond = call.take(0)?;
-    let holds = if call.attr("truthy") {
-        is_truthy(&cond, call.memory())?
-    } else {
-        ensure!(cond.len() == 1, "the condition must be one boolean, found {cond}");
-        cond.item()?
-    };
+    let holds =
+        if call.attr("truthy") { is_truthy(&cond, call.memory())? } else { is_true(&cond)? };
     let args = take_inputs(call, 1)?;
     call.run_subgraph(if holds { "then_branch" } else { "else_branch" }, 0, args)
 }

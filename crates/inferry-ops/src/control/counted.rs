@@ -4,7 +4,7 @@ use inferry_ir::{Fact, Graph, Value, ValueType};
 use inferry_tensor::Tensor;
 
 use super::collect::{Column, Unrun, stacked_fact};
-use super::{carried_fact, take_captures, take_range};
+use super::{carried_fact, is_true, take_captures, take_range};
 use crate::error::ensure;
 use crate::{Call, Registry, Result, Site};
 
@@ -38,7 +38,7 @@ fn eval(call: &mut Call) -> Result<Vec<Value>> {
 
     let mut columns = vec![Column::default(); body.outputs.len() - 1 - carried];
     let mut turn = 0i64;
-    while most.is_none_or(|most| turn < most) && holds(&cond)? {
+    while most.is_none_or(|most| turn < most) && is_true(cond.tensor()?)? {
         state.splice(..0, [Tensor::scalar(turn).into(), cond]);
         state.extend_from_slice(&captured);
         state = call.run_subgraph("body", 0, state)?;
@@ -63,10 +63,4 @@ fn eval(call: &mut Call) -> Result<Vec<Value>> {
         });
     }
     Ok(state)
-}
-
-fn holds(cond: &Value) -> Result<bool> {
-    let cond = cond.tensor()?;
-    ensure!(cond.len() == 1, "the condition must be one boolean, found {cond}");
-    Ok(cond.item()?)
 }

@@ -15,7 +15,7 @@ use std::ops::Range;
 use inferry_ir::{Fact, Graph, Value};
 use inferry_tensor::{DType, Memory, Tensor};
 
-use crate::error::invalid;
+use crate::error::{ensure, invalid};
 use crate::{Call, Registry, Result};
 
 pub(crate) fn register(ops: &mut Registry) {
@@ -49,6 +49,12 @@ fn take_captures(call: &mut Call, body: &Graph) -> Result<(usize, Vec<Value>)> {
 fn carried_fact(initial: &Fact, body: &Graph, position: usize) -> Fact {
     let last = body.outputs.get(position).map(|output| body[output.value].fact.value_type());
     last.map(|last| branch::join(initial.value_type(), last)).unwrap_or_default().into()
+}
+
+/// The value of a condition that must be one boolean.
+fn is_true(condition: &Tensor) -> Result<bool> {
+    ensure!(condition.len() == 1, "the condition must be one boolean, found {condition}");
+    Ok(condition.item()?)
 }
 
 /// A scalar is true unless it is zero or the empty string; any other tensor, unless it is empty.

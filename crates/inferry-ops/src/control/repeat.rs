@@ -3,7 +3,7 @@
 use inferry_ir::{Fact, Graph, Value};
 use inferry_tensor::{DType, Tensor};
 
-use super::{is_truthy, take_inputs};
+use super::{is_truthy, take_captures, take_range};
 use crate::error::{ensure, invalid};
 use crate::{Call, Registry, Result, Site};
 
@@ -18,12 +18,9 @@ fn infer(site: &Site) -> Vec<Fact> {
 }
 
 fn eval(call: &mut Call) -> Result<Vec<Value>> {
-    let mut state = take_inputs(call, 0)?;
-    let captures = call.attr::<&Graph>("body").captures;
-    let len = state.len().checked_sub(captures).ok_or_else(|| {
-        invalid!("the body captures {captures} values, but the node has {} inputs", state.len())
-    })?;
-    let captured = state.split_off(len);
+    let body: &Graph = call.attr("body");
+    let (len, captured) = take_captures(call, body)?;
+    let mut state = take_range(call, 0..len)?;
     let dtypes: Vec<_> = state.iter().map(dtype).collect();
     // The condition has dropped its clones by the time the body runs, so the body owns the state.
     while holds(call, [&state[..], &captured].concat())? {

@@ -1,6 +1,6 @@
 //! DeformConv: each tap is sampled at an offset of its own, and a matrix product does the rest.
 
-use inferry_ir::{Dim, Fact};
+use inferry_ir::Fact;
 use inferry_tensor::Tensor;
 
 use super::filters;
@@ -27,10 +27,9 @@ pub(super) fn register(ops: &mut Registry) {
 }
 
 fn infer(site: &Site) -> Fact {
-    let filters = site.shape(1).and_then(<[Dim]>::first).cloned().unwrap_or_else(Dim::unknown);
     site.shaped(site.shape(2).and_then(|offset| {
         let mut dims = offset.to_vec();
-        *dims.get_mut(1)? = filters;
+        *dims.get_mut(1)? = site.dim(1, 0);
         Some(dims)
     }))
 }

@@ -18,7 +18,7 @@ pub(super) fn register(ops: &mut Registry) {
 }
 
 fn infer(site: &Site) -> Fact {
-    let batch = site.shape(0).and_then(<[Dim]>::first).cloned().unwrap_or_else(Dim::unknown);
+    let batch = site.dim(0, 0);
     site.shaped(site.integers(1).map(|sizes| {
         [batch, Dim::unknown()].into_iter().chain(sizes.into_iter().map(args::as_size)).collect()
     }))

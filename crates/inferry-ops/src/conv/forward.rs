@@ -28,12 +28,12 @@ pub(super) fn known_sliding(site: &Site) -> Option<Sliding> {
 /// The dimensions of a convolution's result, without the sizes of its spatial axes.
 pub(super) fn outline(site: &Site, channels: Dim) -> Option<Vec<Dim>> {
     let rank = site.shape(0).or(site.shape(1))?.len();
-    let batch = site.shape(0).and_then(<[Dim]>::first).cloned().unwrap_or_else(Dim::unknown);
+    let batch = site.dim(0, 0);
     Some(Channels::of(site.attrs()).join(batch, args::unknown_dims(rank.checked_sub(2)?), channels))
 }
 
 pub(crate) fn infer(site: &Site) -> Fact {
-    let filters = site.shape(1).and_then(<[Dim]>::first).cloned().unwrap_or_else(Dim::unknown);
+    let filters = site.dim(1, 0);
     site.shaped(match known_sliding(site) {
         Some(sliding) => sliding.infer(site, |_| filters),
         None => outline(site, filters),

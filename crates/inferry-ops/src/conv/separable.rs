@@ -10,7 +10,7 @@ use super::filters::{self, Filters};
 use super::packed::PackedConv;
 use crate::channels::Channels;
 use crate::error::ensure;
-use crate::sliding::{ATTRIBUTES, output_shape};
+use crate::sliding::{ATTRIBUTES, output_shape, pointwise_axis};
 use crate::{Attributes, Call, Facts, Op, Outputs, Registry, Result, Site, epilogue};
 
 const EXPAND: usize = 3;
@@ -103,15 +103,7 @@ impl<'a> Stage<'a> {
         let Some(values) = call.optional(index)?.cloned() else { return Ok(None) };
         let shape = FilterShape { groups: 1, group_filters, taps: 1, group_channels };
         let filters = Filters::packed(shape, values)?;
-        let axes = around.axes.iter().map(size).map(|input| Axis {
-            input,
-            output: input,
-            kernel: 1,
-            stride: 1,
-            dilation: 1,
-            pad_before: 0,
-            pad_after: 0,
-        });
+        let axes = around.axes.iter().map(size).map(pointwise_axis);
         let windows = Windows { batch: around.batch, axes: axes.collect() };
         Stage::new(call, index, activation, filters, windows).map(Some)
     }

@@ -201,16 +201,7 @@ fn spread<T: Element + AddAssign>(
     };
     let to_patch = Filters::from_rows(call, to_patch, rows)?;
     let one_image = Windows { batch: 1, axes: windows.axes.clone() };
-    let pixels = one_image.output_pixels();
-    let each_pixel = Axis {
-        input: pixels,
-        output: pixels,
-        kernel: 1,
-        stride: 1,
-        dilation: 1,
-        pad_before: 0,
-        pad_after: 0,
-    };
+    let each_pixel = sliding::pointwise_axis(one_image.output_pixels());
     let each_pixel = Windows { batch: 1, axes: vec![each_pixel] };
     let (x_len, y_len) = (x.len() / windows.batch, out.len() / windows.batch);
     for (index, image) in out.chunks_exact_mut(y_len).enumerate() {

@@ -16,12 +16,9 @@ pub(super) fn register(ops: &mut Registry) {
 }
 
 fn infer(site: &Site) -> Fact {
-    let dim = |input, axis: usize| site.shape(input)?.get(axis).cloned();
     let size = |axis: usize| site.integers(3)?.get(axis).cloned().map(args::as_size);
-    Fact::tensor(
-        DType::F32,
-        [dim(1, 0), size(0), size(1), dim(0, 3)].map(|dim| dim.unwrap_or_else(Dim::unknown)),
-    )
+    let [rows, columns] = [0, 1].map(|axis| size(axis).unwrap_or_else(Dim::unknown));
+    Fact::tensor(DType::F32, [site.dim(1, 0), rows, columns, site.dim(0, 3)])
 }
 
 /// The two pixels around a sample and the weight of the second; `None` outside the image.

@@ -5,10 +5,12 @@
 use inferry_ir::{Dim, Fact};
 use inferry_tensor::{DType, Tensor};
 
-use super::taps::{Taps, linear};
+use super::taps::{Taps, cubic, linear};
 use crate::error::{ensure, invalid};
 use crate::numeric::{self, Number, Types, with_float};
 use crate::{Call, Registry, Result, Site, args};
+
+const CUBIC_COEFFICIENT: f64 = -0.75;
 
 pub(super) fn register(ops: &mut Registry) {
     ops.add(
@@ -68,25 +70,15 @@ impl Sampler {
         }
         // As in PyTorch and ONNX Runtime, the padding applies to each pixel, not to the position.
         let around = [-1.0, 0.0, 1.0, 2.0].map(|step| x.floor() + step);
-        taps.spread(pixels, &around.map(|at| (self.confine(at, size), cubic((x - at).abs()))));
-    }
-}
-
-/// The weight of a pixel at a distance of up to 2, in Keys's cubic convolution.
-fn cubic(distance: f64) -> f64 {
-    const A: f64 = -0.75;
-    if distance <= 1.0 {
-        ((A + 2.0) * distance - (A + 3.0)) * distance * distance + 1.0
-    } else {
-        A * (((distance - 5.0) * distance + 8.0) * distance - 4.0)
+        let weight = |at: f64| cubic(CUBIC_COEFFICIENT, (x - at).abs());
+        taps.spread(pixels, &around.map(|at| (self.confine(at, size), weight(at))));
     }
 }
 
 fn infer_sample(site: &Site) -> Fact {
     site.shaped(site.shape(1).and_then(|grid| {
         let [batch, spatial @ .., _] = grid else { return None };
-        let channels = site.shape(0).and_then(|dims| dims.get(1).cloned());
-        Some([&[batch.clone(), channels.unwrap_or_else(Dim::unknown)], spatial].concat())
+        Some([&[batch.clone(), site.dim(0, 1)], spatial].concat())
     }))
 }
 

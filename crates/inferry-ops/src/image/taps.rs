@@ -62,3 +62,12 @@ pub(crate) fn linear(x: f64) -> [(f64, f64); 2] {
     let low = x.floor();
     [(low, 1.0 - (x - low)), (low + 1.0, x - low)]
 }
+
+/// The weight of a pixel at a distance of up to 2, in Keys's cubic convolution with coefficient `a`.
+pub(super) fn cubic(a: f64, distance: f64) -> f64 {
+    if distance < 1.0 {
+        ((a + 2.0) * distance - (a + 3.0)) * distance * distance + 1.0
+    } else {
+        a * (distance - 1.0) * (distance - 2.0).powi(2)
+    }
+}

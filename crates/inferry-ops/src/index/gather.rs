@@ -35,7 +35,7 @@ fn batch_rank(batch_dims: i64, indices_rank: usize) -> Option<usize> {
 }
 
 fn infer_gather(site: &Site) -> Fact {
-    let axis = if site.has(2) { site.int(2) } else { Some(site.attr("axis")) };
+    let axis = site.axis(2);
     let dims = site.shape(0).zip(site.shape(1)).and_then(|(data, indices)| {
         let picked = &indices[batch_rank(site.attr("batch_dims"), indices.len())?..];
         let Some(axis) = axis else {
@@ -56,7 +56,7 @@ fn infer_gather(site: &Site) -> Fact {
 
 fn gather(call: &mut Call) -> Result<Tensor> {
     let (data, indices, indexing) = (call.tensor(0)?, call.indices(1)?, Indexing::of(call.attrs()));
-    let axis = args::axis(if call.has(2) { call.int(2)? } else { call.attr("axis") }, data.rank())?;
+    let axis = args::axis(call.axis(2)?, data.rank())?;
     let (before, batch_dims) = (&data.shape()[..axis], call.attr("batch_dims"));
     let layout = || {
         let (batch, picked) = indices.shape().split_at(batch_rank(batch_dims, indices.rank())?);

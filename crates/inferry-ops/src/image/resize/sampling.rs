@@ -1,5 +1,6 @@
 //! Which pixels each sample of a resized axis is made of, and with which weights.
 
+use crate::image::taps::cubic;
 use crate::{Attributes, Result};
 
 /// One axis of a resize.
@@ -155,10 +156,7 @@ impl Sampling {
 
     fn weight(&self, distance: f64) -> f64 {
         match self.filter {
-            Filter::Cubic(a) if distance < 1.0 => {
-                ((a + 2.0) * distance - (a + 3.0)) * distance * distance + 1.0
-            }
-            Filter::Cubic(a) if distance < 2.0 => a * (distance - 1.0) * (distance - 2.0).powi(2),
+            Filter::Cubic(a) if distance < 2.0 => cubic(a, distance),
             _ => (1.0 - distance).max(0.0),
         }
     }
