@@ -6,7 +6,7 @@ use inferry_tensor::{DType, Element, Tensor};
 use super::product::{Matrices, multiply};
 use crate::error::{ensure, unsupported};
 use crate::layout::View;
-use crate::{Call, Registry, Result, Site, args};
+use crate::{Call, Registry, Result, Site, numeric};
 
 pub(super) fn register(ops: &mut Registry) {
     ops.add("Gemm(A, B, C?) -> (Y) {alpha: float = 1, beta: float = 1, transA: int = 0, transB: int = 0}", infer, eval);
@@ -52,9 +52,7 @@ fn eval(call: &mut Call) -> Result<Tensor> {
     let addend = match call.optional(2)?.filter(|_| beta != 0.0) {
         Some(c) => {
             c.expect(a.dtype())?;
-            let fits = args::broadcast_shape(c.shape(), product.shape())
-                .is_ok_and(|shape| shape[..] == *product.shape());
-            ensure!(fits, "C of shape {:?} does not broadcast to {:?}", c.shape(), product.shape());
+            numeric::check_broadcasts_to(call, 2, product.shape())?;
             Some(
                 View::broadcast(&c.cast(product.dtype(), call.memory())?, product.shape())
                     .to_tensor(call)?,

@@ -48,7 +48,7 @@ impl<'a, T: Copy> Matrix<'a, T> {
 }
 
 /// The type in which products of `dtype` are summed.
-pub(crate) fn accumulator(dtype: DType) -> Result<DType> {
+pub(super) fn accumulator(dtype: DType) -> Result<DType> {
     match dtype {
         DType::F64 => Ok(DType::F64),
         _ if dtype.is_float() => Ok(DType::F32),
@@ -134,6 +134,7 @@ fn for_each_pair<T: Element>(
     Ok(result.finish())
 }
 
+/// Which matrix of a stack with these broadcast `strides` serves the one at `index` in `batch`.
 pub(crate) fn batch_offset(mut index: usize, batch: &[usize], strides: &[usize]) -> usize {
     let mut offset = 0;
     for (size, stride) in batch.iter().zip(strides).rev() {

@@ -1,9 +1,9 @@
 //! Softmax and LogSoftmax.
 
-use inferry_kernels::layout::{Strided, copy_strided};
 use inferry_kernels::{Softmax, softmax, softmax_in_place};
 use inferry_tensor::{DType, Tensor};
 
+use crate::layout::View;
 use crate::numeric::{self, Types};
 use crate::{Call, Registry, Result, Site, args};
 
@@ -31,13 +31,8 @@ fn eval(call: &mut Call, kind: Softmax) -> Result<Tensor> {
 }
 
 /// Transposes each matrix of a stack.
-fn transposed(call: &Call, x: &Tensor, [count, rows, columns]: [usize; 3]) -> Result<Tensor> {
-    let (shape, strides) =
-        ([count, columns, rows], [rows * columns, 1, columns].map(usize::cast_signed));
-    let mut out = call.memory().uninit(x.dtype(), shape)?;
-    let view = Strided { shape: &shape, strides: &strides, offset: 0 };
-    copy_strided(call.pool(), x.dtype().size(), x.as_bytes()?, view, out.as_bytes_mut());
-    Ok(out.finish())
+fn transposed(call: &Call, x: &Tensor, stack: [usize; 3]) -> Result<Tensor> {
+    View::of(&x.reshape(stack)?).permuted(&[0, 2, 1]).to_tensor(call)
 }
 
 fn over_rows(call: &Call, kind: Softmax, x: Tensor, len: usize) -> Result<Tensor> {

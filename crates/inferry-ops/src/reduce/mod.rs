@@ -14,7 +14,7 @@ pub(crate) fn register(ops: &mut Registry) {
 }
 
 /// `dims` after a reduction: each reduced one becomes `kept`, or goes if there is none.
-fn reduced_dims<D: Clone, Dims: FromIterator<D>>(
+pub(crate) fn reduced_dims<D: Clone, Dims: FromIterator<D>>(
     dims: &[D],
     reduced: &[bool],
     kept: Option<D>,

@@ -4,6 +4,7 @@ use inferry_ir::{Dim, Fact};
 use inferry_tensor::{Shape, Tensor};
 
 use crate::error::ensure;
+use crate::reduce::reduced_dims;
 use crate::{Call, Registry, Result, Site, args};
 
 pub(super) fn register(ops: &mut Registry) {
@@ -12,13 +13,7 @@ pub(super) fn register(ops: &mut Registry) {
 }
 
 fn without_axes<D: Clone, Dims: FromIterator<D>>(dims: &[D], axes: &[i64]) -> Result<Dims> {
-    let dropped = args::axis_mask(axes, dims.len())?;
-    Ok(dims
-        .iter()
-        .zip(dropped)
-        .filter(|(_, dropped)| !dropped)
-        .map(|(dim, _)| dim.clone())
-        .collect())
+    Ok(reduced_dims(dims, &args::axis_mask(axes, dims.len())?, None))
 }
 
 fn with_axes<D: Clone, Dims: FromIterator<D>>(dims: &[D], axes: &[i64], one: D) -> Result<Dims> {

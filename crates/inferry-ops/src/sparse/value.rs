@@ -7,8 +7,8 @@ use inferry_tensor::{Appender, Shape, SparseTensor, Tensor};
 
 use crate::error::{ensure, unsupported};
 use crate::layout::View;
-use crate::matrix::{Matrices, infer_matmul, multiply};
-use crate::numeric::{Number, convert, widened, with_number};
+use crate::matrix::{Matrices, batch_offset, infer_matmul, multiply};
+use crate::numeric::{Number, check_broadcasts_to, convert, widened, with_number};
 use crate::{Call, Registry, Result, Site, args};
 
 pub(super) fn register(ops: &mut Registry) {
@@ -59,10 +59,16 @@ struct Side {
 
 impl Side {
     fn of(call: &Call, index: usize) -> Result<Side> {
-        let mut shape = Shape::from_slice(match call.value(index)? {
-            Value::Sparse(sparse) => sparse.shape(),
-            _ => call.tensor(index)?.shape(),
-        });
+        let (dtype, shape) = match call.value(index)? {
+            Value::Sparse(sparse) => (sparse.dtype(), sparse.shape()),
+            _ => call.tensor(index).map(|dense| (dense.dtype(), dense.shape()))?,
+        };
+        ensure!(
+            dtype.is_float() || dtype.is_integer(),
+            "{} must hold integers or floats, found {dtype}",
+            call.name(index)
+        );
+        let mut shape = Shape::from_slice(shape);
         ensure!(!shape.is_empty(), "{} is a scalar, which cannot be multiplied", call.name(index));
         let is_vector = shape.len() == 1;
         if is_vector {
@@ -86,13 +92,8 @@ impl Side {
     }
 
     /// Which of its matrices serves the one at `position` in the result's `batch`.
-    fn matrix_at(&self, mut position: usize, batch: &[usize]) -> usize {
-        let strides = args::broadcast_strides(self.batch(), batch.len());
-        batch.iter().zip(strides).rev().fold(0, |at, (size, stride)| {
-            let index = position % size;
-            position /= size;
-            at + index * stride
-        })
+    fn matrix_at(&self, position: usize, batch: &[usize]) -> usize {
+        batch_offset(position, batch, &args::broadcast_strides(self.batch(), batch.len()))
     }
 }
 
@@ -186,12 +187,8 @@ fn scale_and_add(call: &Call, sums: Tensor) -> Result<Tensor> {
         return Err(unsupported!("a sparse product of {dtype} needs a whole alpha and beta"));
     }
     let addend = call.optional(2)?.filter(|_| factors[1] != 0.0).map(|addend| {
-        let (from, to) = (addend.shape(), sums.shape());
-        ensure!(
-            args::broadcast_shape(from, to)?[..] == *to,
-            "C has shape {from:?}, but the product has {to:?}"
-        );
-        View::broadcast(&addend.cast(dtype, memory)?, to).to_tensor(call)
+        check_broadcasts_to(call, 2, sums.shape())?;
+        View::broadcast(&addend.cast(dtype, memory)?, sums.shape()).to_tensor(call)
     });
     let (addend, factors) = (addend.transpose()?, Tensor::vector(factors).cast(dtype, memory)?);
     let mut out = memory.make_mut(sums)?;

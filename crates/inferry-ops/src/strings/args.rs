@@ -1,13 +1,12 @@
 //! Between tensors and the text crate's arguments and results.
 
 use inferry_ir::{Dim, Fact};
-use inferry_tensor::{DType, Memory, Shape, Strings, Tensor};
+use inferry_tensor::{DType, Memory, Strings, Tensor};
 use inferry_text::TextError;
-use smallvec::smallvec;
 
-use crate::args::broadcast_strides;
 use crate::error::{ensure, invalid};
-use crate::index::gather_runs;
+use crate::ragged::narrow_splits;
+use crate::sparse::component_facts;
 use crate::{Call, OpError, Result, Site};
 
 impl From<TextError> for OpError {
@@ -59,17 +58,11 @@ pub(super) fn each_gives(dtype: DType) -> impl Fn(&Site) -> Fact {
 }
 
 /// Row splits as a vector of int32 or int64.
-pub(super) fn splits_tensor(memory: &Memory, splits: &[usize], dtype: DType) -> Result<Tensor> {
-    let last = splits.last().copied().unwrap_or(0);
-    ensure!(
-        matches!(dtype, DType::I32 | DType::I64),
-        "splits must be int32 or int64, found {dtype}"
-    );
-    ensure!(dtype == DType::I64 || i32::try_from(last).is_ok(), "{last} values need int64 splits");
-    let wide = memory.build([splits.len()], |out: &mut [i64]| {
+pub(super) fn splits_tensor(call: &Call, splits: &[usize], dtype: DType) -> Result<Tensor> {
+    let wide = call.memory().build([splits.len()], |out: &mut [i64]| {
         out.iter_mut().zip(splits).for_each(|(out, &split)| *out = split as i64);
     })?;
-    Ok(wide.cast(dtype, memory)?)
+    narrow_splits(call, &wide, dtype)
 }
 
 /// The indices, values and shape of the sparse matrix that has each row's values at its start.
@@ -93,40 +86,5 @@ pub(super) fn sparse_rows(
 
 /// What is known of the result of [`sparse_rows`].
 pub(super) fn sparse_facts(dtype: DType) -> [Fact; 3] {
-    let count = Dim::unknown();
-    [
-        Fact::tensor(DType::I64, [count.clone(), Dim::of(2)]),
-        Fact::tensor(dtype, [count]),
-        Fact::tensor(DType::I64, [Dim::of(2)]),
-    ]
-}
-
-/// A tensor repeated to fill `shape`, which it must broadcast to.
-pub(super) fn broadcast(memory: &Memory, tensor: &Tensor, shape: &[usize]) -> Result<Tensor> {
-    if tensor.shape() == shape {
-        return Ok(tensor.clone());
-    }
-    strided(memory, tensor, shape, &broadcast_strides(tensor.shape(), shape.len()))
-}
-
-/// The tensor of `shape` that reads `source` with these strides.
-pub(super) fn strided(
-    memory: &Memory,
-    source: &Tensor,
-    shape: &[usize],
-    strides: &[usize],
-) -> Result<Tensor> {
-    let (mut position, mut next): (Shape, usize) = (smallvec![0; shape.len()], 0);
-    gather_runs(memory, source, shape, 1, || {
-        let found = next;
-        for axis in (0..shape.len()).rev() {
-            position[axis] += 1;
-            next += strides[axis];
-            if position[axis] < shape[axis] {
-                break;
-            }
-            next -= std::mem::take(&mut position[axis]) * strides[axis];
-        }
-        Ok(found)
-    })
+    component_facts(Some(dtype), Dim::of(2))
 }

@@ -58,7 +58,7 @@ impl<'a> Column<'a> {
                 values.shape()
             ));
         };
-        call.memory().check(rows, size_of::<usize>())?;
+        check_room_for_splits(call, rows)?;
         Ok(Column { values, splits: (0..=rows).map(|row| row * width).collect(), dense: true })
     }
 
@@ -72,7 +72,7 @@ impl<'a> Column<'a> {
             indices.shape(),
             values.len()
         );
-        call.memory().check(shape[0], size_of::<usize>())?;
+        check_room_for_splits(call, shape[0])?;
         let mut splits = vec![0];
         for (position, &row) in indices.as_slice::<i64>()?.iter().step_by(2).enumerate() {
             let allowed = splits.len() - 1..shape[0];
@@ -100,6 +100,15 @@ impl<'a> Column<'a> {
         };
         Ok(Rows { values, splits: self.splits.clone() })
     }
+}
+
+/// Fails unless the splits of all the columns fit together. Empty rows cost an input nothing, so
+/// its size does not bound them.
+fn check_room_for_splits(call: &Call, rows: usize) -> Result<()> {
+    /// The column's own, those of its hashes or texts, and those that the cross has checked.
+    const COPIES: usize = 3;
+    let most_columns = call.input_count();
+    Ok(call.memory().check(rows, (COPIES * most_columns + 1) * size_of::<usize>())?)
 }
 
 fn sparse_and_dense<'a>(call: &'a Call, first: usize) -> Result<Vec<Column<'a>>> {
@@ -200,5 +209,5 @@ fn ragged_cross(call: &mut Call) -> Result<[Tensor; 2]> {
         }
     });
     let rows = by_attributes(call, &columns.collect::<Result<Vec<_>>>()?)?;
-    Ok([rows.values, splits_tensor(call.memory(), &rows.splits, call.attr("splits_type"))?])
+    Ok([rows.values, splits_tensor(call, &rows.splits, call.attr("splits_type"))?])
 }

@@ -4,9 +4,10 @@ use inferry_ir::Fact;
 use inferry_tensor::{DType, Strings, Tensor};
 use inferry_text::{Case, Unit};
 
-use super::args::{broadcast, each_gives, like_input, strings};
+use super::args::{each_gives, like_input, strings};
 use crate::args::{broadcast_dims, broadcast_shape};
 use crate::error::ensure;
+use crate::layout::View;
 use crate::{Call, Registry, Result, Site};
 
 pub(super) fn register(ops: &mut Registry) {
@@ -66,7 +67,7 @@ fn substr(call: &mut Call) -> Result<Tensor> {
         lens.shape()
     );
     let (unit, shape) = (unit(call)?, broadcast_shape(input.shape(), positions.shape())?);
-    let fill = |tensor| broadcast(call.memory(), tensor, &shape);
+    let fill = |tensor| View::broadcast(tensor, &shape).to_tensor(call);
     let (input, positions, lens) = (fill(input)?, fill(&positions)?, fill(&lens)?);
     let spans = positions.as_slice::<i64>()?.iter().zip(lens.as_slice::<i64>()?);
     let parts = input.as_strings()?.iter().zip(spans).map(|(text, (&position, &len))| {

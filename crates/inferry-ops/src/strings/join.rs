@@ -1,10 +1,11 @@
 //! StringConcat, StringJoin and ReduceJoin.
 
 use inferry_ir::{Dim, Fact};
-use inferry_tensor::{DType, Shape, Tensor, row_major_strides};
+use inferry_tensor::{DType, Shape, Tensor};
 
-use super::args::{broadcast, strided};
 use crate::error::ensure;
+use crate::layout::View;
+use crate::reduce::reduced_dims;
 use crate::{Call, Registry, Result, Site, args};
 
 pub(super) fn register(ops: &mut Registry) {
@@ -28,7 +29,11 @@ fn concat(call: &mut Call) -> Result<Tensor> {
     let (x, y, memory) = (call.tensor(0)?, call.tensor(1)?, call.memory());
     let shape = args::broadcast_shape(x.shape(), y.shape())?;
     let fill = |side: &Tensor| {
-        if side.len() == 1 { Ok(side.clone()) } else { broadcast(memory, side, &shape) }
+        if side.len() == 1 {
+            Ok(side.clone())
+        } else {
+            View::broadcast(side, &shape).to_tensor(call)
+        }
     };
     let joined =
         inferry_text::join(&[fill(x)?.as_strings()?, fill(y)?.as_strings()?], b"", memory)?;
@@ -50,36 +55,23 @@ fn join(call: &mut Call) -> Result<Tensor> {
         .reshape(shape)?)
 }
 
-/// The dimensions that remain; the reduced ones are `one` if given.
-fn remaining<T: Clone>(dims: &[T], reduced: &[bool], one: Option<T>) -> Vec<T> {
-    let keep = |(dim, &reduced): (&T, &bool)| if reduced { one.clone() } else { Some(dim.clone()) };
-    dims.iter().zip(reduced).filter_map(keep).collect()
-}
-
 fn infer_reduce_join(site: &Site) -> Fact {
     site.shaped(site.shape(0).zip(site.input(1).ints()).and_then(|(dims, axes)| {
         let reduced = args::axis_mask(&axes, dims.len()).ok()?;
-        Some(remaining(dims, &reduced, site.attr::<bool>("keep_dims").then(|| Dim::of(1))))
+        Some(reduced_dims(dims, &reduced, site.attr::<bool>("keep_dims").then(|| Dim::of(1))))
     }))
 }
 
 /// The first of the axes varies fastest.
 fn reduce_join(call: &mut Call) -> Result<Tensor> {
-    let (mut input, axes, memory) = (call.tensor(0)?.clone(), call.ints(1)?, call.memory());
+    let (input, axes, memory) = (call.tensor(0)?, call.ints(1)?, call.memory());
     let reduced = args::axis_mask(&axes, input.rank())?;
-    let shape = remaining(input.shape(), &reduced, call.attr::<bool>("keep_dims").then_some(1));
+    let shape: Shape =
+        reduced_dims(input.shape(), &reduced, call.attr::<bool>("keep_dims").then_some(1));
     let kept = (0..input.rank()).filter(|axis| !reduced[*axis]).map(Ok);
     let joined = axes.iter().rev().map(|&axis| args::axis(axis, input.rank()));
     let order: Shape = kept.chain(joined).collect::<Result<_>>()?;
-    if !order.is_sorted() && !input.is_empty() {
-        let ordered = |all: &[usize]| order.iter().map(|&axis| all[axis]).collect::<Shape>();
-        input = strided(
-            memory,
-            &input,
-            &ordered(input.shape()),
-            &ordered(&row_major_strides(input.shape())),
-        )?;
-    }
+    let input = View::of(input).permuted(&order).to_tensor(call)?;
     let rows = inferry_tensor::element_count(&shape)?;
     memory.check(rows, size_of::<usize>())?;
     let row_len = input.len() / rows.max(1);

@@ -78,6 +78,6 @@ impl Op for StringNGrams {
     fn eval(&self, call: &mut Call) -> Result<Outputs> {
         let (tokens, dtype) = (vector(call, 0)?.as_strings()?, vector(call, 1)?.dtype());
         let rows = self.0.apply(tokens, call.indices(1)?.as_slice::<i64>()?, call.memory())?;
-        Ok([rows.values.into(), splits_tensor(call.memory(), &rows.splits, dtype)?].into())
+        Ok([rows.values.into(), splits_tensor(call, &rows.splits, dtype)?].into())
     }
 }

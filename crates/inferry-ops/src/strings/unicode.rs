@@ -63,7 +63,7 @@ fn decode(call: &mut Call) -> Result<Vec<Tensor>> {
     let rows = codec.decode(strings(call)?, encoding(call, "input_encoding")?, memory)?;
     let chars = || rows.values.iter().copied();
     let mut outputs = vec![
-        splits_tensor(memory, &rows.splits, call.attr("splits_type"))?,
+        splits_tensor(call, &rows.splits, call.attr("splits_type"))?,
         Tensor::vector(chars().map(|(_, c)| c as i32).collect::<Vec<_>>()),
     ];
     if call.wants(2) {

@@ -1,4 +1,5 @@
-use inferry_tensor::Tensor;
+use inferry_ir::Value;
+use inferry_tensor::{Complex32, SparseTensor, Tensor};
 
 use crate::support::{Case, ints, iota, op, tensor};
 
@@ -25,6 +26,17 @@ fn a_slice_stops_at_the_edge() {
 fn a_product_transposes_either_side() {
     let case = op("SparseDenseMatMul").attr("transpose_a", 1).attr("transpose_b", 1);
     assert_eq!(with_matrix(case).input(iota(&[1, 3])).run(), tensor(&[2, 1], [10i64, 12]));
+}
+
+#[test]
+fn a_complex_product_is_refused_rather_than_truncated() {
+    let values = Tensor::vector([Complex32::new(0.5, 1.0)]);
+    let dense = values.reshape([1, 1]).unwrap();
+    let sparse = SparseTensor::new(tensor(&[1, 2], [0i64, 0]), values, [1, 1]).unwrap();
+    for left in [Value::from(sparse), Value::from(dense.clone())] {
+        let case = op("SparseMatMul").input(left).input(dense.clone());
+        assert!(case.error().contains("must hold integers or floats"));
+    }
 }
 
 #[test]

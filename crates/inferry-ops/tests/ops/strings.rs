@@ -1,8 +1,8 @@
 //! The expected hashes were recorded from TensorFlow 2.22.
 
-use inferry_ir::{Node, Value, ValueId};
+use inferry_ir::{ErrorKind, Node, Value, ValueId};
 use inferry_ops::{Context, Registry};
-use inferry_tensor::{Complex32, DType, Tensor};
+use inferry_tensor::{Complex32, DType, Memory, Tensor};
 
 use crate::support::{Case, ints, op, tensor};
 
@@ -81,6 +81,22 @@ fn a_sparse_column_out_of_order_is_refused() {
         let case = op("SparseCrossJoined").input(Tensor::scalar_string("_"));
         assert!(with_columns(case, rows).error().contains("in order and below 3"));
     }
+}
+
+#[test]
+fn the_rows_of_all_crossed_columns_count_against_the_memory_limit() {
+    let id = ValueId::from_index(0);
+    let node = Node::new("SparseCrossJoined", [id; 9], [id; 3]).with("sparse_count", 0);
+    let cross = Registry::builtin().bind(&node).unwrap();
+    let context = Context { memory: Memory::new(1 << 20), ..Context::default() };
+    let run = |rows| {
+        let mut inputs = vec![Some(Value::from(texts(&[rows, 0], &[]))); 9];
+        inputs[0] = Some(Tensor::scalar_string("_").into());
+        cross.eval(&context, &mut inputs)
+    };
+    assert_eq!(run(100).unwrap()[2].tensor().unwrap(), &ints(&[100, 0]));
+    // The splits of one column take half of the limit.
+    assert_eq!(run(1 << 16).unwrap_err().kind(), ErrorKind::LimitExceeded);
 }
 
 #[test]
