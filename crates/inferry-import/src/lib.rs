@@ -15,6 +15,8 @@
 
 mod error;
 mod file;
+#[cfg(any(feature = "onnx", feature = "tensorflow"))]
+mod folder;
 mod foreign;
 #[cfg(feature = "onnx")]
 pub mod onnx;

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use inferry_proto::Bytes;
@@ -12,6 +12,7 @@ use memmap2::Mmap;
 use crate::Result;
 use crate::error::{invalid, unsupported};
 use crate::file::{open_regular, unreadable};
+use crate::folder::confine;
 
 /// Smaller tensors are not worth a call to the system.
 const LEAST_READ: usize = 16 << 10;
@@ -103,7 +104,7 @@ impl Storage {
         let model = self.0.as_ref().ok_or_else(|| {
             unsupported!("its data is in {location:?}, so the model must be loaded from a path")
         })?;
-        let path = confine(&model.path, location)?;
+        let path = confine(&model.path.with_file_name(""), location.as_ref())?;
         let (offset, size) = (number("offset")?.unwrap_or(0), size as u64);
         if let Some(length) = number("length")?.filter(|length| *length != size) {
             return Err(invalid!(
@@ -133,23 +134,4 @@ impl Extent<'_> {
         }
         Ok(())
     }
-}
-
-/// The real path of `location`, if that is inside the folder of `model`.
-fn confine(model: &Path, location: &str) -> Result<PathBuf> {
-    let outside = || invalid!("its data is in {location:?}, which is outside the model's folder");
-    let descends = |part| matches!(part, Component::Normal(_) | Component::CurDir);
-    if !Path::new(location).components().all(descends) {
-        return Err(outside());
-    }
-    let folder = model.with_file_name(".");
-    let folder = folder.canonicalize().map_err(unreadable(&folder))?;
-    let named = folder.join(location);
-    let real = named.canonicalize().map_err(unreadable(&named))?;
-
-    // A Hugging Face cache keeps REPO/snapshots/REVISION/NAME as a link to REPO/blobs/HASH.
-    let is_cached_blob = folder.ancestors().skip(1).any(|ancestor| {
-        ancestor.ends_with("snapshots") && real.parent() == Some(&ancestor.with_file_name("blobs"))
-    });
-    if real.starts_with(&folder) || is_cached_blob { Ok(real) } else { Err(outside()) }
 }

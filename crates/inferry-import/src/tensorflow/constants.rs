@@ -83,7 +83,7 @@ impl<'m> Constants<'m> {
         }
         let checkpoint = match &mut self.checkpoint {
             Some(open) => open,
-            closed => closed.insert(Checkpoint::open(&folder.join("variables/variables"))?),
+            closed => closed.insert(Checkpoint::open(folder, self.memory)?),
         };
         let [key, slice] = &entry;
         let tensor = checkpoint.read(key, &String::from_utf8_lossy(slice), self.memory)?;

@@ -1,6 +1,6 @@
 //! Reads a model's files.
 
-use std::path::{Component, Path};
+use std::path::Path;
 
 use inferry_proto::tensorflow::{GRAPH_SCHEMA, GraphDef};
 use inferry_proto::{Bytes, Message};
@@ -8,22 +8,13 @@ use inferry_tensor::Memory;
 
 use crate::error::invalid;
 pub(super) use crate::file::read;
-use crate::file::unreadable;
+use crate::folder::confine;
 use crate::text_format::Schema;
 use crate::{Result, describe_foreign_file};
 
 /// Reads one of a SavedModel's assets, which must lie inside the model's folder.
 pub(super) fn read_asset(folder: &Path, name: &str, memory: &Memory) -> Result<Bytes> {
-    let outside = || invalid!("the asset {name:?} lies outside the model's folder");
-    if !Path::new(name).components().all(|part| matches!(part, Component::Normal(_))) {
-        return Err(outside());
-    }
-    let path = folder.join("assets").join(name);
-    let real = path.canonicalize().map_err(unreadable(&path))?;
-    if !real.starts_with(folder.canonicalize().map_err(unreadable(folder))?) {
-        return Err(outside());
-    }
-    read(&real, memory)
+    read(&confine(folder, &Path::new("assets").join(name))?, memory)
 }
 
 /// Decodes the message that `what` names.

@@ -4,6 +4,8 @@ mod functions;
 mod interpreter;
 mod onnx_graphs;
 mod onnx_tensors;
+#[cfg(unix)]
+mod saved_model;
 mod support;
 mod tables;
 mod tensorflow;

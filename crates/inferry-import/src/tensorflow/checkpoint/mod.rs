@@ -7,31 +7,34 @@ mod slices;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use inferry_ir::ErrorKind;
 use inferry_proto::Message;
 use inferry_proto::tensorflow::{BundleEntryProto, BundleHeaderProto};
 use inferry_tensor::{Memory, Tensor};
 
 use self::slices::Slice;
 use crate::error::{invalid, unsupported};
-use crate::{ImportError, Result};
+use crate::folder::confine;
+use crate::{Result, file};
+
+/// What the paths of the index and the shards start with, in a SavedModel's folder.
+const PREFIX: &str = "variables/variables";
 
 /// A checkpoint's index. Shards are opened only for the variables that are read.
 pub(super) struct Checkpoint {
-    prefix: PathBuf,
+    folder: PathBuf,
     shard_count: i32,
     entries: HashMap<Vec<u8>, Vec<u8>>,
 }
 
 impl Checkpoint {
-    /// Reads `<prefix>.index`.
-    pub(super) fn open(prefix: &Path) -> Result<Checkpoint> {
-        let path = prefix.with_added_extension("index");
-        let bytes = std::fs::read(&path).map_err(|error| unreadable(&path, &error))?;
-        Checkpoint::parse(prefix, &bytes).map_err(|error| error.within(path.display()))
+    /// Reads the index of the SavedModel in `folder`.
+    pub(super) fn open(folder: &Path, memory: &Memory) -> Result<Checkpoint> {
+        let name = format!("{PREFIX}.index");
+        let bytes = file::read(&confine(folder, name.as_ref())?, memory)?;
+        Checkpoint::parse(folder, &bytes).map_err(|error| error.within(folder.join(name).display()))
     }
 
-    fn parse(prefix: &Path, bytes: &[u8]) -> Result<Checkpoint> {
+    fn parse(folder: &Path, bytes: &[u8]) -> Result<Checkpoint> {
         let entries = index::parse(bytes)?;
         let header =
             entries.get(&b""[..]).and_then(|header| BundleHeaderProto::decode(&header[..]).ok());
@@ -39,7 +42,7 @@ impl Checkpoint {
         if header.endianness != 0 {
             return Err(unsupported!("the checkpoint is big-endian"));
         }
-        Ok(Checkpoint { prefix: prefix.into(), shard_count: header.num_shards, entries })
+        Ok(Checkpoint { folder: folder.into(), shard_count: header.num_shards, entries })
     }
 
     /// A variable, or the part of it that `shape_and_slice` names in RestoreV2's notation.
@@ -78,16 +81,9 @@ impl Checkpoint {
     }
 
     fn load(&self, entry: &BundleEntryProto, memory: &Memory) -> Result<Tensor> {
-        let shard = format!("data-{:05}-of-{:05}", entry.shard_id, self.shard_count);
-        shard::read(&self.prefix.with_added_extension(shard), entry, memory)
+        let shard = format!("{PREFIX}.data-{:05}-of-{:05}", entry.shard_id, self.shard_count);
+        shard::read(&confine(&self.folder, shard.as_ref())?, entry, memory)
     }
-}
-
-fn unreadable(path: &Path, error: &std::io::Error) -> ImportError {
-    ImportError::new(
-        ErrorKind::Io,
-        format!("cannot read the variables in {}: {error}", path.display()),
-    )
 }
 
 /// A CRC-32C as checkpoints store it, changed so that data which holds CRCs still hashes well.

@@ -1,15 +1,15 @@
 //! One tensor's bytes in a checkpoint's shard.
 
-use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
 
 use inferry_proto::tensorflow::BundleEntryProto;
 use inferry_tensor::{DType, Memory, Shape, Strings, Tensor, element_count};
 
-use super::{masked, unreadable, varint};
+use super::{masked, varint};
 use crate::Result;
 use crate::error::invalid;
+use crate::file::{open_regular, unreadable};
 
 pub(super) fn shape(entry: &BundleEntryProto) -> Result<Shape> {
     let sizes = entry.shape.iter().flat_map(|shape| &shape.dim).map(|dim| dim.size);
@@ -22,8 +22,8 @@ pub(super) fn shape(entry: &BundleEntryProto) -> Result<Shape> {
 pub(super) fn read(path: &Path, entry: &BundleEntryProto, memory: &Memory) -> Result<Tensor> {
     let (dtype, shape) = (crate::tensorflow::tensor::dtype(entry.dtype)?, shape(entry)?);
     let (offset, size, count) = (entry.offset as u64, entry.size as u64, element_count(&shape)?);
-    let mut file = File::open(path).map_err(|error| unreadable(path, &error))?;
-    let len = file.metadata().map_err(|error| unreadable(path, &error))?.len();
+    let mut file = open_regular(path)?;
+    let len = file.metadata().map_err(unreadable(path))?.len();
     if offset.checked_add(size).is_none_or(|end| end > len) {
         return Err(invalid!(
             "{} is truncated: it has {len} bytes, and {size} are needed at offset {offset}",
@@ -38,7 +38,7 @@ pub(super) fn read(path: &Path, entry: &BundleEntryProto, memory: &Memory) -> Re
     let bytes = stored.as_bytes_mut();
     file.seek(SeekFrom::Start(offset))
         .and_then(|_| file.read_exact(bytes))
-        .map_err(|error| unreadable(path, &error))?;
+        .map_err(unreadable(path))?;
     let corrupt = || invalid!("{} is corrupt: the checksum does not match", path.display());
     let (crc, tensor) = if dtype == DType::String {
         let (crc, strings) = strings(bytes, count).ok_or_else(corrupt)?;
