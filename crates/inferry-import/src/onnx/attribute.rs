@@ -3,7 +3,7 @@
 use inferry_ir::{Attr, AttrKind, Attrs};
 use inferry_proto::onnx::AttributeProto;
 use inferry_proto::onnx::attribute_proto::AttributeType;
-use inferry_tensor::Tensor;
+use inferry_tensor::{DType, Tensor};
 
 use super::tensor::Tensors;
 use super::types::value_type;
@@ -48,6 +48,21 @@ pub(super) fn kind(proto: &AttributeProto) -> Option<AttrKind> {
         AttributeType::Graphs => AttrKind::Graphs,
         _ => return None,
     })
+}
+
+/// The bytes of an attribute that no `Memory` holds: those of lists and strings.
+pub(super) fn loose_bytes(attr: &Attr) -> usize {
+    let of_tensor =
+        |tensor: &Tensor| if tensor.dtype() == DType::String { tensor.size_in_bytes() } else { 0 };
+    match attr {
+        Attr::String(bytes) => bytes.len(),
+        Attr::Ints(numbers) => size_of_val(&numbers[..]),
+        Attr::Floats(numbers) => size_of_val(&numbers[..]),
+        Attr::Strings(strings) => strings.iter().map(|one| size_of_val(one) + one.len()).sum(),
+        Attr::Tensor(tensor) => of_tensor(tensor),
+        Attr::Tensors(tensors) => tensors.iter().map(of_tensor).sum(),
+        _ => 0,
+    }
 }
 
 /// The tensor that a `Constant` node stands for.

@@ -25,6 +25,8 @@ pub(super) struct Reader<'m> {
     tensors: Tensors<'m>,
     interpreter: Interpreter<'m>,
     has_defaults: bool,
+    /// The bytes of lists and strings in the function bodies inlined so far.
+    copied: usize,
 }
 
 /// What a name stands for.
@@ -43,6 +45,7 @@ struct Scope<'m, 'c> {
     opsets: &'m Opsets<'m>,
     /// The attributes of the function call that this scope lies in.
     call_attrs: &'c Attrs,
+    is_inlined: bool,
 }
 
 impl<'m> Reader<'m> {
@@ -57,12 +60,17 @@ impl<'m> Reader<'m> {
             tensors: Tensors { storage, memory: importer.memory() },
             interpreter: Interpreter::new(importer.rules(), FRAMEWORK, importer.memory()),
             has_defaults: ir_version > LAST_VERSION_WITHOUT_DEFAULTS,
+            copied: 0,
         }
     }
 
     pub(super) fn main_graph(&mut self, proto: &'m GraphProto) -> Result<Graph> {
         let (names, call_attrs) = (HashMap::new(), &Attrs::default());
-        self.graph(proto, &Scope { names, opsets: &self.survey.opsets, call_attrs }, &[])
+        self.graph(
+            proto,
+            &Scope { names, opsets: &self.survey.opsets, call_attrs, is_inlined: false },
+            &[],
+        )
     }
 
     /// Reads a graph that may use the names in `captures`, all of which `outer` has.
@@ -74,6 +82,8 @@ impl<'m> Reader<'m> {
     ) -> Result<Graph> {
         let mut graph = Graph::default();
         let mut scope = Scope { names: HashMap::new(), ..*outer };
+        let strings = proto.initializer.iter().flat_map(|tensor| &tensor.string_data);
+        self.count_copy(outer, strings.map(|one| size_of::<usize>() + one.len()).sum())?;
         self.add_inputs(proto, &mut graph, &mut scope)?;
 
         let mut captured = Vec::new();
@@ -217,6 +227,7 @@ impl<'m> Reader<'m> {
             let value = self.attribute(proto, captures, scope);
             let place = format_args!("attribute {:?}", proto.name);
             if let Some(value) = value.map_err(|error| error.within(place))? {
+                self.count_copy(scope, attribute::loose_bytes(&value))?;
                 source.attrs.set(&proto.name, value);
             }
         }
@@ -242,6 +253,15 @@ impl<'m> Reader<'m> {
         }))
     }
 
+    /// Each call copies its function's lists and strings, so the file's size does not bound them.
+    fn count_copy(&mut self, scope: &Scope, bytes: usize) -> Result<()> {
+        if scope.is_inlined && bytes > 0 {
+            self.copied += bytes;
+            self.tensors.memory.check(self.copied, 1)?;
+        }
+        Ok(())
+    }
+
     fn inline(
         &mut self,
         function: &'m FunctionProto,
@@ -263,7 +283,8 @@ impl<'m> Reader<'m> {
             }
         }
 
-        let mut scope = Scope { names: HashMap::new(), opsets, call_attrs: &attrs };
+        let mut scope =
+            Scope { names: HashMap::new(), opsets, call_attrs: &attrs, is_inlined: true };
         for (position, name) in function.input.iter().enumerate() {
             let given = inputs.get(position).copied().flatten();
             scope.define(name, given.map_or(Binding::Omitted, Binding::Value))?;

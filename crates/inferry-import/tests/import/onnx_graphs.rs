@@ -165,6 +165,28 @@ fn a_dropped_output_is_refused_only_when_read() {
 }
 
 #[test]
+fn what_calls_copy_must_fit_in_memory() {
+    let (text, numbers) = ("a".repeat(100_000), "floats: 1 ".repeat(25_000));
+    for value in [
+        format!("name: 'value_floats' type: FLOATS {numbers}"),
+        format!("name: 'value_string' type: STRING s: '{text}'"),
+        format!("name: 'value' type: TENSOR t {{ data_type: 8 string_data: '{text}' }}"),
+    ] {
+        let function = format!(
+            "functions {{ domain: 'own' name: 'F' output: 'y'
+               node {{ op_type: 'Constant' output: 'y' attribute {{ {value} }} }} }}"
+        );
+        let called = |times: usize| {
+            let call = |at| format!("node {{ domain: 'own' op_type: 'F' output: 'y{at}' }}");
+            let model = model(18, &(0..times).map(call).collect::<String>(), &function);
+            Importer::new(Memory::new(1 << 20)).import_onnx_bytes(&model.encode_to_vec())
+        };
+        assert_eq!(main_graph(called(10).unwrap()).values.len(), 10);
+        assert_eq!(called(11).unwrap_err().kind(), ErrorKind::LimitExceeded);
+    }
+}
+
+#[test]
 fn functions_are_inlined_with_their_attributes() {
     let function = "functions { name: 'F' input: 'a' output: 'b'
         attribute_proto { name: 'slope' type: FLOAT f: 0.25 }
