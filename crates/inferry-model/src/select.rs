@@ -32,7 +32,7 @@ pub(crate) fn has_default(graphs: &BTreeMap<String, Graph>) -> bool {
 
 /// Makes `names` the outputs, if there are any. Each is an output already, or a value in the graph.
 pub(crate) fn outputs(graph: &mut Graph, names: &[String]) -> Result<()> {
-    let find = |name: &String| {
+    let output_named = |name: &String| {
         // TensorFlow spells a node's first result both as `node` and as `node:0`.
         let mut spellings = [name.as_str()].into_iter().chain(name.strip_suffix(":0"));
         let found = spellings.find_map(|spelling| find(graph, spelling).transpose());
@@ -43,7 +43,7 @@ pub(crate) fn outputs(graph: &mut Graph, names: &[String]) -> Result<()> {
         Ok(Output { name: name.as_str().into(), ..output })
     };
     if !names.is_empty() {
-        graph.outputs = names.iter().map(find).collect::<Result<_>>()?;
+        graph.outputs = names.iter().map(output_named).collect::<Result<_>>()?;
     }
     Ok(())
 }

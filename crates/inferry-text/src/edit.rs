@@ -111,7 +111,7 @@ impl Unit {
     }
 }
 
-fn starts_char(byte: u8) -> bool {
+pub(crate) fn starts_char(byte: u8) -> bool {
     byte & 0xc0 != 0x80
 }
 

@@ -7,6 +7,7 @@ use std::collections::HashSet;
 use inferry_ir::{Dim, Graph, Node, ValueId};
 use inferry_ops::{Attributes, Registry};
 
+use super::fuse::ATTENTION_PERMS;
 use super::pointwise::is_pointwise;
 
 /// How a value depends on the batch.
@@ -135,8 +136,7 @@ impl<'a> Analysis<'a> {
                 rank > 2 && output.len() as i64 == rank && node.reads().all(has_rows)
             }
             "FusedAttention" => {
-                let perms = ["q_perm", "k_perm", "v_perm", "output_perm"];
-                perms.iter().all(|perm| attrs.get::<&[i64]>(perm).first() == Some(&0))
+                ATTENTION_PERMS.iter().all(|perm| attrs.get::<&[i64]>(perm).first() == Some(&0))
                     && (0..3).all(|at| holds(at, Rows))
                     && leads_with(&[1, 2, 3])
             }

@@ -5,7 +5,7 @@ use inferry_tensor::Tensor;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use crate::support::{check_same_on, noise, prepare};
+use crate::support::{check_same_on, noise, prepare, run};
 
 /// Two encoder layers from `x0` to `x2`, whose attention adds `bias`, and then `ending`.
 fn encoder(bias_dims: &str, ending: &str) -> String {
@@ -93,4 +93,12 @@ fn only_tokens_that_are_read_are_computed() {
     assert_eq!(token_products(ENDINGS[2]), 2 * 4 * 3);
     // Every position is exposed, so only the keys and values of padding are spared.
     assert_eq!(token_products("y = Neg x2"), 2 * (2 * 10 + 2 * 3));
+}
+
+#[test]
+fn a_concat_of_unequal_ranks_reports_its_own_error() {
+    let model = prepare(&encoder("b 1 1 n", "c = Concat x2 gain axis=2; y = Gather c 0 axis=1"));
+    let inputs = [("x0", noise(&[2, 5, 8], 0)), ("bias", noise(&[2, 1, 1, 5], 1))];
+    let message = run(&model, &inputs).unwrap_err().to_string();
+    assert!(message.contains("shapes [2, 5, 8] and [8] cannot be joined"), "{message}");
 }

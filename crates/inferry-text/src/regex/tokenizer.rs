@@ -6,6 +6,7 @@ use regex::bytes::Regex;
 use regex_automata::{Anchored, Input, MatchKind, meta};
 
 use super::{LARGEST_PROGRAM, char_len, compile};
+use crate::edit::starts_char;
 use crate::split::split_each;
 use crate::{Memory, Result, Rows, Strings, TextError, quoted};
 
@@ -75,8 +76,7 @@ impl Tokenizer {
     }
 
     fn long_enough(&self, token: &[u8]) -> bool {
-        let is_continuation = |byte: &u8| byte & 0xc0 == 0x80;
-        token.iter().filter(|byte| !is_continuation(byte)).nth(self.shortest - 1).is_some()
+        token.iter().filter(|&&byte| starts_char(byte)).nth(self.shortest - 1).is_some()
     }
 
     fn push_matches(&self, pattern: &Longest, text: &[u8], out: &mut Strings) {

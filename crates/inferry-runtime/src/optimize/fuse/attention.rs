@@ -6,7 +6,9 @@ use inferry_tensor::{DType, Tensor};
 use crate::optimize::editor::{Editor, Rewrite};
 use crate::optimize::pattern::{self, compose, either_way, of, operands};
 
-const INPUT_PERMS: [&str; 3] = ["q_perm", "k_perm", "v_perm"];
+/// The attributes of a FusedAttention that order the axes of its first three inputs and its output.
+pub(in crate::optimize) const ATTENTION_PERMS: [&str; 4] =
+    ["q_perm", "k_perm", "v_perm", "output_perm"];
 
 /// A position bias and a mask.
 const MOST_BIASES: usize = 2;
@@ -119,7 +121,7 @@ pub(super) fn from_op(graph: &mut Editor, node: &Node) -> Option<Rewrite> {
 /// A transpose of any input, or a scaling of the queries or keys.
 pub(super) fn absorb_input(graph: &mut Editor, node: &Node) -> Option<Rewrite> {
     let attrs = graph.attrs(of(node, "FusedAttention")?);
-    INPUT_PERMS.into_iter().enumerate().find_map(|(index, name)| {
+    ATTENTION_PERMS.into_iter().take(3).enumerate().find_map(|(index, name)| {
         let input = node.input(index)?;
         let (source, mut fused) = match graph.made_by(input, "Transpose") {
             Some(transpose) => (

@@ -7,6 +7,7 @@ use super::activation::is_open;
 use crate::optimize::editor::{Editor, Rewrite};
 use crate::optimize::pattern::{self, either_way, of, operands};
 
+/// The inputs of a PackedConv.
 pub(super) const PACKED: usize = 1;
 pub(super) const BIAS: usize = 2;
 pub(super) const RESIDUAL: usize = 3;

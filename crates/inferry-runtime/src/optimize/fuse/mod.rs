@@ -15,6 +15,7 @@ mod winograd;
 
 pub(super) use quantized_table::is_only_gathered;
 
+pub(super) use self::attention::ATTENTION_PERMS;
 pub(super) use self::recurrent::pack_recurrent;
 pub(super) use self::winograd::transform_filters;
 use super::editor::Rule;

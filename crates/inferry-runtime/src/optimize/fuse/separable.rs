@@ -4,15 +4,11 @@
 
 use inferry_ir::Node;
 
+use super::conv::{BIAS, PACKED, RESIDUAL};
 use crate::optimize::editor::{Editor, Rewrite, Rule};
 use crate::optimize::pattern;
 
 pub(crate) const RULES: &[Rule] = &[absorb_expansion, absorb_projection];
-
-/// The inputs of a PackedConv.
-const PACKED: usize = 1;
-const BIAS: usize = 2;
-const RESIDUAL: usize = 3;
 
 /// The further inputs of a SeparableConv. Each is followed by its bias.
 const EXPAND: usize = 3;

@@ -8,6 +8,7 @@ use inferry_tensor::{DType, Tensor};
 use super::Level;
 use super::demand::{Demand, NodeDemand};
 use super::roles::Space;
+use crate::optimize::fuse::ATTENTION_PERMS;
 use crate::optimize::order;
 
 /// `None` if nothing is skipped, or if the choice of tokens would depend on the tokens chosen.
@@ -75,9 +76,7 @@ impl<'a> Packer<'a> {
             node.op = "PackedAttention".into();
             node.inputs.resize(4, None);
             node.inputs.extend([own.inputs[0], own.inputs[1]].map(|level| self.selection(level)));
-            ["q_perm", "k_perm", "v_perm", "output_perm"]
-                .iter()
-                .for_each(|perm| _ = node.attrs.remove(perm));
+            ATTENTION_PERMS.iter().for_each(|perm| _ = node.attrs.remove(perm));
         }
         for id in node.writes().filter(|_| own.level != Level::All) {
             self.graph[id].fact = self.fact(id, own.level);

@@ -4,6 +4,7 @@ use inferry_ir::{Dim, Graph, Node, ValueId};
 use inferry_ops::{Attributes, Registry};
 use inferry_tensor::DType;
 
+use crate::optimize::fuse::ATTENTION_PERMS;
 use crate::optimize::pattern::operands;
 use crate::optimize::pointwise::is_pointwise;
 
@@ -77,7 +78,7 @@ impl<'a> Space<'a> {
         let heads = |id: Option<ValueId>| self.features(id?)?.first();
         let has_tokens_first =
             |perm| self.attrs(node).is_some_and(|attrs| attrs.get::<&[i64]>(perm) == TOKENS_FIRST);
-        ["q_perm", "k_perm", "v_perm", "output_perm"].into_iter().all(has_tokens_first)
+        ATTENTION_PERMS.into_iter().all(has_tokens_first)
             && heads(node.output(0)).is_some()
             && (0..3).all(|index| heads(node.input(index)) == heads(node.output(0)))
     }
@@ -133,7 +134,11 @@ impl<'a> Space<'a> {
             {
                 all
             }
-            "Concat" if on_feature_axis() => return Some(all.collect()),
+            "Concat" if on_feature_axis() => {
+                // A part of another rank is an error, which the Concat itself must report.
+                let fits = |id: ValueId| self.graph[id].fact.rank().is_none_or(|own| own == rank);
+                return node.reads().all(fits).then(|| all.collect());
+            }
             "Split" if on_feature_axis() && node.input(2).is_none() => return Some(vec![0]),
             _ if is_pointwise(node) => all,
             _ => return None,
