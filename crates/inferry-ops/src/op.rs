@@ -132,7 +132,14 @@ impl BoundOp {
     ) -> Result<(Outputs, u64)> {
         let (attrs, wanted) = (self.attributes(), &self.wanted[..]);
         let mut call = Call { attrs, inputs, wanted, context, subgraphs, flops: Cell::new(0) };
-        Ok((self.op.eval(&mut call)?, call.flops.get()))
+        let mut outputs = self.op.eval(&mut call)?;
+        // Ops build strings and some vectors outside the budget, and only check that each one fits.
+        for output in &mut outputs.0 {
+            if let Value::Tensor(tensor) = output {
+                tensor.charge_to(&context.memory)?;
+            }
+        }
+        Ok((outputs, call.flops.get()))
     }
 
     fn attributes(&self) -> Attributes<'_> {

@@ -106,7 +106,11 @@ impl Appender {
         }
         match self.target {
             Target::Bytes(tensor) => Ok(tensor.finish()),
-            Target::Strings(strings, _) => Tensor::from(strings).reshape(self.shape),
+            Target::Strings(strings, memory) => {
+                let mut tensor = Tensor::from(strings);
+                tensor.charge_to(&memory)?;
+                tensor.reshape(self.shape)
+            }
         }
     }
 

@@ -1,10 +1,11 @@
 //! The bytes behind a tensor.
 
 use crate::block::Block;
+use crate::memory::Charge;
 use crate::{Element, Memory, Result};
 
 /// Shapes and scalars are most of a graph's values; this many bytes need no block of their own.
-const INLINE_BYTES: usize = 64;
+pub(crate) const INLINE_BYTES: usize = 64;
 
 /// A block that goes back to its [`Memory`] when dropped.
 pub(crate) struct Lease {
@@ -63,7 +64,7 @@ impl BufferMut {
 pub(crate) enum Buffer {
     Own(BufferMut),
     /// A caller's vector, taken over without a copy.
-    Adopted(Box<dyn Elements>),
+    Adopted(Box<dyn Elements>, Option<Charge>),
 }
 
 impl Buffer {
@@ -71,7 +72,7 @@ impl Buffer {
     pub(crate) fn bytes(&self) -> &[u8] {
         match self {
             Buffer::Own(buffer) => buffer.bytes(),
-            Buffer::Adopted(elements) => elements.bytes(),
+            Buffer::Adopted(elements, _) => elements.bytes(),
         }
     }
 }

@@ -133,6 +133,16 @@ impl Memory {
         }
     }
 
+    /// Counts `bytes` that were allocated elsewhere, until the charge is dropped.
+    pub(crate) fn charge(&self, bytes: usize) -> Result<Charge> {
+        let mut state = self.state();
+        self.admit(&state, bytes)?;
+        state.used += bytes;
+        let room = self.limit() - state.used;
+        state.shrink_pool(room);
+        Ok(Charge { memory: self.clone(), bytes })
+    }
+
     fn admit(&self, state: &State, bytes: usize) -> Result<()> {
         let fits = state.used.checked_add(bytes).is_some_and(|total| total <= self.limit());
         if fits && bytes <= self.largest_allocation.min(isize::MAX as usize) {
@@ -148,6 +158,18 @@ impl Memory {
 
     fn state(&self) -> MutexGuard<'_, State> {
         self.shared.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Storage that counts against a [`Memory`] but did not come from it.
+pub(crate) struct Charge {
+    pub(crate) memory: Memory,
+    bytes: usize,
+}
+
+impl Drop for Charge {
+    fn drop(&mut self) {
+        self.memory.state().used -= self.bytes;
     }
 }
 

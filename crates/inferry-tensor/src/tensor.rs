@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use smallvec::smallvec;
 
-use crate::buffer::{Buffer, BufferMut};
+use crate::buffer::{Buffer, BufferMut, INLINE_BYTES};
+use crate::memory::Charge;
 use crate::shape::fitting;
-use crate::{DType, Element, Result, Shape, Strings, TensorError, TensorMut};
+use crate::{DType, Element, Memory, Result, Shape, Strings, TensorError, TensorMut};
 
 /// A dense, row-major array of any element type. Clones share their elements.
 ///
@@ -23,7 +24,12 @@ pub struct Tensor {
 #[derive(Clone)]
 enum Data {
     Bytes(Arc<Buffer>, Range<usize>),
-    Strings(Arc<Strings>),
+    Strings(Arc<StringBuffer>),
+}
+
+struct StringBuffer {
+    strings: Strings,
+    charge: Option<Charge>,
 }
 
 impl Tensor {
@@ -36,7 +42,7 @@ impl Tensor {
     pub fn vector<T: Element>(elements: impl Into<Vec<T>>) -> Tensor {
         let elements: Vec<T> = elements.into();
         let (shape, bytes) = (smallvec![elements.len()], size_of_val(elements.as_slice()));
-        Tensor::from_buffer(T::DTYPE, shape, Buffer::Adopted(Box::new(elements)), bytes)
+        Tensor::from_buffer(T::DTYPE, shape, Buffer::Adopted(Box::new(elements), None), bytes)
     }
 
     /// A tensor of rank 0.
@@ -93,7 +99,7 @@ impl Tensor {
     pub fn size_in_bytes(&self) -> usize {
         match &self.data {
             Data::Bytes(_, range) => range.len(),
-            Data::Strings(strings) => strings.size_in_bytes(),
+            Data::Strings(buffer) => buffer.strings.size_in_bytes(),
         }
     }
 
@@ -116,7 +122,7 @@ impl Tensor {
     /// The strings in row-major order.
     pub fn as_strings(&self) -> Result<&Strings> {
         match &self.data {
-            Data::Strings(strings) => Ok(strings),
+            Data::Strings(buffer) => Ok(&buffer.strings),
             Data::Bytes(..) => {
                 Err(TensorError::Type { expected: DType::String, found: self.dtype })
             }
@@ -160,14 +166,36 @@ impl Tensor {
                 let at = |index| range.start + index * self.dtype.size();
                 Data::Bytes(buffer.clone(), at(start)..at(end))
             }
-            Data::Strings(strings) if end - start == self.len() => Data::Strings(strings.clone()),
-            Data::Strings(strings) => {
-                let mut part = Strings::new();
-                part.extend_from(strings, start..end);
-                Data::Strings(Arc::new(part))
+            Data::Strings(buffer) if end - start == self.len() => Data::Strings(buffer.clone()),
+            Data::Strings(buffer) => {
+                let mut strings = Strings::new();
+                strings.extend_from(&buffer.strings, start..end);
+                let memory = buffer.charge.as_ref().map(|charge| &charge.memory);
+                let charge =
+                    memory.map(|memory| memory.charge(strings.size_in_bytes())).transpose()?;
+                Data::Strings(Arc::new(StringBuffer { strings, charge }))
             }
         };
         Ok(Tensor { dtype: self.dtype, shape, data })
+    }
+
+    /// Makes strings, or a vector that was taken over, count against `memory` until they are
+    /// dropped, and fails if they do not fit. It leaves alone what is shared or counts already.
+    #[inline]
+    pub fn charge_to(&mut self, memory: &Memory) -> Result<()> {
+        let bytes = self.size_in_bytes();
+        let charge = match &mut self.data {
+            _ if bytes <= INLINE_BYTES => None,
+            Data::Bytes(buffer, _) => match Arc::get_mut(buffer) {
+                Some(Buffer::Adopted(_, charge)) => Some(charge),
+                _ => None,
+            },
+            Data::Strings(buffer) => Arc::get_mut(buffer).map(|buffer| &mut buffer.charge),
+        };
+        if let Some(charge @ None) = charge {
+            *charge = Some(memory.charge(bytes)?);
+        }
+        Ok(())
     }
 
     /// Makes the elements writable without a copy, or gives the tensor back if they are shared.
@@ -189,7 +217,11 @@ impl From<Strings> for Tensor {
     /// A tensor of rank 1.
     fn from(strings: Strings) -> Tensor {
         let shape = smallvec![strings.len()];
-        Tensor { dtype: DType::String, shape, data: Data::Strings(Arc::new(strings)) }
+        Tensor {
+            dtype: DType::String,
+            shape,
+            data: Data::Strings(Arc::new(StringBuffer { strings, charge: None })),
+        }
     }
 }
 

@@ -120,3 +120,20 @@ fn ragged_crosses_follow_the_input_order() {
     );
     assert_eq!(cross("RD", DType::I64)[0], ints(&[1980331204680448521, 6345173370784754605]));
 }
+
+#[test]
+fn string_results_count_against_the_memory_limit_while_they_live() {
+    let context = Context { memory: Memory::new(10_000), ..Context::default() };
+    let id = Some(ValueId::from_index(0));
+    let node = Node::new("StringConcat", [id; 2], [id]);
+    let concat = Registry::builtin().bind(&node).unwrap();
+    let half = Value::from(Tensor::scalar_string([b'a'; 1000]));
+    let run = || concat.eval(&context, &mut [Some(half.clone()), Some(half.clone())]);
+
+    let mut kept = Vec::new();
+    let refusal = (0..5).find_map(|_| run().map(|outputs| kept.push(outputs)).err());
+    assert_eq!(refusal.unwrap().kind(), ErrorKind::LimitExceeded);
+    kept.clear();
+    assert_eq!(context.memory.used(), 0);
+    assert!(run().is_ok());
+}

@@ -1,4 +1,4 @@
-use inferry_tensor::{DType, Memory};
+use inferry_tensor::{DType, Memory, Tensor};
 
 #[test]
 fn the_limit_counts_live_tensors() {
@@ -51,4 +51,20 @@ fn slowly_growing_sizes_share_a_block() {
     let memory = Memory::default();
     (1..100).for_each(|extra| drop(memory.uninit(DType::U8, [(1 << 20) + extra]).unwrap()));
     assert_eq!(memory.pooled(), 17 << 16);
+}
+
+#[test]
+fn a_charge_is_made_once_and_passes_to_copied_parts() {
+    let memory = Memory::new(1000);
+    let mut strings = Tensor::from_strings([[b'a'; 300]; 2]);
+    strings.charge_to(&memory).unwrap();
+    strings.charge_to(&memory).unwrap();
+    assert_eq!(memory.used(), strings.size_in_bytes());
+
+    let part = strings.part(0, [1]).unwrap();
+    assert_eq!(memory.used(), strings.size_in_bytes() + part.size_in_bytes());
+    assert!(strings.part(1, [1]).unwrap_err().is_limit());
+    assert!(Tensor::vector([0u8; 100]).charge_to(&memory).unwrap_err().is_limit());
+    drop((strings, part));
+    assert_eq!(memory.used(), 0);
 }
