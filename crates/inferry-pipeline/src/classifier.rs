@@ -40,7 +40,16 @@ pub struct Classification {
 impl Builder<Classifier> {
     /// Loads the model.
     pub fn load(&self, source: &Source) -> Result<Classifier> {
-        let config = Config::read(source, "")?;
+        self.load_with(source, Config::read(source, "")?)
+    }
+
+    /// Loads the model with its sentence-transformers settings too, if it has any, so that it reads
+    /// texts as a [`Reranker`](crate::Reranker) does.
+    pub fn load_cross_encoder(&self, source: &Source) -> Result<Classifier> {
+        self.load_with(source, Config::read_cross_encoder(source)?)
+    }
+
+    fn load_with(&self, source: &Source, config: Config) -> Result<Classifier> {
         let encoder = Encoder::load(source, &config, Head::Logits, &self.options)?;
         encoder.graph.memory().check(encoder.width, size_of::<String>())?;
         let labels = labels(config.model.id2label, encoder.width)?;

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use crate::source::Store;
-use crate::{Error, Result, Source};
+use crate::{Error, Result, Source, modules};
 
 /// transformers writes 1e30 for a tokenizer with no limit.
 const LARGEST_REAL_LIMIT: f64 = 1e9;
@@ -113,6 +113,11 @@ impl Config {
             return refuse("processing_kwargs cannot be applied");
         }
         Ok(Config { sentence, ..Config::read(source, prefix)? })
+    }
+
+    /// What sentence-transformers reads for a cross-encoder.
+    pub(crate) fn read_cross_encoder(source: &Source) -> Result<Config> {
+        Config::read_sentence(source, &modules::cross_encoder_prefix(&source.settings)?)
     }
 
     /// The stated limit, or else the tokenizer's within the model's positions. The positions alone

@@ -4,7 +4,7 @@ use crate::activation::Activation;
 use crate::config::{Config, PipelineConfig};
 use crate::encoder::{Encoder, refuse_nothing};
 use crate::graph::Head;
-use crate::{Answer, Builder, Error, Result, Source, modules};
+use crate::{Answer, Builder, Error, Result, Source};
 
 /// Scores texts against a query as sentence-transformers' cross-encoder does. Threads can share one.
 ///
@@ -28,8 +28,7 @@ pub struct Reranker {
 impl Builder<Reranker> {
     /// Loads the model.
     pub fn load(&self, source: &Source) -> Result<Reranker> {
-        let config =
-            Config::read_sentence(source, &modules::cross_encoder_prefix(&source.settings)?)?;
+        let config = Config::read_cross_encoder(source)?;
         let pipeline = PipelineConfig::read(&source.settings)?;
         let prompt = pipeline.default_prompt()?.to_owned();
         // Each generation of the library has stated the activation in another place.

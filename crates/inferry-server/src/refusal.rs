@@ -67,7 +67,12 @@ impl From<inferry::Error> for Refusal {
 
 impl From<pipeline::Error> for Refusal {
     fn from(error: pipeline::Error) -> Refusal {
-        Cause::of(error.kind()).because(error)
+        let advice = match error {
+            pipeline::Error::PoolingNotStated => "; give one (--pooling NAME=mean, for example)",
+            pipeline::Error::MaxTokensNotStated => "; give one (--max-tokens NAME=N)",
+            _ => "",
+        };
+        Cause::of(error.kind()).because(format_args!("{error}{advice}"))
     }
 }
 

@@ -63,7 +63,8 @@ impl TextModel {
         if deployment.pooling.is_some() {
             return Err(bad_request!("a classifier has no pooling to choose"));
         }
-        let classifier = Arc::new(configure(Classifier::builder(), deployment).load(source)?);
+        let classifier =
+            Arc::new(configure(Classifier::builder(), deployment).load_cross_encoder(source)?);
         let shared = classifier.clone();
         let logits = Queue::spawn(limits, sizes, move |texts| {
             shared.logits(texts.iter().map(|text| (&*text.first, text.second.as_deref()))).collect()

@@ -81,20 +81,33 @@ fn texts_are_ranked_best_first() {
         .assert_refused(422, "other side");
 }
 
-#[test]
-fn a_rerankers_default_prompt_goes_before_the_query() {
+/// The served score of a pair, by the scorer with one more file of settings.
+fn score_with(file: &str, settings: Value, [query, text]: [&str; 2]) -> Value {
     let folder = tempfile::tempdir().unwrap();
     for file in fs::read_dir(pipeline("scorer").path).unwrap().map(Result::unwrap) {
         fs::copy(file.path(), folder.path().join(file.file_name())).unwrap();
     }
+    fs::write(folder.path().join(file), settings.to_string()).unwrap();
+    let server = try_start(&[Deployment::new("set", folder.path())], Limits::default()).unwrap();
+    post(&server, "/rerank", json!({ "query": query, "texts": [text] })).json()[0]["score"].take()
+}
+
+#[test]
+fn a_rerankers_default_prompt_goes_before_the_query() {
     let settings = json!({ "prompts": { "time": "when " }, "default_prompt_name": "time" });
-    fs::write(folder.path().join("config_sentence_transformers.json"), settings.to_string())
-        .unwrap();
-    let server =
-        try_start(&[Deployment::new("prompted", folder.path())], Limits::default()).unwrap();
-    let ranks = post(&server, "/rerank", json!({ "query": "ferry", "texts": ["noon"] })).json();
+    let score = score_with("config_sentence_transformers.json", settings, ["ferry", "noon"]);
     let unprompted = Reranker::load(&source("scorer")).unwrap();
-    assert_close(&ranks[0]["score"], unprompted.score("when ferry", &["noon"]).unwrap()[0].value);
+    assert_close(&score, unprompted.score("when ferry", &["noon"]).unwrap()[0].value);
+}
+
+#[test]
+fn a_rerankers_own_token_limit_holds() {
+    let pair = ["when", "the ferry leaves at noon"];
+    let score = score_with("sentence_bert_config.json", json!({ "max_seq_length": 6 }), pair);
+    let limited = Reranker::builder().max_tokens(6).load(&source("scorer")).unwrap();
+    let answer = limited.score(pair[0], &pair[1..]).unwrap().remove(0);
+    assert!(answer.truncated);
+    assert_close(&score, answer.value);
 }
 
 #[test]
