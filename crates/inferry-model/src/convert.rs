@@ -1,9 +1,9 @@
 //! Turns a model of any format into an `.inferry` file.
 
-use std::fs::{self, File};
 use std::io::{self, BufWriter};
 use std::path::Path;
 
+use atomic_write_file::AtomicWriteFile;
 use inferry_ir::{ErrorKind, Program};
 
 use crate::format::{EXTENSION, Format};
@@ -42,11 +42,7 @@ impl ModelBuilder {
 }
 
 fn replace(path: &Path, program: &Program) -> io::Result<()> {
-    // A temporary file would be private to its owner; one in a temporary folder is ordinary.
-    let folder = tempfile::tempdir_in(path.with_file_name("."))?;
-    let staged = folder.path().join("partial");
-    let file = File::create(&staged)?;
-    program.write_to(BufWriter::new(&file))?;
-    file.sync_all()?;
-    fs::rename(staged, path)
+    let mut file = AtomicWriteFile::open(path)?;
+    program.write_to(BufWriter::new(&mut file))?;
+    file.commit()
 }

@@ -85,3 +85,23 @@ fn inspect_gives_named_dimensions_and_what_is_unsupported() -> Result<()> {
     assert_eq!(foreign["unsupported"].as_array().map(Vec::len), Some(3));
     Ok(())
 }
+
+#[cfg(unix)]
+#[test]
+fn a_private_file_stays_private_when_it_is_replaced() -> Result<()> {
+    use std::os::unix::fs::PermissionsExt;
+
+    let folder = workplace()?;
+    for (file, args) in [
+        ("x.npy", &["run", "same.onnx", "--input", "x.json", "--output-dir", "."][..]),
+        ("same.inferry", &["convert", "same.onnx", "same.inferry"]),
+    ] {
+        let path = folder.path().join(file);
+        fs::File::create(&path)?.set_permissions(fs::Permissions::from_mode(0o600))?;
+        stdout(inferry(folder.path()).args(args));
+        let written = path.metadata()?;
+        assert!(written.len() > 0);
+        assert_eq!(written.permissions().mode() & 0o777, 0o600);
+    }
+    Ok(())
+}
