@@ -25,8 +25,9 @@ pub(super) fn generate() -> Result<Vec<Generated>> {
     for Framework { name, families } in rules::read()? {
         let mut ops = BTreeMap::<_, Vec<_>>::new();
         for family in &families {
-            for entry in &family.declarations {
-                let key = (&entry.domain, &entry.input_framework_op_name);
+            for entry in family.table.entries() {
+                let key =
+                    (&entry.declaration().domain, &entry.declaration().input_framework_op_name);
                 ops.entry(key).or_default().push((&family.name, entry));
             }
         }
@@ -35,27 +36,17 @@ pub(super) fn generate() -> Result<Vec<Generated>> {
             page,
             "| op | versions | when | becomes | table |\n| --- | --- | --- | --- | --- |"
         )?;
-        for ((domain, op), mut entries) in ops {
-            entries.sort_by_key(|(_, entry)| entry.since_version);
-            let dot = if domain.is_empty() { "" } else { "." };
+        for mut entries in ops.into_values() {
+            entries.sort_by_key(|(_, entry)| entry.declaration().since_version);
             for (family, entry) in entries {
-                let when: Vec<_> = entry.when.iter().flat_map(clauses).collect();
-                let cells = [versions(entry), when.join(", "), targets(entry)].join(" | ");
-                writeln!(page, "| `{domain}{dot}{op}` | {cells} | {family} |")?;
+                let when: Vec<_> = entry.declaration().when.iter().flat_map(clauses).collect();
+                let cells =
+                    [entry.versions(), when.join(", "), targets(entry.declaration())].join(" | ");
+                writeln!(page, "| `{}` | {cells} | {family} |", entry.source_op())?;
             }
         }
     }
     Ok(vec![Generated { path: "docs/operators.md".into(), content: page.into_bytes() }])
-}
-
-fn versions(entry: &MapperDeclaration) -> String {
-    match (entry.since_version, entry.until_version) {
-        (0, 0) => "all".into(),
-        (0, until) => format!("up to {until}"),
-        (since, 0) => format!("from {since}"),
-        (since, until) if since == until => since.to_string(),
-        (since, until) => format!("{since} to {until}"),
-    }
 }
 
 fn clauses(condition: &Condition) -> impl Iterator<Item = String> {

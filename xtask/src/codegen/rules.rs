@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 use inferry_import::rules::RuleTable;
 use inferry_proto::Message;
-use inferry_proto::nd4j::{MapperDeclaration, MappingDefinitionSet};
+use inferry_proto::nd4j::MappingDefinitionSet;
 
 use super::{Generated, entries};
 use crate::root;
@@ -22,12 +22,13 @@ pub(super) struct Framework {
 /// One text table.
 pub(super) struct Family {
     pub(super) name: String,
-    pub(super) declarations: Vec<MapperDeclaration>,
+    pub(super) table: RuleTable,
 }
 
 pub(super) fn generate() -> Result<Vec<Generated>> {
     let compiled = read()?.into_iter().map(|Framework { name, families }| {
-        let mappings = families.into_iter().flat_map(|family| family.declarations).collect();
+        let mappings =
+            families.iter().flat_map(|family| family.table.message().mappings.clone()).collect();
         // The typed message writes its maps in order, so the bytes are the same every time.
         let content = MappingDefinitionSet { mappings, name: Vec::new() }.encode_to_vec();
         Generated { path: Path::new(OUTPUT).join(format!("{name}.binpb")), content }
@@ -48,7 +49,7 @@ pub(super) fn read() -> Result<Vec<Framework>> {
 }
 
 fn read_family(file: &Path) -> Result<Family> {
-    Ok(Family { name: stem(file), declarations: RuleTable::read(file)?.message().mappings.clone() })
+    Ok(Family { name: stem(file), table: RuleTable::read(file)? })
 }
 
 fn stem(path: &Path) -> String {

@@ -67,12 +67,6 @@ fn list(out: &mut dyn Write, rules: &Rules, framework: Option<&str>) -> Result<(
 
 fn row(entry: Entry) -> [String; 5] {
     let declaration = entry.declaration();
-    let versions = match (declaration.since_version, declaration.until_version) {
-        (0, 0) => "all".into(),
-        (0, last) => format!("to {last}"),
-        (first, 0) => format!("from {first}"),
-        (first, last) => format!("{first} to {last}"),
-    };
     let becomes = if declaration.expander.is_empty() {
         let steps = [declaration].into_iter().chain(&declaration.steps);
         let ops = steps.map(|step| step.op_name.as_str()).filter(|op| !op.is_empty());
@@ -82,7 +76,7 @@ fn row(entry: Entry) -> [String; 5] {
     };
     let condition = if declaration.when.is_empty() { "" } else { " (on a condition)" };
     let framework = declaration.framework_name.clone();
-    [framework, entry.source_op(), versions, entry.table().into(), becomes + condition]
+    [framework, entry.source_op(), entry.versions(), entry.table().into(), becomes + condition]
 }
 
 fn check(out: &mut dyn Write, file: Option<&Path>, ops: Option<&Path>) -> Result<()> {

@@ -159,6 +159,17 @@ impl<'t> Entry<'t> {
         }
     }
 
+    /// The versions that it serves, in words: `all`, `up to 12`, `13`.
+    pub fn versions(self) -> String {
+        match (self.declaration().since_version, self.declaration().until_version) {
+            (0, 0) => "all".into(),
+            (0, until) => format!("up to {until}"),
+            (since, 0) => format!("from {since}"),
+            (since, until) if since == until => since.to_string(),
+            (since, until) => format!("{since} to {until}"),
+        }
+    }
+
     /// The entry as it would stand in a text table.
     pub fn to_text(self) -> String {
         let fields = DECLARATION.print(self.declaration());
