@@ -45,10 +45,10 @@ fn aligned_bins(attrs: Attributes) -> [i64; 2] {
 }
 
 fn infer(site: &Site, bins: &[i64]) -> Fact {
-    let dim = |input, axis: usize| site.shape(input)?.get(axis).cloned();
-    let bin = |axis: usize| bins.get(axis).map(|&count| args::as_size(count.into()));
-    let dims = [dim(1, 0), dim(0, 1), bin(0), bin(1)];
-    site.shaped(Some(dims.map(|dim| dim.unwrap_or_else(Dim::unknown)).into()))
+    let bin = |axis: usize| {
+        bins.get(axis).map_or_else(Dim::unknown, |&count| args::as_size(count.into()))
+    };
+    site.shaped(Some(vec![site.dim(1, 0), site.dim(0, 1), bin(0), bin(1)]))
 }
 
 /// Pools each region, which is `columns` numbers, from every channel of its image.

@@ -1,6 +1,6 @@
 //! Samples from the normal, uniform, Bernoulli and categorical distributions.
 
-use inferry_ir::{Dim, Fact};
+use inferry_ir::Fact;
 use inferry_tensor::{DType, Shape};
 
 use super::{Draw, Generator};
@@ -74,7 +74,7 @@ fn bernoulli(call: &Call, generator: &mut Generator) -> Result<Outputs> {
 }
 
 fn infer_multinomial(site: &Site) -> Facts {
-    let batch = site.shape(0).and_then(<[_]>::first).cloned().unwrap_or_else(Dim::unknown);
+    let batch = site.dim(0, 0);
     let samples = args::as_size(site.attr::<i64>("sample_size").into());
     Fact::tensor(site.attr::<Option<DType>>("dtype").unwrap_or(DType::I32), [batch, samples]).into()
 }

@@ -91,11 +91,10 @@ impl Layer {
 
 impl Op for Layer {
     fn infer(&self, site: &Site) -> Facts {
-        let dim = |input, axis: usize| {
-            site.shape(input).and_then(|dims| dims.get(axis)).cloned().unwrap_or_else(Dim::unknown)
-        };
-        let size = self.hidden_size.map_or_else(|| dim(2, 2), |size| args::as_size(size.into()));
-        let [steps, batch] = [self.batch_first, !self.batch_first].map(|axis| dim(0, axis.into()));
+        let size =
+            self.hidden_size.map_or_else(|| site.dim(2, 2), |size| args::as_size(size.into()));
+        let [steps, batch] =
+            [self.batch_first, !self.batch_first].map(|axis| site.dim(0, axis.into()));
         let (y, state) = self.shapes(steps, Dim::of(self.reversed.len()), batch, size);
         [y.to_vec(), state.to_vec(), state.to_vec()].map(|dims| site.shaped(Some(dims))).into()
     }

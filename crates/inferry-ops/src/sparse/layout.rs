@@ -42,7 +42,7 @@ pub(super) fn register(ops: &mut Registry) {
 }
 
 fn infer_reshape(site: &Site) -> [Fact; 2] {
-    let entries = site.shape(0).and_then(<[Dim]>::first).cloned().unwrap_or_else(Dim::unknown);
+    let entries = site.dim(0, 0);
     let rank = rank_in(site, 2);
     [Fact::tensor(DType::I64, [entries, rank.clone()]), Fact::tensor(DType::I64, [rank])]
 }
