@@ -186,6 +186,8 @@ impl Tensor {
         let bytes = self.size_in_bytes();
         let charge = match &mut self.data {
             _ if bytes <= INLINE_BYTES => None,
+            // Nearly every result is of this kind, and is spared the atomic test for sharing.
+            Data::Bytes(buffer, _) if matches!(**buffer, Buffer::Own(_)) => None,
             Data::Bytes(buffer, _) => match Arc::get_mut(buffer) {
                 Some(Buffer::Adopted(_, charge)) => Some(charge),
                 _ => None,
