@@ -4,6 +4,7 @@ mod commands;
 mod formats;
 mod inputs;
 mod load;
+mod model_source;
 mod progress;
 mod staged_file;
 mod table;

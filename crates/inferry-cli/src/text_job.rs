@@ -1,14 +1,14 @@
-//! What the text commands share: their options, the model's source, and the stream of answers.
+//! What the text commands share: their options and the stream of answers.
 
 use std::cell::Cell;
 use std::io::{self, IsTerminal, Write};
 use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use indicatif::ProgressBar;
-use inferry::pipeline::{Answer, Builder, Error, Source};
+use inferry::pipeline::{Answer, Builder, Error};
 
 use crate::load::LoadArgs;
 use crate::texts::{self, Texts};
@@ -168,41 +168,4 @@ fn write_lines<R: Report>(
         out.flush()?;
     }
     Ok(())
-}
-
-/// A folder if there is one, and else a hub id. With neither, the default embedding model.
-pub(crate) fn source(model: Option<&Path>) -> Result<Source> {
-    match model {
-        Some(path) if path.exists() => {
-            ensure!(
-                path.is_dir(),
-                "{} is a file; --model takes the model's folder",
-                path.display()
-            );
-            Ok(Source::folder(path))
-        }
-        id => from_hub(id),
-    }
-}
-
-/// Names the option that supplies what a model does not state.
-pub(crate) fn with_advice(error: Error) -> anyhow::Error {
-    match error {
-        Error::PoolingNotStated => anyhow!("{error}; give --pooling, such as mean or cls"),
-        Error::MaxTokensNotStated => anyhow!("{error}; give --max-tokens"),
-        other => other.into(),
-    }
-}
-
-#[cfg(feature = "hub")]
-fn from_hub(id: Option<&Path>) -> Result<Source> {
-    let hub = inferry::pipeline::Hub::new()?.on_download(progress::downloads());
-    let Some(id) = id else { return Ok(hub.default_embedder()) };
-    hub.model(&id.to_string_lossy())
-        .map_err(|error| anyhow!("there is no such folder, and {error}"))
-}
-
-#[cfg(not(feature = "hub"))]
-fn from_hub(_: Option<&Path>) -> Result<Source> {
-    Err(anyhow!("--model must name a folder, because this build lacks the hub feature"))
 }

@@ -8,13 +8,16 @@ use inferry::pipeline::{Classification, Classifier};
 use serde_json::json;
 
 use crate::formats::json_output;
-use crate::text_job::{Job, Report, TextArgs, source, with_advice};
+use crate::model_source::{SourceArgs, with_advice};
+use crate::text_job::{Job, Report, TextArgs};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// A folder, or the id of a model on the Hugging Face Hub
     #[arg(long, value_name = "DIR_OR_HUB_ID")]
     model: PathBuf,
+    #[command(flatten)]
+    source: SourceArgs,
     #[command(flatten)]
     text: TextArgs,
 }
@@ -23,7 +26,7 @@ pub(crate) fn execute(args: Args, out: &mut dyn Write) -> Result<()> {
     let job = Job::new(&args.text);
     let texts = job.texts()?;
     let builder = job.configure(Classifier::builder())?;
-    let classifier = builder.load(&source(Some(&args.model))?).map_err(with_advice)?;
+    let classifier = builder.load(&args.source.locate(Some(&args.model))?).map_err(with_advice)?;
     job.write(out, &classifier, classifier.stream(texts), classifier.max_tokens())
 }
 

@@ -9,7 +9,8 @@ use inferry::ndarray::Array1;
 use inferry::pipeline::{Embedder, Pooling};
 
 use crate::formats::json_output;
-use crate::text_job::{Job, Report, TextArgs, source, with_advice};
+use crate::model_source::{SourceArgs, with_advice};
+use crate::text_job::{Job, Report, TextArgs};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -27,6 +28,8 @@ pub(crate) struct Args {
     #[arg(long, value_name = "NAME", conflicts_with = "prompt")]
     prompt_name: Option<String>,
     #[command(flatten)]
+    source: SourceArgs,
+    #[command(flatten)]
     text: TextArgs,
 }
 
@@ -34,7 +37,8 @@ pub(crate) fn execute(args: Args, out: &mut dyn Write) -> Result<()> {
     let job = Job::new(&args.text);
     let texts = job.texts()?;
     let builder = job.configure(Embedder::builder())?.pooling(args.pooling);
-    let embedder = builder.load(&source(args.model.as_deref())?).map_err(with_advice)?;
+    let embedder =
+        builder.load(&args.source.locate(args.model.as_deref())?).map_err(with_advice)?;
     let embedder = match (&args.prompt, &args.prompt_name) {
         (Some(prompt), _) => embedder.with_prompt(prompt)?,
         (None, Some(name)) => embedder.with_prompt_name(name)?,

@@ -7,7 +7,8 @@ use anyhow::Result;
 use inferry::pipeline::Reranker;
 
 use crate::formats::json_output;
-use crate::text_job::{Job, Report, TextArgs, source, with_advice};
+use crate::model_source::{SourceArgs, with_advice};
+use crate::text_job::{Job, Report, TextArgs};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -18,6 +19,8 @@ pub(crate) struct Args {
     #[arg(long, value_name = "TEXT")]
     query: String,
     #[command(flatten)]
+    source: SourceArgs,
+    #[command(flatten)]
     text: TextArgs,
 }
 
@@ -25,7 +28,7 @@ pub(crate) fn execute(args: Args, out: &mut dyn Write) -> Result<()> {
     let job = Job::new(&args.text);
     let texts = job.texts()?;
     let builder = job.configure(Reranker::builder())?;
-    let reranker = builder.load(&source(Some(&args.model))?).map_err(with_advice)?;
+    let reranker = builder.load(&args.source.locate(Some(&args.model))?).map_err(with_advice)?;
     job.write(out, &reranker, reranker.stream(&args.query, texts), reranker.max_tokens())
 }
 

@@ -1,0 +1,48 @@
+//! Where a text command finds its model: a folder or the Hub.
+
+use std::path::Path;
+
+use anyhow::{Result, anyhow, ensure};
+use inferry::pipeline::{Error, Source};
+
+#[derive(clap::Args)]
+pub(crate) struct SourceArgs {}
+
+impl SourceArgs {
+    /// A folder if there is one, and else a hub id. With neither, the default embedding model.
+    pub(crate) fn locate(&self, model: Option<&Path>) -> Result<Source> {
+        match model {
+            Some(path) if path.exists() => {
+                ensure!(
+                    path.is_dir(),
+                    "{} is a file; --model takes the model's folder",
+                    path.display()
+                );
+                Ok(Source::folder(path))
+            }
+            id => from_hub(id),
+        }
+    }
+}
+
+/// Names the option that supplies what a model does not state.
+pub(crate) fn with_advice(error: Error) -> anyhow::Error {
+    match error {
+        Error::PoolingNotStated => anyhow!("{error}; give --pooling, such as mean or cls"),
+        Error::MaxTokensNotStated => anyhow!("{error}; give --max-tokens"),
+        other => other.into(),
+    }
+}
+
+#[cfg(feature = "hub")]
+fn from_hub(id: Option<&Path>) -> Result<Source> {
+    let hub = inferry::pipeline::Hub::new()?.on_download(crate::progress::downloads());
+    let Some(id) = id else { return Ok(hub.default_embedder()) };
+    hub.model(&id.to_string_lossy())
+        .map_err(|error| anyhow!("there is no such folder, and {error}"))
+}
+
+#[cfg(not(feature = "hub"))]
+fn from_hub(_: Option<&Path>) -> Result<Source> {
+    Err(anyhow!("--model must name a folder, because this build lacks the hub feature"))
+}
