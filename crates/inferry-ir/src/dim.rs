@@ -132,6 +132,20 @@ impl Dim {
         }
     }
 
+    /// Whether this is a number, or is computed from numbers and from dimensions that are `known`.
+    pub fn follows_from(&self, known: &dyn Fn(&Dim) -> bool) -> bool {
+        let Repr::Sum(terms) = &self.0 else { return true };
+        let follows = |atom: &Atom| match atom {
+            _ if known(&atom.clone().into()) => true,
+            Atom::Named { .. } | Atom::Unknown { .. } => false,
+            Atom::Min(a, b) | Atom::Broadcast(a, b) => {
+                a.follows_from(known) && b.follows_from(known)
+            }
+            Atom::FloorDiv(a, _) => a.follows_from(known),
+        };
+        known(self) || terms.iter().flat_map(|term| &term.atoms).all(follows)
+    }
+
     /// A number that this is never less than.
     pub fn least(&self) -> Option<i64> {
         let Repr::Sum(terms) = &self.0 else { return self.value() };

@@ -189,6 +189,15 @@ impl Graph {
         (0..self.values.len()).map(ValueId::from_index)
     }
 
+    /// The node that defines each value, by [`ValueId::index`].
+    pub fn producers(&self) -> Vec<Option<&Node>> {
+        let mut producers = vec![None; self.values.len()];
+        for node in &self.nodes {
+            node.writes().for_each(|id| producers[id.index()] = Some(node));
+        }
+        producers
+    }
+
     /// Calls `visit` on every node, those of subgraphs included.
     pub fn for_each_node(&self, visit: &mut impl FnMut(&Node)) {
         for node in &self.nodes {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use inferry_ir::{Graph, Value};
 use inferry_runtime::{Executable, Port, RunOptions};
-use inferry_tensor::Memory;
+use inferry_tensor::{Memory, Tensor};
 
 use crate::{ModelBuilder, Outputs, Result};
 
@@ -73,6 +73,16 @@ impl Model {
     /// answer without optimisation.
     pub fn has_independent_rows(&self) -> bool {
         self.executable.has_independent_rows()
+    }
+
+    /// Whether it is proved that each row of a padded batch gives what it would give alone, without
+    /// its padding. Each input is batch x position x ..., and is padded after the row's length.
+    ///
+    /// It holds for a transformer that masks its padding, and not for a network that convolves along
+    /// the tokens. Only the masks and positions are computed to find out. `false` proves nothing,
+    /// and is the answer without optimisation.
+    pub fn ignores_padding(&self, inputs: &[(impl AsRef<str>, Tensor)], lengths: &[usize]) -> bool {
+        self.executable.ignores_padding(inputs, lengths)
     }
 
     /// Computes the outputs from inputs given by name.

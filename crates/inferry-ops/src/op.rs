@@ -111,10 +111,9 @@ pub struct BoundOp {
 impl BoundOp {
     /// What is known of each of the node's outputs, given what is known of its inputs.
     pub fn infer(&self, inputs: &[Option<&Fact>]) -> Vec<Fact> {
-        let output_count = self.wanted.len();
         let Facts(mut facts) =
-            self.op.infer(&Site { attrs: self.attributes(), inputs, output_count });
-        facts.resize(output_count, Fact::default());
+            self.op.infer(&Site { attrs: self.attributes(), inputs, wanted: &self.wanted });
+        facts.resize(self.wanted.len(), Fact::default());
         facts
     }
 

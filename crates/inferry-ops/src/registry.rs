@@ -7,7 +7,8 @@ use std::sync::{Arc, LazyLock};
 use inferry_ir::{ErrorKind, Node, OpSet, Signature};
 
 use crate::error::unsupported;
-use crate::{Attributes, BoundOp, Call, Facts, Op, OpError, Outputs, Result, Site};
+use crate::op_def::Prepare;
+use crate::{Attributes, BoundOp, Call, Facts, Op, OpDef, OpError, Outputs, Result, Site};
 
 const FAMILIES: &[fn(&mut Registry)] = &[
     // Each family's module registers its own ops.
@@ -45,38 +46,6 @@ const FAMILIES: &[fn(&mut Registry)] = &[
     crate::strings::register,
     crate::sparse::register,
 ];
-
-type Prepare = dyn Fn(Attributes) -> Result<Arc<dyn Op>> + Send + Sync;
-
-/// An op's signature, and how to make it ready for a node.
-#[derive(Clone)]
-pub struct OpDef {
-    signature: Arc<Signature>,
-    prepare: Arc<Prepare>,
-    deterministic: bool,
-}
-
-impl OpDef {
-    /// What the op takes and gives.
-    pub fn signature(&self) -> &Signature {
-        &self.signature
-    }
-
-    /// Marks an op that may give other results on the same inputs, so it is never folded or merged.
-    pub fn nondeterministic(&mut self) {
-        self.deterministic = false;
-    }
-
-    /// Whether the inputs and attributes determine the results.
-    pub fn is_deterministic(&self) -> bool {
-        self.deterministic
-    }
-
-    /// A node's attributes, with this op's defaults behind them. The node must fit the signature.
-    pub fn attributes<'a>(&'a self, node: &'a Node) -> Attributes<'a> {
-        Attributes { given: &node.attrs, signature: &self.signature }
-    }
-}
 
 /// Ops by name.
 #[derive(Clone, Default)]
@@ -169,9 +138,7 @@ impl Registry {
         let signature: Signature =
             text.parse().unwrap_or_else(|error| panic!("signature {text:?}: {error}"));
         let entry = self.0.entry(signature.name.clone());
-        entry
-            .insert_entry(OpDef { signature: Arc::new(signature), prepare, deterministic: true })
-            .into_mut()
+        entry.insert_entry(OpDef::new(signature, prepare)).into_mut()
     }
 }
 

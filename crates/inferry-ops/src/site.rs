@@ -15,7 +15,7 @@ use crate::{Attributes, FromAttr};
 pub struct Site<'a> {
     pub(crate) attrs: Attributes<'a>,
     pub(crate) inputs: &'a [Option<&'a Fact>],
-    pub(crate) output_count: usize,
+    pub(crate) wanted: &'a [bool],
 }
 
 impl<'a> Site<'a> {
@@ -47,7 +47,12 @@ impl<'a> Site<'a> {
 
     /// The number of the node's outputs.
     pub fn output_count(&self) -> usize {
-        self.output_count
+        self.wanted.len()
+    }
+
+    /// Whether anything reads this output.
+    pub fn wants(&self, index: usize) -> bool {
+        self.wanted.get(index).is_some_and(|wanted| *wanted)
     }
 
     /// An input's element type.

@@ -5,11 +5,13 @@ use std::sync::OnceLock;
 
 use inferry_ir::{ErrorKind, Graph, Value, ValueType};
 use inferry_ops::Context;
+use inferry_tensor::{Exemption, Tensor};
 
 use crate::annotate::annotate;
 use crate::boundary::{Inputs, Sizes};
 use crate::executor::Executor;
-use crate::optimize::{Assume, finish, improve, optimize, rows};
+use crate::optimize::{Assume, Optimizer, rows};
+use crate::padding::PaddingCheck;
 use crate::plan::Plan;
 use crate::prune::prune;
 use crate::{Engine, Port, Result, RunError, RunOptions};
@@ -27,6 +29,9 @@ pub struct Executable {
     plan: Plan,
     fallback: Option<Fallback>,
     has_independent_rows: bool,
+    padding_check: Option<PaddingCheck>,
+    /// The memory that optimising has added.
+    _growth: Exemption,
 }
 
 /// The graph for any input sizes. Most programs never need its plan.
@@ -37,21 +42,26 @@ struct Fallback {
 
 impl Executable {
     pub(crate) fn new(engine: Engine, mut graph: Graph) -> Result<Executable> {
-        improve(&mut graph, &engine)?;
         let read = prune(&mut graph);
         let (inputs, mut outputs) = (Inputs::new(&graph, &read)?, Port::outputs_of(&graph));
-        let (mut fallback, mut has_independent_rows) = (None, false);
+        let (mut fallback, mut has_independent_rows, mut padding_check) = (None, false, None);
+        let optimizer = Optimizer::new(&engine);
         if engine.optimize {
-            optimize(&mut graph, &inputs.ports, Assume::Nothing, &engine)?;
+            optimizer.rewrite(&mut graph, &inputs.ports, Assume::Nothing)?;
             if Assume::can_help(&inputs.ports) {
                 let mut general = graph.clone();
-                finish(&mut general, &engine);
+                optimizer.restructure(&mut general);
                 fallback = Some(Fallback { graph: general, plan: OnceLock::new() });
-                optimize(&mut graph, &inputs.ports, Assume::RegularSizes, &engine)?;
-                has_independent_rows = rows::are_independent(&graph, &engine.registry);
+                optimizer.rewrite(&mut graph, &inputs.ports, Assume::RegularSizes)?;
             }
-            finish(&mut graph, &engine);
+            optimizer.bound_scores(&mut graph);
+            if fallback.is_some() {
+                has_independent_rows = rows::are_independent(&graph, &engine.registry);
+                padding_check = PaddingCheck::new(&graph, &engine.registry);
+            }
+            optimizer.restructure(&mut graph);
         }
+        let _growth = optimizer.finish();
         for (port, output) in outputs.iter_mut().zip(&graph.outputs) {
             if !matches!(port.value_type, ValueType::Tensor { shape: Some(_), .. })
                 && graph[output.value].fact.dtype().is_some()
@@ -60,7 +70,17 @@ impl Executable {
             }
         }
         let plan = Plan::new(&graph, &engine.registry)?;
-        Ok(Executable { engine, inputs, outputs, graph, plan, fallback, has_independent_rows })
+        Ok(Executable {
+            engine,
+            inputs,
+            outputs,
+            graph,
+            plan,
+            fallback,
+            has_independent_rows,
+            padding_check,
+            _growth,
+        })
     }
 
     /// The inputs, in the model's order.
@@ -108,15 +128,43 @@ impl Executable {
     pub fn mixes_rows(&self) -> bool {
         let mut found = false;
         self.graph.for_each_node(&mut |node| {
-            found |= match &*node.op {
-                "DynamicQuantizeLinear" => true,
-                "BatchNormalization" => {
-                    node.attrs.get("training_mode").is_some_and(|mode| *mode != false.into())
-                }
-                _ => false,
-            };
+            found |= self.engine.registry.get(&node.op).is_ok_and(|op| op.is_mixing_rows(node));
         });
         found
+    }
+
+    /// Whether it is proved that each row of these inputs gives what it would give alone, without
+    /// its padding. Each input is batch x position x ..., and is padded after the row's length.
+    pub fn ignores_padding(&self, inputs: &[(impl AsRef<str>, Tensor)], lengths: &[usize]) -> bool {
+        let inputs: Vec<_> = inputs.iter().map(|(name, tensor)| (name.as_ref(), tensor)).collect();
+        self.check_padding(&inputs, lengths).is_some()
+    }
+
+    fn check_padding(&self, inputs: &[(&str, &Tensor)], lengths: &[usize]) -> Option<()> {
+        let (check, padded) = (self.padding_check.as_ref()?, *inputs.first()?.1.shape().get(1)?);
+        let fits =
+            inputs.iter().all(|(_, tensor)| tensor.shape().starts_with(&[lengths.len(), padded]));
+        (fits && lengths.iter().all(|length| (1..=padded).contains(length))).then_some(())?;
+        let place = |part: &dyn Fn(&Tensor) -> Option<Tensor>| {
+            let mut values = vec![None; self.inputs.ports.len()];
+            for (name, tensor) in inputs {
+                self.inputs.place(name, part(tensor)?.into(), &mut values).ok()?;
+            }
+            self.inputs.complete(&mut values).ok()?;
+            matches!(self.inputs.sizes(&values), Sizes::Regular).then_some(values)
+        };
+        let alone = |row: usize| {
+            place(&|tensor| {
+                let shape = [&[1, lengths[row]], &tensor.shape()[2..]].concat();
+                tensor.part(row * (tensor.len() / lengths.len()), shape).ok()
+            })
+        };
+        check.holds(
+            self.context(),
+            (place(&|tensor| Some(tensor.clone()))?, padded),
+            lengths,
+            alone,
+        )
     }
 
     /// Checks the inputs, which are given by name, and computes the outputs.

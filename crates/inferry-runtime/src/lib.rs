@@ -27,6 +27,7 @@ mod executable;
 mod executor;
 mod optimize;
 mod options;
+mod padding;
 mod plan;
 mod profile;
 mod prune;

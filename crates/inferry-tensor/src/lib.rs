@@ -42,7 +42,7 @@ pub use dtype::DType;
 pub use element::Element;
 pub use error::TensorError;
 pub use half::{bf16, f16};
-pub use memory::Memory;
+pub use memory::{Exemption, Memory};
 pub use num_complex::{Complex32, Complex64};
 pub use ragged::RaggedTensor;
 pub use shape::{Shape, element_count, row_major_strides};

@@ -35,6 +35,8 @@ struct Shared {
 #[derive(Default)]
 struct State {
     used: usize,
+    /// The bytes that do not count against the limit.
+    exempt: usize,
     pooled: usize,
     /// Newest last: the newest is the likeliest to be in cache, and the oldest is evicted first.
     pool: VecDeque<(Block, u64)>,
@@ -100,6 +102,12 @@ impl Memory {
         self.admit(&self.state(), count.saturating_mul(size))
     }
 
+    /// Stops counting `bytes` that are in use against the limit, until the result is dropped.
+    pub fn exempt(&self, bytes: usize) -> Exemption {
+        self.state().exempt += bytes;
+        Exemption { memory: self.clone(), bytes }
+    }
+
     pub(crate) fn take(&self, bytes: usize) -> Result<Block> {
         let mut state = self.state();
         self.admit(&state, bytes)?;
@@ -112,7 +120,7 @@ impl Memory {
                 block
             }
             None => {
-                let room = self.limit() - state.used - bytes;
+                let room = self.room(&state) - bytes;
                 state.shrink_pool(room);
                 Block::new(size_class(bytes)).ok_or_else(|| self.refusal(&state, bytes))?
             }
@@ -138,14 +146,17 @@ impl Memory {
         let mut state = self.state();
         self.admit(&state, bytes)?;
         state.used += bytes;
-        let room = self.limit() - state.used;
+        let room = self.room(&state);
         state.shrink_pool(room);
         Ok(Charge { memory: self.clone(), bytes })
     }
 
+    fn room(&self, state: &State) -> usize {
+        self.limit().saturating_add(state.exempt).saturating_sub(state.used)
+    }
+
     fn admit(&self, state: &State, bytes: usize) -> Result<()> {
-        let fits = state.used.checked_add(bytes).is_some_and(|total| total <= self.limit());
-        if fits && bytes <= self.largest_allocation.min(isize::MAX as usize) {
+        if bytes <= self.room(state).min(self.largest_allocation).min(isize::MAX as usize) {
             Ok(())
         } else {
             Err(self.refusal(state, bytes))
@@ -170,6 +181,19 @@ pub(crate) struct Charge {
 impl Drop for Charge {
     fn drop(&mut self) {
         self.memory.state().used -= self.bytes;
+    }
+}
+
+/// Storage that [`Memory::exempt`] keeps from counting against the limit.
+#[derive(Debug)]
+pub struct Exemption {
+    memory: Memory,
+    bytes: usize,
+}
+
+impl Drop for Exemption {
+    fn drop(&mut self) {
+        self.memory.state().exempt -= self.bytes;
     }
 }
 

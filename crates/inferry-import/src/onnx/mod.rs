@@ -15,7 +15,7 @@ mod value;
 use std::path::Path;
 
 use inferry_ir::{ErrorKind, MAX_NESTING, Program};
-use inferry_proto::onnx::ModelProto;
+use inferry_proto::onnx::{ModelProto, Version};
 use inferry_proto::{DecodeError, Message};
 
 pub use value::{decode_name, decode_value, encode_value};
@@ -55,6 +55,9 @@ impl Importer {
                 invalid!("the file has no graph: it is truncated, or not an ONNX model")
             }));
         };
+        if model.ir_version > Version::IrVersion as i64 {
+            return Err(too_new(model.ir_version));
+        }
         let survey = Survey::new(self, &model, graph)?;
         Ok(Reader::new(self, storage, &survey, model.ir_version).main_graph(graph)?.into())
     }
@@ -75,4 +78,12 @@ fn undecodable(error: &DecodeError) -> ImportError {
 fn too_deep() -> ImportError {
     let message = format!("subgraphs and functions are nested more than {MAX_NESTING} deep");
     ImportError::new(ErrorKind::LimitExceeded, message)
+}
+
+/// A later version may add fields that change the meaning, and decoding would skip them.
+fn too_new(version: i64) -> ImportError {
+    let newest = Version::IrVersion as i64;
+    let message =
+        format!("the file has ONNX IR version {version}; versions up to {newest} can be read");
+    ImportError::new(ErrorKind::Unsupported, message)
 }

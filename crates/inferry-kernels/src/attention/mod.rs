@@ -199,3 +199,13 @@ fn copy_row(matrix: MatRef<'_, f32>, row: usize, out: &mut [f32]) {
         stride => out.iter_mut().enumerate().for_each(|(col, to)| *to = source[col * stride]),
     }
 }
+
+/// Whether a key with this `bias` is sure to get a weight of 0 beside one whose bias is `largest`,
+/// when no score exceeds `score_bound` in magnitude.
+#[inline]
+pub fn is_masked(bias: f32, largest: f32, score_bound: f32) -> bool {
+    /// The exponential of anything below minus this rounds to 0.
+    const UNDERFLOW: f32 = 104.0;
+    // Beside a large bias, the sum with a score is rounded coarsely.
+    largest - bias > 2.0 * score_bound + UNDERFLOW + 4.0 * f32::EPSILON * largest.abs()
+}

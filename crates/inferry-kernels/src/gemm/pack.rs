@@ -59,6 +59,18 @@ impl<'a> PackedRef<'a> {
         self.n
     }
 
+    /// Fills `out` with the values of `row` from column `first` on. Panics if there are fewer.
+    pub fn copy_row(&self, row: usize, first: usize, mut out: &mut [f32]) {
+        assert!(row < self.k && first + out.len() <= self.n, "the values lie outside the matrix");
+        let mut col = first;
+        while !out.is_empty() {
+            let lane = col % PANEL;
+            let (part, rest) = out.split_at_mut(out.len().min(PANEL - lane));
+            part.copy_from_slice(&self.tail(row, col - lane)[lane..lane + part.len()]);
+            (col, out) = (col + part.len(), rest);
+        }
+    }
+
     /// The values from `row` of the panel that starts at column `col` to the end of the data.
     pub(super) fn tail(&self, row: usize, col: usize) -> &'a [f32] {
         &self.data[col * self.k + row * PANEL..]

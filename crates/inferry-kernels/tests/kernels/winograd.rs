@@ -1,6 +1,8 @@
 //! Winograd's method against sums that follow the definition of convolution.
 
-use inferry_kernels::conv::winograd::{self, Tile, Transformed, transform_filters};
+use inferry_kernels::conv::winograd::{
+    self, Tile, Transformed, channel_weights, transform_filters,
+};
 use inferry_kernels::conv::{Convolution, FilterShape, convolve, pack_filters};
 use inferry_kernels::gemm::Epilogue;
 use inferry_kernels::window::{Axis, Windows};
@@ -22,7 +24,9 @@ fn prepare(pool: &ThreadPool, tile: Tile, shape: FilterShape, weights: &[f32]) -
     let mut packed = vec![f32::NAN; shape.packed_len()];
     let mut transformed = vec![f32::NAN; tile.transformed_len(shape)];
     pack_filters(pool, shape, weights, &mut packed);
-    transform_filters(pool, tile, shape, &packed, &mut transformed);
+    // Filters that are not finite have no weights, but must still give what direct sums give.
+    let weights = channel_weights(shape, &packed).unwrap_or_else(|| vec![1.0; shape.channels()]);
+    transform_filters(pool, tile, shape, &packed, &weights, &mut transformed);
     [packed, transformed]
 }
 

@@ -3,28 +3,28 @@
 //! It is `softmax(scale * q x transpose(k) + bias) x v` on float32 tensors of rank 4, and
 //! broadcasts wherever the separate ops would. Each `*_perm` is a Transpose that costs nothing: it
 //! takes an input to batch, head, position, feature, or the result from there to the output.
+//! `score_bound` is a number that the optimiser has proved no scaled score to exceed in magnitude.
 
 use inferry_ir::{Dim, Fact};
 use inferry_kernels::attention::{Attention, Heads, attention};
 use inferry_tensor::{DType, Tensor, row_major_strides};
 
 use crate::error::ensure;
+use crate::slicing::{self, OutputAxis, Slicing};
 use crate::{Attributes, Call, Registry, Result, Site, args};
 
+pub(crate) const ATTRIBUTES: &str = "{scale: float = 1, zero_nan_rows: int = 0,
+    zero_masked_rows: int = 0, score_bound: float?, q_perm: ints = [0, 1, 2, 3],
+    k_perm: ints = [0, 1, 2, 3], v_perm: ints = [0, 1, 2, 3], output_perm: ints = [0, 1, 2, 3]}";
+
 pub(super) fn register(ops: &mut Registry) {
-    ops.add(
-        "FusedAttention(q, k, v, bias?) -> (output) {scale: float = 1, zero_nan_rows: int = 0,
-            zero_masked_rows: int = 0,
-            q_perm: ints = [0, 1, 2, 3], k_perm: ints = [0, 1, 2, 3], v_perm: ints = [0, 1, 2, 3],
-            output_perm: ints = [0, 1, 2, 3]}",
-        infer,
-        eval,
-    );
+    ops.add(&format!("FusedAttention(q, k, v, bias?) -> (output) {ATTRIBUTES}"), infer, eval)
+        .sliced_by(sources);
 }
 
 const INPUT_PERMS: [&str; 3] = ["q_perm", "k_perm", "v_perm"];
 
-fn permuted<D: Clone>(dims: &[D], attrs: Attributes, perm: &str) -> Result<[D; 4]> {
+pub(crate) fn permuted<D: Clone>(dims: &[D], attrs: Attributes, perm: &str) -> Result<[D; 4]> {
     ensure!(dims.len() == 4, "attention takes tensors of rank 4, found rank {}", dims.len());
     let order = args::permutation(attrs.get(perm), 4)?;
     Ok(std::array::from_fn(|axis| dims[order[axis]].clone()))
@@ -47,11 +47,25 @@ fn infer(site: &Site) -> Fact {
     Fact::tensor(DType::F32, dims().unwrap_or_else(|| args::unknown_dims(4)))
 }
 
-fn heads<'a>(call: &'a Call, index: usize) -> Result<Heads<'a>> {
+/// An input as batch, head, position, feature.
+pub(crate) fn heads<'a>(call: &'a Call, index: usize) -> Result<Heads<'a>> {
     let (tensor, perm) = (call.tensor(index)?, INPUT_PERMS[index]);
     let shape = permuted(tensor.shape(), call.attrs(), perm)?;
     let strides = permuted(&row_major_strides(tensor.shape()), call.attrs(), perm)?;
     Ok(Heads { data: tensor.as_slice()?, shape, strides })
+}
+
+/// The output's shape for a result of batch, head, position, feature, and the first three's strides.
+pub(crate) fn output_layout(call: &Call, result: [usize; 4]) -> Result<([usize; 4], [usize; 3])> {
+    let order = args::permutation(call.attr("output_perm"), 4)?;
+    ensure!(order[3] == 3, "the output must keep its features last");
+    let shape = permuted(&result, call.attrs(), "output_perm")?;
+    let mut strides = [0; 3];
+    order[..3]
+        .iter()
+        .zip(row_major_strides(&shape))
+        .for_each(|(&axis, stride)| strides[axis] = stride);
+    Ok((shape, strides))
 }
 
 fn broadcast_to(heads: Heads<'_>, shape: [usize; 4]) -> Heads<'_> {
@@ -99,14 +113,7 @@ fn eval(call: &mut Call) -> Result<Tensor> {
     let with_heads = |positions, features| [leading[0], leading[1], positions, features];
     let (queries, keys) = (scores[2], scores[3]);
 
-    let order = args::permutation(call.attr("output_perm"), 4)?;
-    ensure!(order[3] == 3, "the output must keep its features last");
-    let shape = permuted(&with_heads(queries, v.shape[3]), call.attrs(), "output_perm")?;
-    let mut out_strides = [0; 3];
-    order[..3]
-        .iter()
-        .zip(row_major_strides(&shape))
-        .for_each(|(&axis, stride)| out_strides[axis] = stride);
+    let (shape, out_strides) = output_layout(call, with_heads(queries, v.shape[3]))?;
 
     let bias = bias.map(|bias| -> Result<_> {
         let strides = args::broadcast_strides(bias.shape(), 4);
@@ -127,4 +134,20 @@ fn eval(call: &mut Call) -> Result<Tensor> {
     let score_count = with_heads(queries, keys).into_iter().fold(1, usize::saturating_mul);
     call.count_multiply_adds(score_count.saturating_mul(q.shape[3] + v.shape[3]));
     Ok(call.memory().build(shape, |out| attend(call, &op, out, out_strides))?)
+}
+
+/// Batches and heads are independent throughout, and each query reads all the keys and values.
+fn sources(site: &Site, axis: OutputAxis) -> Slicing {
+    let source = |perm, at: usize| args::permutation(site.attr(perm), 4).ok()?.get(at).copied();
+    let logical = source("output_perm", axis.index)?;
+    let mut reads = vec![(3, slicing::aligned(site, 3, logical, 4)?)];
+    let sliced = match logical {
+        0 | 1 => &INPUT_PERMS[..],
+        2 => &INPUT_PERMS[..1],
+        _ => return None,
+    };
+    for (input, perm) in sliced.iter().enumerate() {
+        reads.push((input, slicing::unless_broadcast(site, input, source(perm, logical)?)?));
+    }
+    slicing::reading(site, reads)
 }

@@ -4,15 +4,13 @@ mod cache;
 mod causal_conv;
 mod dot_product;
 mod flex;
-mod fused;
+pub(crate) mod fused;
 mod linear;
 mod mask;
 mod mask_bias;
 mod operand;
 mod rotary;
 mod steps;
-
-pub(crate) use fused::attend;
 
 use crate::Registry;
 

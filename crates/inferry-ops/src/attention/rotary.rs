@@ -5,6 +5,7 @@ use inferry_tensor::{Appender, Tensor};
 use super::operand::{self, Operand};
 use crate::error::{ensure, invalid};
 use crate::numeric::{self, Number, with_float};
+use crate::slicing::{self, OutputAxis, Reads, Slicing};
 use crate::{Call, Registry, Result, Site, args};
 
 pub(super) fn register(ops: &mut Registry) {
@@ -13,7 +14,9 @@ pub(super) fn register(ops: &mut Registry) {
             {interleaved: int = 0, num_heads: int?, rotary_embedding_dim: int = 0}",
         Site::like_input,
         eval,
-    );
+    )
+    .sliced_by(by_batch_and_position)
+    .bounded_by(|_, bound| bound(0) * (bound(1) + bound(2)));
 }
 
 fn eval(call: &mut Call) -> Result<Tensor> {
@@ -103,4 +106,19 @@ fn rotate<T: Number>(
         }
     }
     Ok(y.finish())
+}
+
+fn by_batch_and_position(site: &Site, axis: OutputAxis) -> Slicing {
+    let token_axis = match (axis.dims.len(), axis.index) {
+        (_, 0) => 0,
+        (3, 1) | (4, 2) => 1,
+        _ => return None,
+    };
+    let angles = if site.has(3) {
+        vec![(3, slicing::aligned(site, 3, token_axis, 2)?)]
+    } else {
+        let cache = |input| Some((input, slicing::aligned(site, input, token_axis, 3)?));
+        vec![cache(1)?, cache(2)?]
+    };
+    slicing::reading(site, angles.into_iter().chain([(0, Reads::Slice(axis.index))]))
 }

@@ -16,7 +16,8 @@ pub(super) fn register(ops: &mut Registry) {
             ),
             move |site| infer(site, to_depth),
             move |call| eval(call, to_depth),
-        );
+        )
+        .row_wise(&["input"]);
     }
 }
 

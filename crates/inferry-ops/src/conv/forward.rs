@@ -14,7 +14,8 @@ pub(super) fn register(ops: &mut Registry) {
         &format!("Conv(X, W, B?) -> (Y) {{group: int = 1, kernel_shape: ints?, {ATTRIBUTES}}}"),
         infer,
         eval,
-    );
+    )
+    .row_wise(&["X"]);
 }
 
 /// How the window of a node with weights slides, if the kernel's sizes are known.

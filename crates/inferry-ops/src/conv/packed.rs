@@ -30,7 +30,7 @@ pub(super) fn register(ops: &mut Registry) {
                {{weight_shape: ints, group: int, {ATTRIBUTES}, activation: string = "", limits: floats?}}"#
         ),
         PackedConv::new,
-    );
+    ).row_wise(&["X", "residual"]).takes_epilogue();
 }
 
 fn grouped(attrs: Attributes, weights: &[usize]) -> Result<FilterShape> {

@@ -8,7 +8,8 @@ use crate::sliding::{ATTRIBUTES, Sliding, output_shape};
 use crate::{Attributes, Call, Registry, Result, Site};
 
 pub(super) fn register(ops: &mut Registry) {
-    ops.add(&format!("ExtractPatches(X) -> (Y) {{kernel_shape: ints, {ATTRIBUTES}}}"), infer, eval);
+    ops.add(&format!("ExtractPatches(X) -> (Y) {{kernel_shape: ints, {ATTRIBUTES}}}"), infer, eval)
+        .row_wise(&["X"]);
 }
 
 fn sliding(attrs: Attributes) -> Result<Sliding> {

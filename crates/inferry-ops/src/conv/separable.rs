@@ -28,7 +28,7 @@ pub(super) fn register(ops: &mut Registry) {
                 project_filters: int?, project_activation: string = "", project_limits: floats?}}"#
         ),
         SeparableConv::new,
-    );
+    ).row_wise(&["X", "residual"]);
 }
 
 struct SeparableConv {

@@ -1,7 +1,7 @@
 //! The second form of constant 3 x 3 filters, for Winograd's method.
 
 use inferry_kernels::conv::FilterShape;
-use inferry_kernels::conv::winograd::{Tile, Transformed, transform_filters};
+use inferry_kernels::conv::winograd::{Tile, Transformed, channel_weights, transform_filters};
 use inferry_kernels::window::{Axis, Windows};
 use inferry_tensor::Tensor;
 
@@ -12,7 +12,8 @@ use crate::{Call, Registry, Result, Site};
 
 pub(super) fn register(ops: &mut Registry) {
     // `expected` is the likely batch, height and width of the convolution's result. If direct sums
-    // are about as fast there, nothing is transformed and the output is empty.
+    // are about as fast there, or the filters have a structure that the method would spoil, nothing
+    // is transformed and the output is empty.
     ops.add(
         "TransformFilters(packed) -> (transformed) {weight_shape: ints, group: int, expected: ints}",
         Site::typed_like_input,
@@ -36,11 +37,12 @@ fn transform(call: &mut Call) -> Result<Tensor> {
         pad_after: 1,
     });
     let windows = Windows { batch: batch as usize, axes: axes.into() };
-    let Some(tile) = Tile::fastest(shape, &windows) else {
-        return Ok(Tensor::vector(Vec::<f32>::new()));
-    };
     let packed = values.as_slice()?;
-    let transform = |out: &mut [f32]| transform_filters(call.pool(), tile, shape, packed, out);
+    let method = Tile::fastest(shape, &windows)
+        .and_then(|tile| Some((tile, channel_weights(shape, packed)?)));
+    let Some((tile, weights)) = method else { return Ok(Tensor::vector(Vec::<f32>::new())) };
+    let transform =
+        |out: &mut [f32]| transform_filters(call.pool(), tile, shape, packed, &weights, out);
     Ok(call.memory().build([tile.transformed_len(shape)], transform)?)
 }
 

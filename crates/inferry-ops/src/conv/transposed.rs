@@ -28,7 +28,8 @@ pub(super) fn register(ops: &mut Registry) {
         ),
         infer,
         eval,
-    );
+    )
+    .row_wise(&["X"]);
 }
 
 /// One spatial axis of a node that has no `sizes`.

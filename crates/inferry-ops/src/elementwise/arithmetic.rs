@@ -9,7 +9,7 @@ use super::complex;
 use super::symbolic::{self, Rule};
 use crate::error::ensure;
 use crate::numeric::{self, Number, Types, with_float, with_number, zip};
-use crate::{Call, Registry, Result, Site, args};
+use crate::{Call, InputBounds, Registry, Result, Site, args, magnitude};
 
 /// Combines two widened tensors of one type.
 type Step = fn(&Call, Tensor, Tensor) -> Result<Tensor>;
@@ -31,34 +31,40 @@ const ADD: Step = step!(plus, Add);
 const DIV: Step = |call, a, b| divide(call, a, b, step!(over, Div));
 const FLOOR_DIV: Step = |call, a, b| divide(call, a, b, step!(floor_over));
 
-const FOLDS: &[(&str, Step, Rule)] = &[
-    ("Add(A, B) -> (C)", ADD, |a, b| a.clone() + b.clone()),
-    ("Sub(A, B) -> (C)", step!(minus, Sub), |a, b| a.clone() - b.clone()),
-    ("Mul(A, B) -> (C)", step!(times, Mul), |a, b| a.clone() * b.clone()),
-    ("Div(A, B) -> (C)", DIV, symbolic::quotient),
-    ("FloorDiv(A, B) -> (C)", FLOOR_DIV, symbolic::floor_quotient),
-    ("Max(data_0...) -> (max)", step!(larger, Max), symbolic::maximum),
-    ("Min(data_0...) -> (min)", step!(smaller, Min), Dim::minimum),
-    ("Sum(data_0...) -> (sum)", ADD, |a, b| a.clone() + b.clone()),
+type Bound = fn(&Site, InputBounds) -> f64;
+const UNBOUNDED: Bound = |_, _| f64::INFINITY;
+
+const FOLDS: &[(&str, Step, Rule, Bound)] = &[
+    ("Add(A, B) -> (C)", ADD, |a, b| a.clone() + b.clone(), magnitude::of_sum),
+    ("Sub(A, B) -> (C)", step!(minus, Sub), |a, b| a.clone() - b.clone(), magnitude::of_sum),
+    ("Mul(A, B) -> (C)", step!(times, Mul), |a, b| a.clone() * b.clone(), magnitude::of_product),
+    ("Div(A, B) -> (C)", DIV, symbolic::quotient, UNBOUNDED),
+    ("FloorDiv(A, B) -> (C)", FLOOR_DIV, symbolic::floor_quotient, UNBOUNDED),
+    ("Max(data_0...) -> (max)", step!(larger, Max), symbolic::maximum, magnitude::of_largest),
+    ("Min(data_0...) -> (min)", step!(smaller, Min), Dim::minimum, magnitude::of_largest),
+    ("Sum(data_0...) -> (sum)", ADD, |a, b| a.clone() + b.clone(), magnitude::of_sum),
 ];
 
 pub(super) fn register(ops: &mut Registry) {
-    for &(signature, step, rule) in FOLDS {
+    for &(signature, step, rule, bound) in FOLDS {
         let infer = move |site: &Site| symbolic::follow(site, symbolic::like_operands(site), rule);
         ops.add(signature, infer, move |call| match complex::operator(call) {
             Some(operator) => complex::fold(call, operator),
             None => fold(call, step),
-        });
+        })
+        .elementwise()
+        .bounded_by(bound);
     }
-    ops.add("Mean(data_0...) -> (mean)", symbolic::like_operands, mean);
-    ops.add("Mod(A, B) -> (C) {fmod: int = 0}", symbolic::like_operands, modulo);
-    ops.add("Atan2(Y, X) -> (Z)", symbolic::like_operands, atan2);
+    ops.add("Mean(data_0...) -> (mean)", symbolic::like_operands, mean).elementwise();
+    ops.add("Mod(A, B) -> (C) {fmod: int = 0}", symbolic::like_operands, modulo).elementwise();
+    ops.add("Atan2(Y, X) -> (Z)", symbolic::like_operands, atan2).elementwise();
     ops.add(
         "Pow(X, Y) -> (Z) {negative_integer_exponents: int = 1}",
         |site| symbolic::broadcast(site, site.dtype(0)),
         pow,
-    );
-    ops.add("PRelu(X, slope) -> (Y)", Site::like_input, prelu);
+    )
+    .elementwise();
+    ops.add("PRelu(X, slope) -> (Y)", Site::like_input, prelu).elementwise();
 }
 
 fn fold(call: &mut Call, step: Step) -> Result<Tensor> {

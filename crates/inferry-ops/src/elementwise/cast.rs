@@ -9,14 +9,16 @@ use inferry_tensor::{CastOptions, DType, Element, ExponentRounding, Strings, Ten
 use super::symbolic;
 use crate::error::{ensure, invalid};
 use crate::numeric::{self, with_number};
-use crate::{Call, Registry, Result, Site};
+use crate::{Call, InputBounds, Registry, Result, Site};
 
 pub(super) fn register(ops: &mut Registry) {
     ops.add(
         r#"Cast(input) -> (output) {to: type, saturate: int = 1, round_mode: string = "up"}"#,
         |site| infer_cast(site, site.attr("to")),
         |call| cast(call, call.attr("to")),
-    );
+    )
+    .elementwise()
+    .bounded_by(cast_bound);
     ops.add(
         r#"CastLike(input, target_type) -> (output) {saturate: int = 1, round_mode: string = "up"}"#,
         |site| infer_cast(site, site.dtype(1)),
@@ -94,4 +96,9 @@ fn integer(text: &str) -> Option<i64> {
     let fraction =
         || number::<f64>(text).filter(|value| value.is_finite()).map(|value| value as i128);
     number::<i128>(text).or_else(fraction).map(|value| value as i64)
+}
+
+/// Only a cast to a wide float is sure not to overflow or wrap.
+fn cast_bound(site: &Site, bound: InputBounds) -> f64 {
+    if matches!(site.attr("to"), DType::F32 | DType::F64) { bound(0) } else { f64::INFINITY }
 }

@@ -35,10 +35,11 @@ const OPERATORS: &[(&str, Operator)] = &[
 
 pub(super) fn register(ops: &mut Registry) {
     for &(name, f) in MEASURES {
-        ops.add(&format!("{name}(Z) -> (Y)"), infer_measure, move |call| measure(call, f));
+        ops.add(&format!("{name}(Z) -> (Y)"), infer_measure, move |call| measure(call, f))
+            .elementwise();
     }
     ops.add("Complex(real, imag) -> (Z)", infer_complex, complex);
-    ops.add("Conj(Z) -> (Y)", Site::like_input, conjugate);
+    ops.add("Conj(Z) -> (Y)", Site::like_input, conjugate).elementwise();
 }
 
 /// What the call's op does to two complex numbers, if it is given such numbers and takes them.

@@ -42,16 +42,18 @@ const LOGIC: &[(&str, Eval)] = &[
 pub(super) fn register(ops: &mut Registry) {
     for &(name, eval, rule) in COMPARISONS {
         let infer = move |site: &Site| symbolic::follow(site, symbolic::boolean(site), rule);
-        ops.add(&format!("{name}(A, B) -> (C)"), infer, eval);
+        ops.add(&format!("{name}(A, B) -> (C)"), infer, eval).elementwise();
     }
     // Without `incompatible_shape_error`, shapes that do not broadcast give a single false.
-    ops.add("Equal(A, B) -> (C) {incompatible_shape_error: int = 1}", infer_equal, equal);
+    ops.add("Equal(A, B) -> (C) {incompatible_shape_error: int = 1}", infer_equal, equal)
+        .elementwise();
     for &(signature, eval) in LOGIC {
-        ops.add(signature, symbolic::like_operands, eval);
+        ops.add(signature, symbolic::like_operands, eval).elementwise();
     }
     ops.add(r#"CheckFinite(X) -> (Y) {message: string = ""}"#, Site::like_input, check_finite);
-    ops.add("IsFinite(X) -> (Y)", symbolic::boolean, |call| classify(call, f64::is_finite));
-    ops.add("IsNaN(X) -> (Y)", symbolic::boolean, |call| classify(call, f64::is_nan));
+    ops.add("IsFinite(X) -> (Y)", symbolic::boolean, |call| classify(call, f64::is_finite))
+        .elementwise();
+    ops.add("IsNaN(X) -> (Y)", symbolic::boolean, |call| classify(call, f64::is_nan)).elementwise();
     ops.add(
         "IsInf(X) -> (Y) {detect_negative: int = 1, detect_positive: int = 1}",
         symbolic::boolean,
@@ -60,7 +62,8 @@ pub(super) fn register(ops: &mut Registry) {
                 (call.attr("detect_negative"), call.attr("detect_positive"));
             classify(call, |x| x.is_infinite() && if x < 0.0 { negative } else { positive })
         },
-    );
+    )
+    .elementwise();
 }
 
 /// Applies `f` to the two inputs, converted to `T`.

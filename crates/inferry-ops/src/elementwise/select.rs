@@ -8,15 +8,19 @@ use inferry_tensor::{Appender, DType, Shape, Tensor};
 use super::symbolic;
 use crate::error::ensure;
 use crate::numeric::{self, Number, Types, with_number};
-use crate::{Call, Registry, Result, Site, args};
+use crate::{Call, Registry, Result, Site, args, magnitude};
 
 pub(super) fn register(ops: &mut Registry) {
     ops.add("Where(condition, X, Y) -> (output)", infer_where, |call| {
         select(call, call.tensor(0)?)
-    });
+    })
+    .elementwise()
+    .bounded_by(magnitude::of_largest);
     // Nothing broadcasts here, except that the condition may be a scalar or have one flag per row.
     ops.add("Select(condition, X, Y) -> (output)", infer_select, select_rows);
-    ops.add("Clip(input, min?, max?) -> (output)", Site::like_input, clip);
+    ops.add("Clip(input, min?, max?) -> (output)", Site::like_input, clip)
+        .elementwise()
+        .bounded_by(magnitude::of_largest);
 }
 
 fn infer_where(site: &Site) -> Fact {

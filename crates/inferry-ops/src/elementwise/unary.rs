@@ -9,7 +9,7 @@ use inferry_kernels::Unary;
 use inferry_tensor::{Complex64, DType, Tensor};
 
 use crate::numeric::{self, Types};
-use crate::{Attributes, Call, Registry, Result, Site};
+use crate::{Attributes, Call, InputBounds, Registry, Result, Site, magnitude};
 
 /// An op of one input. Its parameters are the signature's float attributes, in order.
 #[derive(Clone, Copy)]
@@ -23,15 +23,24 @@ struct Function {
     integer: Option<fn(i128) -> i128>,
     /// The form for complex numbers, if the op takes them.
     complex: Option<fn(Complex64) -> Complex64>,
+    /// How large its results can be.
+    bound: fn(&Site, InputBounds) -> f64,
 }
 
 const fn real(real: fn(f64, [f64; 2]) -> f64) -> Function {
-    Function { types: Types::Floats, real, kernel: None, integer: None, complex: None }
+    Function {
+        types: Types::Floats,
+        real,
+        kernel: None,
+        integer: None,
+        complex: None,
+        bound: |_, _| f64::INFINITY,
+    }
 }
 
 #[rustfmt::skip]
 const FUNCTIONS: &[(&str, Function)] = &[
-    ("Abs(X) -> (Y)", real(|x, _| x.abs()).kernel(|_| Unary::Abs).integer(i128::abs)),
+    ("Abs(X) -> (Y)", real(|x, _| x.abs()).kernel(|_| Unary::Abs).integer(i128::abs).within_input()),
     ("Sign(input) -> (output)", real(|x, _| if x == 0.0 { 0.0 } else { x.signum() }).kernel(|_| Unary::Sign).integer(i128::signum)),
     ("Ceil(X) -> (Y)", real(|x, _| x.ceil()).kernel(|_| Unary::Ceil)),
     ("Floor(X) -> (Y)", real(|x, _| x.floor()).kernel(|_| Unary::Floor)),
@@ -43,23 +52,23 @@ const FUNCTIONS: &[(&str, Function)] = &[
     ("Expm1(X) -> (Y)", real(|x, _| x.exp_m1())),
     ("Log1p(X) -> (Y)", real(|x, _| x.ln_1p())),
     ("Lgamma(X) -> (Y)", real(|x, _| libm::lgamma(x))),
-    ("Sin(input) -> (output)", real(|x, _| x.sin()).kernel(|_| Unary::Sin)),
-    ("Cos(input) -> (output)", real(|x, _| x.cos()).kernel(|_| Unary::Cos)),
+    ("Sin(input) -> (output)", real(|x, _| x.sin()).kernel(|_| Unary::Sin).within_one()),
+    ("Cos(input) -> (output)", real(|x, _| x.cos()).kernel(|_| Unary::Cos).within_one()),
     ("Tan(input) -> (output)", real(|x, _| x.tan())),
     ("Asin(input) -> (output)", real(|x, _| x.asin())),
     ("Acos(input) -> (output)", real(|x, _| x.acos())),
     ("Atan(input) -> (output)", real(|x, _| x.atan())),
     ("Sinh(input) -> (output)", real(|x, _| x.sinh())),
     ("Cosh(input) -> (output)", real(|x, _| x.cosh())),
-    ("Tanh(input) -> (output)", real(|x, _| x.tanh()).kernel(|_| Tanh.into())),
+    ("Tanh(input) -> (output)", real(|x, _| x.tanh()).kernel(|_| Tanh.into()).within_one()),
     ("Asinh(input) -> (output)", real(|x, _| libm::asinh(x))),
     ("Acosh(input) -> (output)", real(|x, _| if x < 1.0 { f64::NAN } else { libm::acosh(x) })),
     ("Atanh(input) -> (output)", real(|x, _| libm::atanh(x))),
-    ("Erf(input) -> (output)", real(|x, _| libm::erf(x)).kernel(|_| Unary::Erf).any_number()),
+    ("Erf(input) -> (output)", real(|x, _| libm::erf(x)).kernel(|_| Unary::Erf).any_number().within_one()),
     ("Erfc(X) -> (Y)", real(|x, _| libm::erfc(x)).kernel(|_| Unary::Erfc)),
-    ("Relu(X) -> (Y)", real(|x, _| if x < 0.0 { 0.0 } else { x }).kernel(|_| Relu.into()).integer(|n| n.max(0))),
-    ("Sigmoid(X) -> (Y)", real(|x, _| sigmoid(x)).kernel(|_| Sigmoid.into())),
-    ("HardSwish(X) -> (Y)", real(|x, _| x * (x / 6.0 + 0.5).clamp(0.0, 1.0)).kernel(|_| HardSwish.into())),
+    ("Relu(X) -> (Y)", real(|x, _| if x < 0.0 { 0.0 } else { x }).kernel(|_| Relu.into()).integer(|n| n.max(0)).within_input()),
+    ("Sigmoid(X) -> (Y)", real(|x, _| sigmoid(x)).kernel(|_| Sigmoid.into()).within_one()),
+    ("HardSwish(X) -> (Y)", real(|x, _| x * (x / 6.0 + 0.5).clamp(0.0, 1.0)).kernel(|_| HardSwish.into()).within_input()),
     ("Softplus(X) -> (Y)", real(|x, _| softplus(x)).kernel(|_| Unary::Softplus)),
     ("Softsign(input) -> (output)", real(|x, _| x / (1.0 + x.abs())).kernel(|_| Unary::Softsign)),
     ("Mish(X) -> (Y)", real(|x, _| x * softplus(x).tanh()).kernel(|_| Unary::Mish)),
@@ -91,12 +100,18 @@ const GELU_TANH: Function =
 
 pub(super) fn register(ops: &mut Registry) {
     for (signature, function) in FUNCTIONS {
-        ops.add(signature, Site::like_input, |call| function.eval(call));
+        ops.add(signature, Site::like_input, |call| function.eval(call))
+            .elementwise()
+            .bounded_by(function.bound);
     }
-    ops.add("Neg(X) -> (Y)", infer_neg, |call| NEG.eval(call));
+    ops.add("Neg(X) -> (Y)", infer_neg, |call| NEG.eval(call))
+        .elementwise()
+        .bounded_by(magnitude::of_first);
     ops.add(r#"Gelu(X) -> (Y) {approximate: string = "none"}"#, Site::like_input, |call| {
         call.attrs().choice("approximate", &[("none", GELU), ("tanh", GELU_TANH)])?.eval(call)
-    });
+    })
+    .elementwise()
+    .bounded_by(magnitude::of_first);
 }
 
 /// The vector kernel of the op of this name. Gelu's approximation is called `GeluTanh`.
@@ -138,6 +153,14 @@ fn elu(x: f64, alpha: f64) -> f64 {
 }
 
 impl Function {
+    const fn within_one(self) -> Function {
+        Function { bound: magnitude::one, ..self }
+    }
+
+    const fn within_input(self) -> Function {
+        Function { bound: magnitude::of_first, ..self }
+    }
+
     const fn kernel(self, kernel: fn([f32; 2]) -> Unary) -> Function {
         Function { kernel: Some(kernel), ..self }
     }

@@ -3,6 +3,7 @@
 use inferry_ir::{Dim, Fact};
 
 use crate::Registry;
+use crate::magnitude;
 use crate::numeric::{self, Types};
 
 pub(super) fn register(ops: &mut Registry) {
@@ -16,5 +17,7 @@ pub(super) fn register(ops: &mut Registry) {
             let wide = numeric::widened(Types::Floats.check(call, 0)?);
             numeric::take_as(call, 0, wide)
         },
-    );
+    )
+    .elementwise()
+    .bounded_by(magnitude::of_first);
 }

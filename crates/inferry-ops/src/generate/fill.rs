@@ -4,10 +4,11 @@ use inferry_ir::Fact;
 use inferry_tensor::{Appender, Tensor, element_count};
 
 use crate::error::ensure;
-use crate::{Attributes, Call, Registry, Result, Site, args};
+use crate::{Attributes, Call, Reads, Registry, Result, Site, args};
 
 pub(super) fn register(ops: &mut Registry) {
-    ops.add("ConstantOfShape(input) -> (output) {value: tensor?}", infer, eval);
+    ops.add("ConstantOfShape(input) -> (output) {value: tensor?}", infer, eval)
+        .sliced_by(|_, _| Some(vec![Reads::Sizes]));
 }
 
 fn value(attrs: Attributes) -> Tensor {

@@ -6,6 +6,7 @@ use smallvec::smallvec;
 
 use super::{Indexing, gather_runs};
 use crate::error::{ensure, invalid};
+use crate::slicing::{self, OutputAxis, Reads, Slicing};
 use crate::{Call, Registry, Result, Site, args};
 
 pub(super) fn register(ops: &mut Registry) {
@@ -15,17 +16,21 @@ pub(super) fn register(ops: &mut Registry) {
          {axis: int = 0, batch_dims: int = 0, negative_indices: int = 1}",
         infer_gather,
         gather,
-    );
+    )
+    .rearranges()
+    .sliced_by(source_axis);
     ops.add(
         "GatherElements(data, indices) -> (output) {axis: int = 0}",
         |site| site.shaped(site.shape(1).map(<[Dim]>::to_vec)),
         gather_elements,
-    );
+    )
+    .rearranges();
     ops.add(
         "GatherND(data, indices) -> (output) {batch_dims: int = 0, negative_indices: int = 1}",
         infer_gather_nd,
         gather_nd,
-    );
+    )
+    .rearranges();
 }
 
 /// The number of batch axes, where a negative one is relative to the rank of the indices.
@@ -156,4 +161,17 @@ fn gather_nd(call: &mut Call) -> Result<Tensor> {
             Ok(found * size + indexing.resolve(index, size)?)
         })
     })
+}
+
+/// The indices' axes stand in the place of the one that is gathered along.
+fn source_axis(site: &Site, axis: OutputAxis) -> Slicing {
+    (site.attr::<i64>("batch_dims") == 0).then_some(())?;
+    let gathered = args::from_either_end(site.axis(2)?, site.input(0).rank()?)?;
+    let picked = site.input(1).rank()?;
+    let (input, source) = match axis.index.checked_sub(gathered) {
+        None => (0, axis.index),
+        Some(own) if own < picked => (1, own),
+        Some(_) => (0, axis.index + 1 - picked),
+    };
+    slicing::reading(site, [(input, Reads::Slice(source))])
 }

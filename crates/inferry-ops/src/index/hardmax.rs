@@ -3,10 +3,11 @@
 use inferry_tensor::{DType, Tensor};
 
 use crate::numeric::{self, Types};
-use crate::{Call, Registry, Result, Site, args};
+use crate::{Call, Registry, Result, Site, args, slicing};
 
 pub(super) fn register(ops: &mut Registry) {
-    ops.add("Hardmax(input) -> (output) {axis: int = -1}", Site::like_input, eval);
+    ops.add("Hardmax(input) -> (output) {axis: int = -1}", Site::like_input, eval)
+        .sliced_by(slicing::outside_axis);
 }
 
 fn eval(call: &mut Call) -> Result<Tensor> {

@@ -5,14 +5,17 @@ use inferry_kernels::ThreadPool;
 use inferry_tensor::{Appender, Shape, Tensor};
 
 use crate::error::{ensure, invalid};
-use crate::{Call, Registry, Result, Site, args};
+use crate::slicing::{self, OutputAxis, Reads, Slicing};
+use crate::{Call, Registry, Result, Site, args, magnitude};
 
 pub(super) fn register(ops: &mut Registry) {
     ops.add(
         "Concat(inputs...) -> (concat_result) {axis: int}",
         |site| infer(site, site.attr("axis")),
         |call| concat(call, &call.tensors(0)?, call.attr("axis")),
-    );
+    )
+    .sliced_by(other_axes)
+    .bounded_by(magnitude::of_largest);
     ops.add("ConcatAlong(axis, inputs...) -> (concat_result)", infer_along, |call| {
         concat(call, &call.tensors(1)?, call.int(0)?)
     });
@@ -103,4 +106,11 @@ fn interleave(pool: &ThreadPool, parts: &[&[u8]], rows: usize, out: &mut [u8]) {
             start += len;
         }
     });
+}
+
+fn other_axes(site: &Site, axis: OutputAxis) -> Slicing {
+    // A part of another rank is an error, which the Concat itself must report.
+    let ranks_agree = site.inputs().all(|part| part.rank() == Some(axis.dims.len()));
+    slicing::outside_axis(site, axis).filter(|_| ranks_agree)?;
+    Some(vec![Reads::Slice(axis.index); site.inputs().len()])
 }

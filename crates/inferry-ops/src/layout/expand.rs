@@ -5,13 +5,18 @@ use inferry_tensor::{Shape, Tensor, element_count};
 
 use super::View;
 use crate::error::ensure;
+use crate::slicing::{self, OutputAxis, Reads, Slicing};
 use crate::{Call, Registry, Result, Site, args, numeric};
 
 pub(super) fn register(ops: &mut Registry) {
-    ops.add("Expand(input, shape) -> (output)", infer_expand, expand);
+    ops.add("Expand(input, shape) -> (output)", infer_expand, expand)
+        .rearranges()
+        .sliced_by(repeated);
     // Unlike Expand's, this result has exactly the shape that is asked for.
-    ops.add("BroadcastTo(input, shape) -> (output)", infer_broadcast_to, broadcast_to);
-    ops.add("Tile(input, repeats) -> (output)", infer_tile, tile);
+    ops.add("BroadcastTo(input, shape) -> (output)", infer_broadcast_to, broadcast_to)
+        .rearranges()
+        .sliced_by(repeated);
+    ops.add("Tile(input, repeats) -> (output)", infer_tile, tile).rearranges();
 }
 
 fn infer_expand(site: &Site) -> Fact {
@@ -63,4 +68,8 @@ fn tile(call: &mut Call) -> Result<Tensor> {
         input.reshape(input.shape().iter().flat_map(|&size| [1, size]).collect::<Shape>())?;
     let shape: Shape = tiles.chunks(2).map(|pair| pair[0] * pair[1]).collect();
     Ok(View::broadcast(&single, &tiles).to_tensor(call)?.reshape(shape)?)
+}
+
+fn repeated(site: &Site, axis: OutputAxis) -> Slicing {
+    Some(vec![slicing::aligned(site, 0, axis.index, axis.dims.len())?, Reads::Sizes])
 }

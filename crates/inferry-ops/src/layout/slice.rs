@@ -6,10 +6,12 @@ use smallvec::smallvec;
 
 use super::View;
 use crate::error::ensure;
-use crate::{Call, Registry, Result, Site, args};
+use crate::{Call, Registry, Result, Site, args, slicing};
 
 pub(super) fn register(ops: &mut Registry) {
-    ops.add("Slice(data, starts, ends, axes?, steps?) -> (output)", infer, eval);
+    ops.add("Slice(data, starts, ends, axes?, steps?) -> (output)", infer, eval)
+        .rearranges()
+        .sliced_by(|site, axis| slicing::outside(site, axis, &site.input(3).ints()?));
 }
 
 /// The first position and the number of positions that a slice takes of `size`. `step` is not 0.

@@ -7,12 +7,12 @@ use inferry_tensor::{Shape, Tensor};
 
 use super::View;
 use crate::error::{ensure, invalid};
-use crate::{Call, Registry, Result, Site, args};
+use crate::{Call, Registry, Result, Site, args, slicing};
 
 pub(super) fn register(ops: &mut Registry) {
     // `along` takes the place of `axis`.
     // With `allow_rest`, one size may be -1, for what the others leave.
-    ops.add("Split(input, split?, along?) -> (outputs...) {axis: int = 0, num_outputs: int?, allow_rest: int = 0}", infer, eval);
+    ops.add("Split(input, split?, along?) -> (outputs...) {axis: int = 0, num_outputs: int?, allow_rest: int = 0}", infer, eval).rearranges().sliced_by(|site, axis| slicing::outside(site, axis, &[site.axis(2)?]));
 }
 
 /// Parts as equal as can be, where only the last ones are shorter.

@@ -5,10 +5,13 @@ use inferry_tensor::{Shape, Tensor};
 
 use super::View;
 use crate::error::invalid;
+use crate::slicing::{OutputAxis, Reads, Slicing};
 use crate::{Attributes, Call, Registry, Result, Site, args};
 
 pub(super) fn register(ops: &mut Registry) {
-    ops.add("Transpose(data) -> (transposed) {perm: ints?}", infer, eval);
+    ops.add("Transpose(data) -> (transposed) {perm: ints?}", infer, eval)
+        .rearranges()
+        .sliced_by(source_axis);
     ops.add("Permute(data, perm) -> (transposed)", infer_permute, |call| {
         let data = call.tensor(0)?;
         View::of(data).permuted(&args::permutation(&call.ints(1)?, data.rank())?).to_tensor(call)
@@ -60,4 +63,12 @@ fn transpose_matrices(call: &mut Call) -> Result<Tensor> {
     let order = last_two_swapped((0..data.rank()).collect())
         .ok_or_else(|| invalid!("shape {:?} does not hold matrices", data.shape()))?;
     View::of(data).permuted(&order).to_tensor(call)
+}
+
+fn source_axis(site: &Site, axis: OutputAxis) -> Slicing {
+    let source = match site.attr::<Option<&[i64]>>("perm") {
+        Some(perm) => args::permutation(perm, axis.dims.len()).ok()?[axis.index],
+        None => axis.dims.len() - 1 - axis.index,
+    };
+    Some(vec![Reads::Slice(source)])
 }

@@ -6,10 +6,11 @@ use inferry_tensor::{DType, Element, Tensor};
 use super::product::{Matrices, multiply};
 use crate::error::{ensure, unsupported};
 use crate::layout::View;
+use crate::slicing::{self, OutputAxis, Reads, Slicing};
 use crate::{Call, Registry, Result, Site, numeric};
 
 pub(super) fn register(ops: &mut Registry) {
-    ops.add("Gemm(A, B, C?) -> (Y) {alpha: float = 1, beta: float = 1, transA: int = 0, transB: int = 0}", infer, eval);
+    ops.add("Gemm(A, B, C?) -> (Y) {alpha: float = 1, beta: float = 1, transA: int = 0, transB: int = 0}", infer, eval).sliced_by(rows);
 }
 
 fn infer(site: &Site) -> Fact {
@@ -88,4 +89,10 @@ fn combine<T: Element>(
         None => out.for_each(|y| *y = f(*y, T::default())),
     }
     Ok(result.finish())
+}
+
+fn rows(site: &Site, axis: OutputAxis) -> Slicing {
+    (axis.index == 0).then_some(())?;
+    let a = Reads::Slice(usize::from(site.attr::<bool>("transA")));
+    slicing::reading(site, [(0, a), (2, slicing::aligned(site, 2, 0, 2)?)])
 }

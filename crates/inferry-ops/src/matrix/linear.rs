@@ -9,7 +9,7 @@ use inferry_kernels::gemm::{
 use inferry_tensor::{DType, Shape, Tensor, TensorMut};
 
 use crate::error::{ensure, invalid};
-use crate::{Call, Registry, Result, Site, epilogue};
+use crate::{Call, InputBounds, Registry, Result, Site, epilogue, magnitude};
 
 pub(super) fn register(ops: &mut Registry) {
     ops.add(
@@ -23,7 +23,10 @@ pub(super) fn register(ops: &mut Registry) {
            {inner: int, columns: int, alpha: float = 1, activation: string = "", limits: floats?}"#,
         infer_linear,
         linear,
-    );
+    )
+    .token_wise(&["input", "residual"])
+    .takes_epilogue()
+    .bounded_by(linear_bound);
     // Several plain Linear ops on one input. `weights` are pairs: a packed matrix, and a bias or none.
     ops.add(
         "LinearGroup(input, weights...) -> (outputs...) {inner: int, columns: ints}",
@@ -53,6 +56,14 @@ fn product_fact(site: &Site, columns: i64) -> Fact {
 
 fn infer_linear(site: &Site) -> Fact {
     product_fact(site, site.attr("columns"))
+}
+
+fn linear_bound(site: &Site, bound: InputBounds) -> f64 {
+    let sum = site.attr::<i64>("inner") as f64 * bound(0) * bound(1);
+    magnitude::activated(
+        site,
+        f64::from(site.attr::<f32>("alpha").abs()) * sum + bound(2) + bound(3),
+    )
 }
 
 fn infer_group(site: &Site) -> Vec<Fact> {

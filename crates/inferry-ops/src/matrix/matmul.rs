@@ -5,10 +5,11 @@ use inferry_tensor::{Shape, Tensor};
 
 use super::product::{Matrices, multiply};
 use crate::error::ensure;
-use crate::{Call, Registry, Result, Site, args};
+use crate::{Call, Registry, Result, Site, args, slicing};
 
 pub(super) fn register(ops: &mut Registry) {
-    ops.add("MatMul(A, B) -> (Y)", infer, eval);
+    ops.add("MatMul(A, B) -> (Y)", infer, eval)
+        .sliced_by(|site, axis| slicing::product(site, axis, [0, 1]));
 }
 
 pub(crate) fn infer(site: &Site) -> Fact {

@@ -24,7 +24,8 @@ pub(super) fn register(ops: &mut Registry) {
             let names = ["values_floats", "values_int64s", "values_strings", "values_tensor"];
             Encoder::new(attrs, &keys, &list(attrs, &names)?)
         },
-    );
+    )
+    .elementwise();
     // Without `cats_int64s`, each string stands for its position.
     ops.add_prepared(
         &format!(
@@ -41,14 +42,16 @@ pub(super) fn register(ops: &mut Registry) {
                 to_strings: Encoder::new(attrs, &numbers, &strings)?,
             })
         },
-    );
+    )
+    .elementwise();
     ops.add_prepared(
         "OneHotEncoder(X) -> (Y) {cats_int64s: ints?, cats_strings: strings?, zeros: int = 1}",
         |attrs| {
             let categories = list(attrs, &["cats_int64s", "cats_strings"])?;
             Ok(OneHot { index: Index::new(&categories)?, count: categories.len() })
         },
-    );
+    )
+    .row_wise(&["X"]);
 }
 
 /// Finds keys among a list's. Of equal keys the last counts, and all NaNs are equal.

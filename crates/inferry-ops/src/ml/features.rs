@@ -9,19 +9,23 @@ use crate::index::gather_runs;
 use crate::{Call, Registry, Result, Site};
 
 pub(super) fn register(ops: &mut Registry) {
-    ops.add("Scaler(X) -> (Y) {offset: floats?, scale: floats?}", floats_like_input, scale);
-    ops.add(r#"Normalizer(X) -> (Y) {norm: string = "MAX"}"#, floats_like_input, normalize);
+    ops.add("Scaler(X) -> (Y) {offset: floats?, scale: floats?}", floats_like_input, scale)
+        .token_wise(&["X"]);
+    ops.add(r#"Normalizer(X) -> (Y) {norm: string = "MAX"}"#, floats_like_input, normalize)
+        .token_wise(&["X"]);
     ops.add("Binarizer(X) -> (Y) {threshold: float = 0.0}", Site::like_input, |call| {
         let threshold = f64::from(call.attr::<f32>("threshold"));
         in_input_type(call, map(call, |_, x: f64| f64::from(x > threshold))?)
-    });
+    })
+    .elementwise();
     ops.add(
         "Imputer(X) -> (Y) {imputed_value_floats: floats?, imputed_value_int64s: ints?, \
          replaced_value_float: float = 0.0, replaced_value_int64: int = 0}",
         Site::like_input,
         impute,
-    );
-    ops.add("ArrayFeatureExtractor(X, Y) -> (Z)", infer_extract, extract);
+    )
+    .token_wise(&["X"]);
+    ops.add("ArrayFeatureExtractor(X, Y) -> (Z)", infer_extract, extract).token_wise(&["X"]);
     ops.add(
         "FeatureVectorizer(X...) -> (Y) {inputdimensions: ints?}",
         |site| Fact::tensor(DType::F32, [row_count(site), Dim::unknown()]),

@@ -16,7 +16,8 @@ pub(super) fn register(ops: &mut Registry) {
             let model = Linear::new(attrs, if margin { 1 } else { labels.len() }, margin)?;
             Ok(Predictor::new(model, Transform::read(attrs)?, Gives::Labels(labels)))
         },
-    );
+    )
+    .token_wise(&["X"]);
     ops.add_prepared(
         r#"LinearRegressor(X) -> (Y) {coefficients: floats?, intercepts: floats?,
            post_transform: string = "NONE", targets: int = 1}"#,
@@ -24,7 +25,8 @@ pub(super) fn register(ops: &mut Registry) {
             let model = Linear::new(attrs, positive(attrs, "targets")?, false)?;
             Ok(Predictor::new(model, Transform::read(attrs)?, Gives::Floats))
         },
-    );
+    )
+    .token_wise(&["X"]);
 }
 
 pub(super) fn dot(a: &[f64], b: &[f64]) -> f64 {

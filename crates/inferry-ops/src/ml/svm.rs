@@ -28,11 +28,13 @@ pub(super) fn register(ops: &mut Registry) {
                 Predictor::new(Pairwise::new(attrs, classes)?, transform, gives)
             })
         },
-    );
+    )
+    .token_wise(&["X"]);
     ops.add_prepared(
         &format!("SVMRegressor(X) -> (Y) {{{SHARED}, n_supports: int = 0, one_class: int = 0}}"),
         |attrs| Ok(Predictor::new(Regressor::new(attrs)?, Transform::read(attrs)?, Gives::Floats)),
-    );
+    )
+    .token_wise(&["X"]);
 }
 
 #[derive(Clone, Copy)]

@@ -15,7 +15,8 @@ pub(super) fn register(ops: &mut Registry) {
          min_gram_length: int, mode: string, ngram_counts: ints, ngram_indexes: ints, \
          pool_int64s: ints?, pool_strings: strings?, weights: floats?}",
         TfIdf::new,
-    );
+    )
+    .token_wise(&["X"]);
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -32,8 +33,8 @@ struct TfIdf {
     tokens: Index,
     /// The prefix that each prefix becomes with one more token.
     longer: HashMap<(Prefix, usize), Prefix>,
-    /// For each prefix, its column if it is a whole n-gram of a wanted length.
-    columns: Vec<Option<usize>>,
+    /// For each prefix, its column and weight if it is a whole n-gram of a wanted length.
+    ngrams: Vec<Option<(usize, f32)>>,
     width: usize,
     shortest: usize,
     longest: usize,
@@ -57,7 +58,7 @@ impl TfIdf {
         let mut op = TfIdf {
             tokens: Index::new(&pool)?,
             longer: HashMap::default(),
-            columns: vec![None],
+            ngrams: vec![None],
             width: columns.iter().max().map_or(0, |last| last + 1),
             shortest: positive(attrs, "min_gram_length")?,
             longest: positive(attrs, "max_gram_length")?,
@@ -65,33 +66,42 @@ impl TfIdf {
             mode: attrs.choice("mode", &modes)?,
         };
         ensure!(op.shortest <= op.longest, "\"min_gram_length\" exceeds \"max_gram_length\"");
-        let weights = weights(attrs).len();
-        ensure!(weights == 0 || weights >= op.width, "{} columns have {weights} weights", op.width);
-        op.add_pool(&pool, &starts, &columns)?;
+        let weights = match attrs.get::<Option<&[f32]>>("weights") {
+            Some(given) if !given.is_empty() && op.mode != Mode::Counts => given.to_vec(),
+            _ => vec![1.0; columns.len()],
+        };
+        let (ngrams, given) = (columns.len(), weights.len());
+        ensure!(ngrams == given, "{ngrams} n-grams have {given} weights");
+        op.add_pool(&pool, &starts, columns.into_iter().zip(weights))?;
         Ok(op)
     }
 
-    fn add_pool(&mut self, pool: &Tensor, starts: &[usize], columns: &[usize]) -> Result<()> {
-        let (tokens, mut columns) = (self.tokens.find(pool, &Default::default())?, columns.iter());
+    fn add_pool(
+        &mut self,
+        pool: &Tensor,
+        starts: &[usize],
+        mut ngrams: impl Iterator<Item = (usize, f32)>,
+    ) -> Result<()> {
+        let tokens = self.tokens.find(pool, &Default::default())?;
         for (bounds, length) in starts.windows(2).zip(1..) {
             let part = &tokens[bounds[0]..bounds[1]];
             ensure!(part.len().is_multiple_of(length), "the pool ends within a {length}-gram");
             for ngram in part.chunks(length) {
-                let column = columns.next().ok_or_else(|| invalid!("too few \"ngram_indexes\""))?;
+                let entry = ngrams.next().ok_or_else(|| invalid!("too few \"ngram_indexes\""))?;
                 if (self.shortest..=self.longest).contains(&length) {
                     let end = ngram.iter().flatten().fold(0, |prefix, &token| {
                         let new = self.longer.len() + 1;
                         *self.longer.entry((prefix, token)).or_insert(new)
                     });
-                    self.columns.resize(self.longer.len() + 1, None);
-                    self.columns[end] = Some(*column);
+                    self.ngrams.resize(self.longer.len() + 1, None);
+                    self.ngrams[end] = Some(entry);
                 }
             }
         }
         Ok(())
     }
 
-    fn count(&self, tokens: &[Option<usize>], counts: &mut [f32]) {
+    fn count(&self, tokens: &[Option<usize>], counts: &mut [f64]) {
         let widest = if self.longest == 1 { 1 } else { self.widest_step.min(tokens.len()) };
         for step in 1..=widest {
             for start in 0..tokens.len() {
@@ -102,17 +112,16 @@ impl TfIdf {
                         None => break,
                     }
                     // A single token is the same at every step, and counts once.
-                    if let Some(column) = self.columns[prefix].filter(|_| at > 0 || step == 1) {
-                        counts[column] += 1.0;
+                    if let Some((column, weight)) =
+                        self.ngrams[prefix].filter(|_| at > 0 || step == 1)
+                    {
+                        let so_far = if self.mode == Mode::Presence { 0.0 } else { counts[column] };
+                        counts[column] = so_far + f64::from(weight);
                     }
                 }
             }
         }
     }
-}
-
-fn weights<'a>(attrs: Attributes<'a>) -> &'a [f32] {
-    attrs.get::<Option<&[f32]>>("weights").unwrap_or_default()
 }
 
 impl Op for TfIdf {
@@ -128,13 +137,14 @@ impl Op for TfIdf {
         let shape = [&x.shape()[..x.rank() - 1], &[self.width]].concat();
         let mut out = call.memory().zeroed(DType::F32, shape)?;
         let rows = out.as_mut_slice::<f32>()?.chunks_mut(self.width.max(1));
-        let weights = if self.mode == Mode::Counts { &[] } else { weights(call.attrs()) };
-        for (counts, tokens) in rows.zip(tokens.chunks(length.max(1))) {
-            self.count(tokens, counts);
-            if self.mode == Mode::Presence {
-                counts.iter_mut().for_each(|count| *count = count.min(1.0));
-            }
-            counts.iter_mut().zip(weights).for_each(|(count, weight)| *count *= weight);
+        // In float32, a sum of many weights would drift from their multiple.
+        call.memory().check(self.width, size_of::<f64>())?;
+        let mut counts = vec![0.0; self.width];
+        for (row, tokens) in rows.zip(tokens.chunks(length.max(1))) {
+            self.count(tokens, &mut counts);
+            row.iter_mut()
+                .zip(&mut counts)
+                .for_each(|(out, count)| *out = std::mem::take(count) as f32);
         }
         Ok(out.into())
     }

@@ -34,7 +34,8 @@ pub(super) fn register(ops: &mut Registry) {
             let model = Ensemble::new(forest, targets, aggregate, Vec::new())?;
             Ok(Predictor::new(model, transform, Gives::LikeInput))
         },
-    );
+    )
+    .token_wise(&["X"]);
     ops.add_prepared(
         &format!(
             "TreeEnsembleRegressor(X) -> (Y) {{{NODES}, {BY_IDS}, n_targets: int?, \
@@ -47,7 +48,8 @@ pub(super) fn register(ops: &mut Registry) {
             let model = Ensemble::new(forest, positive(attrs, "n_targets")?, aggregate, base)?;
             Ok(Predictor::new(model, Transform::read(attrs)?, Gives::Floats))
         },
-    );
+    )
+    .token_wise(&["X"]);
     ops.add_prepared(
         &format!(
             "TreeEnsembleClassifier(X) -> (Y, Z) {{{NODES}, {BY_IDS}, class_ids: ints?, \
@@ -56,7 +58,8 @@ pub(super) fn register(ops: &mut Registry) {
              classlabels_strings: strings?}}"
         ),
         classifier,
-    );
+    )
+    .token_wise(&["X"]);
 }
 
 fn coded<T: Copy>(attrs: Attributes, name: &str, choices: &[(&str, T)]) -> Result<T> {
@@ -76,11 +79,14 @@ fn classifier(attrs: Attributes) -> Result<Predictor> {
     let (mut forest, transform) = (tree_attrs::by_ids(attrs, "class")?, Transform::read(attrs)?);
     let (mut base, mut binary) = (base_values(attrs)?, None);
     let all_vote_for = |class| forest.votes.iter().all(|vote| vote.target == class);
-    if labels.len() == 2 && (all_vote_for(0) || all_vote_for(1)) {
-        // Whichever class the leaves name, their one score speaks for the second.
+    if let Some(named) = (0..2).find(|&class| labels.len() == 2 && all_vote_for(class)) {
+        // Whichever class the leaves name, their one score speaks for the second. It starts from
+        // the base value of the class that they name.
         forest.votes.iter_mut().for_each(|vote| vote.target = 1);
-        if let [only] = base[..] {
-            base = vec![0.0, only];
+        match base[..] {
+            [only] => base = vec![0.0, only],
+            [_, _] => base = vec![0.0, base[named]],
+            _ => {}
         }
         let probability = matches!(transform, Transform::None | Transform::Probit)
             && forest.votes.iter().all(|vote| vote.weight >= 0.0);

@@ -26,7 +26,7 @@ pub(super) fn register(ops: &mut Registry) {
           update_rate: float?, unbiased: int = 0, spatial: int = 1}",
         infer,
         eval,
-    );
+    ).row_wise(&["X"]).mixes_rows(|attrs| attrs.get("training_mode"));
 }
 
 fn infer(site: &Site) -> [Fact; 3] {

@@ -26,13 +26,15 @@ pub(super) fn register(ops: &mut Registry) {
             let per_group = call.attr("per_group");
             normalize(call, Some(groups), per_group, precise)
         },
-    );
+    )
+    .row_wise(&["X"]);
     ops.add(
         "InstanceNormalization(input, scale, B) -> (output)
             {epsilon: float = 1e-5, channels_last: int = 0}",
         Site::like_input,
         |call| normalize(call, None, false, false),
-    );
+    )
+    .row_wise(&["input"]);
 }
 
 /// Without `groups`, each channel is a group.

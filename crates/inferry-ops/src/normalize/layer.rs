@@ -7,7 +7,8 @@ use inferry_tensor::{DType, Tensor};
 use crate::error::invalid;
 use crate::numeric::{self, Types, zip};
 use crate::reduce::Reducer;
-use crate::{Attributes, Call, Outputs, Registry, Result, Site, args};
+use crate::slicing::{self, OutputAxis, Slicing};
+use crate::{Attributes, Call, InputBounds, Outputs, Registry, Result, Site, args};
 
 const ATTRIBUTES: &str = "{axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1}";
 
@@ -19,12 +20,16 @@ pub(super) fn register(ops: &mut Registry) {
             Types::Floats.check_all(call)?;
             normalize(call, true)
         },
-    );
+    )
+    .sliced_by(before_axis)
+    .bounded_by(bound);
     ops.add(
         &format!("RMSNormalization(X, scale) -> (Y) {ATTRIBUTES}"),
         |site| Fact::partial(site.dtype(1), site.shape(0).map(<[Dim]>::to_vec)),
         |call| normalize(call, false),
-    );
+    )
+    .sliced_by(before_axis)
+    .bounded_by(bound);
 }
 
 /// The type of the statistics. They are computed in at least this precision.
@@ -117,4 +122,20 @@ fn by_definition(
         y = zip(call, &y, bias, |y: f64, bias: f64| y + bias)?;
     }
     Ok([y, mean, inverse])
+}
+
+fn before_axis(site: &Site, axis: OutputAxis) -> Slicing {
+    let first = args::from_either_end(site.attr("axis"), axis.dims.len())?;
+    (axis.index < first).then(|| slicing::broadcast(site, axis))?
+}
+
+/// A normalised row of n values has a length of at most the root of n, whatever the input was.
+fn bound(site: &Site, bound: InputBounds) -> f64 {
+    let row_len = || {
+        let dims = site.shape(0)?;
+        let row = &dims[args::from_either_end(site.attr("axis"), dims.len())?..];
+        row.iter().map(|dim| Some(dim.size()? as f64)).product::<Option<f64>>()
+    };
+    let is_safe = site.attr::<f32>("epsilon") > 0.0 && !site.wants(1) && !site.wants(2);
+    row_len().filter(|_| is_safe).map_or(f64::INFINITY, |len| len.sqrt() * bound(1) + bound(2))
 }

@@ -15,7 +15,7 @@ pub(super) fn register(ops: &mut Registry) {
          channels_last: int = 0}",
         Site::like_input,
         eval,
-    );
+    ).row_wise(&["X"]);
 }
 
 /// How many channels count before and after an element's own, and what divides `alpha`.

@@ -5,12 +5,13 @@ use inferry_tensor::{DType, Tensor};
 
 use crate::layout::View;
 use crate::numeric::{self, Types};
-use crate::{Call, Registry, Result, Site, args};
+use crate::{Call, Registry, Result, Site, args, slicing};
 
 pub(super) fn register(ops: &mut Registry) {
     for (name, kind) in [("Softmax", Softmax::Plain), ("LogSoftmax", Softmax::Log)] {
         let signature = format!("{name}(input) -> (output) {{axis: int = -1}}");
-        ops.add(&signature, Site::like_input, move |call| eval(call, kind));
+        ops.add(&signature, Site::like_input, move |call| eval(call, kind))
+            .sliced_by(slicing::outside_axis);
     }
 }
 

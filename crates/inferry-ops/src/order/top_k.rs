@@ -7,7 +7,7 @@ use super::keys::sort_keys;
 use crate::error::invalid;
 use crate::index::gather_runs;
 use crate::numeric::Types;
-use crate::{Call, Registry, Result, Site, args};
+use crate::{Call, Registry, Result, Site, args, slicing};
 
 pub(super) fn register(ops: &mut Registry) {
     // Any order would do without `sorted`, so the results are always sorted.
@@ -15,7 +15,8 @@ pub(super) fn register(ops: &mut Registry) {
         "TopK(X, K) -> (Values, Indices) {axis: int = -1, largest: int = 1, sorted: int = 1}",
         infer,
         eval,
-    );
+    )
+    .sliced_by(slicing::outside_axis);
 }
 
 fn infer(site: &Site) -> [Fact; 2] {

@@ -9,6 +9,7 @@ use inferry_tensor::Tensor;
 use self::border::Fill;
 pub(crate) use self::border::pad_with_zeros;
 use crate::error::ensure;
+use crate::slicing::{self, OutputAxis, Slicing};
 use crate::{Attributes, Call, Registry, Result, Site, args};
 
 pub(crate) fn register(ops: &mut Registry) {
@@ -19,7 +20,8 @@ pub(crate) fn register(ops: &mut Registry) {
            {mode: string = "constant", paired: int = 0}"#,
         infer,
         eval,
-    );
+    )
+    .sliced_by(unpadded_axes);
 }
 
 /// The amounts before and after each of `rank` axes, of which those not in `axes` get `none`.
@@ -74,4 +76,11 @@ fn eval(call: &mut Call) -> Result<Tensor> {
     ];
     let amounts = by_axis(call.attrs(), &pads, axes.as_deref(), data.rank(), 0)?;
     border::pad(call, data, &amounts, call.attrs().choice("mode", &modes)?)
+}
+
+fn unpadded_axes(site: &Site, axis: OutputAxis) -> Slicing {
+    let axes = if site.has(3) { Some(site.input(3).ints()?) } else { None };
+    let (pads, rank) = (site.input(1).ints()?, axis.dims.len());
+    let amounts = by_axis(site.attrs(), &pads, axes.as_deref(), rank, 0).ok()?;
+    (amounts[axis.index] == [0, 0]).then(|| slicing::outside(site, axis, &[]))?
 }

@@ -11,11 +11,14 @@ use crate::reduce::Reducer;
 use crate::{Call, Registry, Result, Site};
 
 pub(super) fn register(ops: &mut Registry) {
-    ops.add("GlobalAveragePool(X) -> (Y) {channels_last: int = 0}", infer, |call| eval(call, mean));
-    ops.add("GlobalMaxPool(X) -> (Y) {channels_last: int = 0}", infer, |call| eval(call, max));
+    ops.add("GlobalAveragePool(X) -> (Y) {channels_last: int = 0}", infer, |call| eval(call, mean))
+        .row_wise(&["X"]);
+    ops.add("GlobalMaxPool(X) -> (Y) {channels_last: int = 0}", infer, |call| eval(call, max))
+        .row_wise(&["X"]);
     ops.add("GlobalLpPool(X) -> (Y) {p: int = 2, channels_last: int = 0}", infer, |call| {
         eval(call, norm)
-    });
+    })
+    .row_wise(&["X"]);
 }
 
 fn infer(site: &Site) -> Fact {

@@ -7,6 +7,7 @@ use inferry_tensor::{DType, Element, Tensor};
 
 use crate::channels::Channels;
 use crate::numeric::{self, Number, Types, with_number};
+use crate::slicing::{OutputAxis, Reads, Slicing};
 use crate::sliding::{ATTRIBUTES, Sliding, output_shape};
 use crate::{Attributes, Call, Outputs, Registry, Result, Site};
 
@@ -21,9 +22,11 @@ pub(super) fn register(ops: &mut Registry) {
             [y.clone(), Fact::partial(DType::I64, y.shape().map(<[_]>::to_vec))]
         },
         max_pool,
-    );
-    ops.add(&signature("AveragePool(X) -> (Y)", "count_include_pad: int = 0"), infer, average_pool);
-    ops.add(&signature("LpPool(X) -> (Y)", "p: int = 2"), infer, lp_pool);
+    )
+    .sliced_by(max_pool_rows);
+    ops.add(&signature("AveragePool(X) -> (Y)", "count_include_pad: int = 0"), infer, average_pool)
+        .row_wise(&["X"]);
+    ops.add(&signature("LpPool(X) -> (Y)", "p: int = 2"), infer, lp_pool).row_wise(&["X"]);
 }
 
 fn sliding(attrs: Attributes) -> Result<Sliding> {
@@ -171,4 +174,9 @@ fn lp_pool(call: &mut Call) -> Result<Tensor> {
         pooler.positions(window, channel).map(|at| powers[at]).sum::<f64>().powf(p.recip())
     })?;
     pooler.finish(y, dtype)
+}
+
+/// The indices count through the whole batch.
+fn max_pool_rows(site: &Site, axis: OutputAxis) -> Slicing {
+    (axis.index == 0 && !site.wants(1)).then(|| vec![Reads::Slice(0)])
 }

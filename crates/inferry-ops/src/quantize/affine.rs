@@ -6,7 +6,8 @@ use inferry_tensor::{CastOptions, DType, Tensor};
 
 use super::granularity::{Granularity, Run};
 use crate::error::ensure;
-use crate::{Attributes, Call, Registry, Result, Site};
+use crate::slicing::{self, OutputAxis, Slicing};
+use crate::{Attributes, Call, Registry, Result, Site, magnitude};
 
 const ATTRIBUTES: &str = "axis: int = 1, block_size: int = 0, output_dtype: int = 0";
 
@@ -18,12 +19,15 @@ pub(super) fn register(ops: &mut Registry) {
         ),
         |site| infer(site, if site.has(2) { site.dtype(2) } else { Some(DType::U8) }),
         quantize_linear,
-    );
+    )
+    .sliced_by(where_scales_agree);
     ops.add(
         &format!("DequantizeLinear(x, x_scale, x_zero_point?) -> (y) {{{ATTRIBUTES}}}"),
         |site| infer(site, site.dtype(1)),
         dequantize_linear,
-    );
+    )
+    .sliced_by(where_scales_agree)
+    .bounded_by(|_, bound| (bound(0) + bound(2)) * bound(1));
     ops.add(
         "DynamicQuantizeLinear(x) -> (y, y_scale, y_zero_point)",
         |site| {
@@ -32,7 +36,9 @@ pub(super) fn register(ops: &mut Registry) {
             [y, scalar(DType::F32), scalar(DType::U8)]
         },
         dynamic_quantize,
-    );
+    )
+    .mixes_rows(|_| true)
+    .bounded_by(|_, bound| bound(0) + magnitude::BYTE_RANGE);
 }
 
 fn infer(site: &Site, default: Option<DType>) -> Fact {
@@ -192,4 +198,12 @@ fn dynamic_quantize(call: &mut Call) -> Result<[Tensor; 3]> {
     let zero = Tensor::scalar((-low / scale).round_ties_even() as u8);
     let scale = Tensor::scalar(scale);
     Ok([quantize(call, x, &scale, &zero, &Granularity::per_tensor(x.len()), true)?, scale, zero])
+}
+
+/// Slices are converted alike along every axis that the scales do not vary along.
+fn where_scales_agree(site: &Site, axis: OutputAxis) -> Slicing {
+    if slicing::are_scalars(site, &[1, 2]) {
+        return slicing::outside(site, axis, &[]);
+    }
+    (site.attr::<i64>("block_size") == 0).then(|| slicing::outside_axis(site, axis))?
 }

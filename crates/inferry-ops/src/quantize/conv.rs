@@ -25,7 +25,8 @@ pub(super) fn register(ops: &mut Registry) {
         &format!("ConvInteger(x, w, x_zero_point?, w_zero_point?) -> (y) {attributes}"),
         |site| infer(site, 1, Some(DType::I32)),
         |call| Convolution::new(call, 1, 3)?.apply(call, 2, Outcome::Sums),
-    );
+    )
+    .row_wise(&["x"]);
     ops.add(
         &format!(
             "QLinearConv(x, x_scale, x_zero_point, w, w_scale, w_zero_point, y_scale,
@@ -33,7 +34,8 @@ pub(super) fn register(ops: &mut Registry) {
         ),
         |site| infer(site, 3, site.dtype(7)),
         qlinear_conv,
-    );
+    )
+    .row_wise(&["x"]);
     // Like QuantizedLinear, with a column for each filter.
     ops.add(
         &format!(
@@ -44,7 +46,9 @@ pub(super) fn register(ops: &mut Registry) {
         ),
         |site| infer(site, 1, Outcome::dtype(site)),
         quantized_conv,
-    );
+    )
+    .row_wise(&["x", "residual"])
+    .takes_epilogue();
     ops.add(
         "PackIntegerFilters(w, w_zero_point?) -> (packed) {group: int = 1}",
         |_| Fact::partial(DType::I32, None),

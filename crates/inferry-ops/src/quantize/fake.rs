@@ -11,7 +11,8 @@ pub(super) fn register(ops: &mut Registry) {
         "FakeQuantize(inputs, min, max) -> (outputs) {num_bits: int = 8, narrow_range: int = 0}",
         Site::like_input,
         eval,
-    );
+    )
+    .token_wise(&["inputs"]);
 }
 
 /// Evenly spaced values, moved so that 0 is one of them.

@@ -9,7 +9,8 @@ use super::matmul::Side;
 use super::operand::{self, Operand};
 use super::outcome::{self, Outcome};
 use crate::error::{ensure, invalid};
-use crate::{Call, Registry, Result, Site};
+use crate::slicing::{self, OutputAxis, Reads, Slicing};
+use crate::{Call, InputBounds, Registry, Result, Site, magnitude};
 
 pub(super) fn register(ops: &mut Registry) {
     ops.add(
@@ -22,7 +23,8 @@ pub(super) fn register(ops: &mut Registry) {
         "IntegerLinear(input, packed, zero_point?) -> (output) {inner: int, columns: int}",
         |site| infer(site, Some(DType::I32)),
         integer_linear,
-    );
+    )
+    .sliced_by(|site, axis| by_token(site, axis, &[0], 2));
     // activation(scale * that + bias + residual), with one scale or one for each column. With a
     // `y_zero_point`, the result is quantised.
     ops.add(
@@ -33,7 +35,10 @@ pub(super) fn register(ops: &mut Registry) {
         ),
         |site| infer(site, Outcome::dtype(site)),
         quantized_linear,
-    );
+    )
+    .sliced_by(|site, axis| by_token(site, axis, &[0, outcome::RESIDUAL], outcome::ZERO_POINT))
+    .takes_epilogue()
+    .bounded_by(bound);
 }
 
 fn pack_matrix(call: &mut Call) -> Result<Tensor> {
@@ -87,4 +92,16 @@ fn quantized_linear(call: &mut Call) -> Result<Tensor> {
         let outcome = Outcome::from_inputs(call, shape, call.optional(outcome::RESIDUAL)?)?;
         outcome.build(call, shape, |out| int8::gemm(call.pool(), rows, weights, out))
     })
+}
+
+/// Each vector of `inputs` is multiplied by itself, if they all have one zero point.
+fn by_token(site: &Site, axis: OutputAxis, inputs: &[usize], zero_point: usize) -> Slicing {
+    (axis.index + 1 < axis.dims.len() && slicing::are_scalars(site, &[zero_point])).then_some(())?;
+    slicing::reading(site, inputs.iter().map(|&input| (input, Reads::Slice(axis.index))))
+}
+
+fn bound(site: &Site, bound: InputBounds) -> f64 {
+    let scale = if site.has(outcome::SCALE) { bound(outcome::SCALE) } else { 1.0 };
+    let sum = site.attr::<i64>("inner") as f64 * magnitude::BYTE_RANGE.powi(2) * scale;
+    magnitude::activated(site, sum + bound(outcome::BIAS) + bound(outcome::RESIDUAL))
 }

@@ -7,20 +7,27 @@ use super::operand::{self, Operand, of_matrix};
 use crate::error::ensure;
 use crate::layout::View;
 use crate::matrix::{self, Matrices};
-use crate::{Call, Registry, Result, args};
+use crate::{Call, Registry, Result, args, slicing};
 
 pub(super) fn register(ops: &mut Registry) {
     ops.add(
         "MatMulInteger(A, B, a_zero_point?, b_zero_point?) -> (Y)",
         |site| operand::infer(site, site.input(1), Some(DType::I32), matrix::infer_matmul),
         matmul_integer,
-    );
+    )
+    .sliced_by(|site, axis| {
+        slicing::are_scalars(site, &[2, 3]).then(|| slicing::product(site, axis, [0, 1]))?
+    });
     ops.add(
         "QLinearMatMul(a, a_scale, a_zero_point, b, b_scale, b_zero_point, y_scale, y_zero_point)
          -> (y)",
         |site| operand::infer(site, site.input(3), site.dtype(7), matrix::infer_matmul),
         qlinear_matmul,
-    );
+    )
+    .sliced_by(|site, axis| {
+        slicing::are_scalars(site, &[1, 2, 4, 5, 6, 7])
+            .then(|| slicing::product(site, axis, [0, 3]))?
+    });
 }
 
 /// A stack of matrices on one side of a product. Its lines are its rows on the left and its

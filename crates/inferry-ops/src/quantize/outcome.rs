@@ -12,10 +12,10 @@ use crate::{Call, Result, Site, epilogue};
 pub(super) const INPUTS: &str = "bias?, residual?, zero_point?, scale?, y_scale?, y_zero_point?";
 pub(super) const ATTRIBUTES: &str = r#"activation: string = "", limits: floats?"#;
 
-const BIAS: usize = 2;
+pub(super) const BIAS: usize = 2;
 pub(super) const RESIDUAL: usize = 3;
 pub(super) const ZERO_POINT: usize = 4;
-const SCALE: usize = 5;
+pub(super) const SCALE: usize = 5;
 const Y_SCALE: usize = 6;
 const Y_ZERO_POINT: usize = 7;
 

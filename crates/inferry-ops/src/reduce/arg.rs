@@ -8,7 +8,7 @@ use inferry_tensor::{DType, Shape, Tensor};
 use super::reduced_dims;
 use crate::error::ensure;
 use crate::numeric::{self, Number, Types, with_number};
-use crate::{Call, Registry, Result, Site, args};
+use crate::{Call, Registry, Result, Site, args, slicing};
 
 pub(super) fn register(ops: &mut Registry) {
     for (name, wanted) in [("ArgMax", Ordering::Greater), ("ArgMin", Ordering::Less)] {
@@ -16,7 +16,9 @@ pub(super) fn register(ops: &mut Registry) {
         let signature = format!(
             "{name}(data, along?) -> (reduced) {{axis: int = 0, keepdims: int = 1, select_last_index: int = 0, skip_nan: int = 0}}"
         );
-        ops.add(&signature, infer, move |call| eval(call, wanted));
+        ops.add(&signature, infer, move |call| eval(call, wanted)).sliced_by(|site, axis| {
+            slicing::reduction(site, axis, &[site.axis(1)?], site.attr("keepdims"))
+        });
     }
 }
 

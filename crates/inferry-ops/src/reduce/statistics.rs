@@ -7,7 +7,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::{Reducer, reduced_dims};
 use crate::numeric::{self, Number, Types, with_float, with_number};
-use crate::{Attributes, Call, Registry, Result, Site, args};
+use crate::{Attributes, Call, Registry, Result, Site, args, slicing};
 
 /// One evaluation of a Reduce op. Its methods take and give widened tensors.
 struct Job<'a> {
@@ -38,7 +38,11 @@ pub(super) fn register(ops: &mut Registry) {
             "Reduce{name}(data, axes?) -> (reduced) {{keepdims: int = 1, noop_with_empty_axes: int = 0}}"
         );
         let infer = move |site: &Site| follow(site, infer(site), name);
-        ops.add(&signature, infer, move |call| eval(call, types, statistic));
+        ops.add(&signature, infer, move |call| eval(call, types, statistic)).sliced_by(
+            |site, axis| {
+                slicing::reduction(site, axis, &site.input(1).ints()?, site.attr("keepdims"))
+            },
+        );
     }
 }
 

@@ -5,7 +5,7 @@ mod log_sum;
 use inferry_tensor::{Complex64, DType, Element, Tensor};
 
 use crate::numeric::{self, Number, Types, with_number};
-use crate::{Call, Registry, Result, Site, args};
+use crate::{Call, Registry, Result, Site, args, slicing};
 
 pub(crate) fn register(ops: &mut Registry) {
     log_sum::register(ops);
@@ -14,7 +14,8 @@ pub(crate) fn register(ops: &mut Registry) {
             &format!("{name}(x, axis) -> (y) {{exclusive: int = 0, reverse: int = 0}}"),
             Site::like_input,
             move |call| eval(call, is_product),
-        );
+        )
+        .sliced_by(|site, axis| slicing::outside(site, axis, &[site.int(1)?]));
     }
 }
 

@@ -7,9 +7,12 @@ mod reshape;
 mod squeeze;
 
 use crate::Registry;
+use crate::slicing;
 
 pub(crate) fn register(ops: &mut Registry) {
-    ops.add("Identity(input) -> (output)", |site| site.input(0).clone(), |call| call.take_value(0));
+    ops.add("Identity(input) -> (output)", |site| site.input(0).clone(), |call| call.take_value(0))
+        .rearranges()
+        .sliced_by(slicing::broadcast);
     ensure::register(ops);
     pick_dims::register(ops);
     query::register(ops);

@@ -4,7 +4,7 @@ use inferry_ir::{Dim, Fact};
 use inferry_tensor::{Shape, Tensor, element_count};
 
 use crate::error::{ensure, invalid};
-use crate::{Call, Registry, Result, Site, args};
+use crate::{Call, Reads, Registry, Result, Site, args, slicing};
 
 pub(super) fn register(ops: &mut Registry) {
     // Beside a size of 0, any size would do for -1. With `skip_zeros` it is not refused, but worked
@@ -13,8 +13,12 @@ pub(super) fn register(ops: &mut Registry) {
         "Reshape(data, shape) -> (reshaped) {allowzero: int = 0, skip_zeros: int = 0}",
         infer_reshape,
         reshape,
-    );
-    ops.add("Flatten(input) -> (output) {axis: int = 1}", infer_flatten, flatten);
+    )
+    .rearranges()
+    .sliced_by(|site, axis| Some(vec![slicing::same_order(site, axis)?[0], Reads::Sizes]));
+    ops.add("Flatten(input) -> (output) {axis: int = 1}", infer_flatten, flatten)
+        .rearranges()
+        .sliced_by(slicing::same_order);
 }
 
 fn infer_reshape(site: &Site) -> Fact {

@@ -5,11 +5,15 @@ use inferry_tensor::{Shape, Tensor};
 
 use crate::error::ensure;
 use crate::reduce::reduced_dims;
-use crate::{Call, Registry, Result, Site, args};
+use crate::{Call, Registry, Result, Site, args, slicing};
 
 pub(super) fn register(ops: &mut Registry) {
-    ops.add("Squeeze(data, axes?) -> (squeezed)", infer_squeeze, squeeze);
-    ops.add("Unsqueeze(data, axes) -> (expanded)", infer_unsqueeze, unsqueeze);
+    ops.add("Squeeze(data, axes?) -> (squeezed)", infer_squeeze, squeeze)
+        .rearranges()
+        .sliced_by(slicing::same_order);
+    ops.add("Unsqueeze(data, axes) -> (expanded)", infer_unsqueeze, unsqueeze)
+        .rearranges()
+        .sliced_by(slicing::same_order);
 }
 
 fn without_axes<D: Clone, Dims: FromIterator<D>>(dims: &[D], axes: &[i64]) -> Result<Dims> {

@@ -46,7 +46,7 @@ fn infer_product(site: &Site) -> Fact {
         }
         Fact::partial(fact.dtype(), dims)
     });
-    infer_matmul(&Site { attrs: site.attrs, inputs: &[Some(&a), Some(&b)], output_count: 1 })
+    infer_matmul(&Site { attrs: site.attrs, inputs: &[Some(&a), Some(&b)], wanted: &[true] })
 }
 
 /// One side of a product, as a batch of matrices.

@@ -5,58 +5,73 @@ use inferry_kernels::attention::{Attention, Heads};
 use inferry_tensor::{DType, Tensor};
 
 use super::{Bias, Selection};
-use crate::attention::attend;
-use crate::error::{ensure, invalid};
+use crate::attention::fused::{self, ATTRIBUTES};
+use crate::error::ensure;
 use crate::{Call, Registry, Result, Site};
 
 pub(super) fn register(ops: &mut Registry) {
-    // Tokens come first, then head and feature. The output has the queries' tokens.
+    // FusedAttention on packed tensors. The output has the queries' tokens.
     ops.add(
-        "PackedAttention(q, k, v, bias?, query_tokens?, key_tokens?) -> (output)
-            {scale: float = 1, zero_nan_rows: int = 0, zero_masked_rows: int = 0}",
+        &format!(
+            "PackedAttention(q, k, v, bias?, query_tokens?, key_tokens?) -> (output) {ATTRIBUTES}"
+        ),
         infer,
         eval,
     );
 }
 
 fn infer(site: &Site) -> Fact {
-    let dims = site
-        .shape(0)
-        .zip(site.shape(2))
-        .and_then(|(q, v)| Some([q.get(..3)?, v.get(3..)?].concat()));
-    Fact::partial(DType::F32, dims)
+    let dims = || {
+        let mut result = fused::permuted(site.shape(0)?, site.attrs(), "q_perm").ok()?;
+        [_, _, _, result[3]] = fused::permuted(site.shape(2)?, site.attrs(), "v_perm").ok()?;
+        Some(fused::permuted(&result, site.attrs(), "output_perm").ok()?.to_vec())
+    };
+    Fact::partial(DType::F32, dims())
 }
 
-/// `count` tokens of a tensor from row `first` on, as a batch of one.
-fn rows(tensor: &Tensor, first: usize, count: usize) -> Result<Heads<'_>> {
-    let (heads, features) = (tensor.shape()[2], tensor.shape()[3]);
-    let data = &tensor.as_slice()?[first * heads * features..];
-    Ok(Heads {
-        data,
-        shape: [1, heads, count, features],
-        strides: [0, features, heads * features, 1],
-    })
+/// The tokens of one sequence.
+struct Sequence {
+    positions: Vec<usize>,
+    /// The batch and the position at which a tensor holds the first.
+    start: [usize; 2],
+}
+
+impl Sequence {
+    fn each(tokens: Selection) -> impl Iterator<Item = Sequence> {
+        (0..tokens.batches).scan(0, move |before, batch| {
+            let positions = Vec::from_iter(tokens.positions_of(batch));
+            let start = if tokens.flags.is_some() { [0, *before] } else { [batch, 0] };
+            *before += positions.len();
+            Some(Sequence { positions, start })
+        })
+    }
+
+    fn offset(&self, strides: &[usize]) -> usize {
+        self.start[0] * strides[0] + self.start[1] * strides[2]
+    }
+
+    /// Its part of a tensor, as a batch of one.
+    fn part<'a>(&self, Heads { data, shape, strides }: Heads<'a>) -> Heads<'a> {
+        let data = data.get(self.offset(&strides)..).unwrap_or_default();
+        Heads { data, shape: [1, shape[1], self.positions.len(), shape[3]], strides }
+    }
 }
 
 fn eval(call: &mut Call) -> Result<Tensor> {
-    let (q, k, v) = (call.tensor(0)?, call.tensor(1)?, call.tensor(2)?);
-    let mismatch = || {
-        invalid!(
-            "the shapes of queries {:?}, keys {:?} and values {:?} do not fit",
-            q.shape(),
-            k.shape(),
-            v.shape()
-        )
-    };
-    let (&[q0, q1, heads, features], &[.., out_features]) = (q.shape(), v.shape()) else {
-        return Err(mismatch());
-    };
-    let (query_tokens, key_tokens) = (Selection::of(call, 4, q)?, Selection::of(call, 5, k)?);
-    let fits = k.shape()[2..] == [heads, features]
-        && v.shape() == [k.shape()[0], k.shape()[1], heads, out_features]
-        && (query_tokens.batches, query_tokens.positions)
-            == (key_tokens.batches, key_tokens.positions);
-    fits.then_some(()).ok_or_else(mismatch)?;
+    let (q, k, v) = (fused::heads(call, 0)?, fused::heads(call, 1)?, fused::heads(call, 2)?);
+    let ([batches, heads, positions, features], out_features) = (q.shape, v.shape[3]);
+    let query_tokens = Selection::of(call, 4, [batches, positions])?;
+    let key_tokens = Selection::of(call, 5, [k.shape[0], k.shape[2]])?;
+    ensure!(
+        [k.shape[1], k.shape[3]] == [heads, features]
+            && v.shape[..3] == k.shape[..3]
+            && (query_tokens.batches, query_tokens.positions)
+                == (key_tokens.batches, key_tokens.positions),
+        "the shapes of queries {:?}, keys {:?} and values {:?} do not fit",
+        q.shape,
+        k.shape,
+        v.shape
+    );
     let bias = call.optional(3)?.map(|bias| Bias::new(bias, &key_tokens)).transpose()?;
     let bias_heads = bias.as_ref().map_or(1, |bias| bias.shape[1]);
     ensure!(
@@ -64,38 +79,33 @@ fn eval(call: &mut Call) -> Result<Tensor> {
         "the bias has {bias_heads} heads, expected 1 or {heads}"
     );
 
-    let mut result = call.memory().uninit(DType::F32, [q0, q1, heads, out_features])?;
-    let (out, width) = (result.as_mut_slice::<f32>()?, heads * out_features);
-    let (mut first_query, mut first_key) = (0, 0);
-    for batch in 0..if out.is_empty() { 0 } else { key_tokens.batches } {
-        let [queries, keys] =
-            [query_tokens, key_tokens].map(|tokens| Vec::from_iter(tokens.positions_of(batch)));
-        let shape = [1, heads, queries.len(), keys.len()];
-        let mut gathered = None;
+    let (shape, out_strides) =
+        fused::output_layout(call, [batches, heads, positions, out_features])?;
+    let mut result = call.memory().uninit(DType::F32, shape)?;
+    let out = result.as_mut_slice::<f32>()?;
+    let sequences = Sequence::each(query_tokens).zip(Sequence::each(key_tokens));
+    for (batch, (queries, keys)) in sequences.enumerate() {
+        if out.is_empty() || queries.positions.is_empty() {
+            continue;
+        }
+        let shape = [1, heads, queries.positions.len(), keys.positions.len()];
+        let (tokens, mut gathered) = ([&queries.positions[..], &keys.positions], None);
         let op = Attention {
-            q: rows(q, first_query, queries.len())?,
-            k: rows(k, first_key, keys.len())?,
-            v: rows(v, first_key, keys.len())?,
+            q: queries.part(q),
+            k: keys.part(k),
+            v: keys.part(v),
             bias: match &bias {
-                Some(bias) if !shape.contains(&0) => Some(Heads {
-                    shape,
-                    ..select(call, bias, batch, [&queries, &keys], &mut gathered)?
-                }),
+                Some(bias) if !shape.contains(&0) => {
+                    Some(Heads { shape, ..select(call, bias, batch, tokens, &mut gathered)? })
+                }
                 _ => None,
             },
             scale: call.attr("scale"),
             zero_nan_rows: call.attr("zero_nan_rows"),
         };
-        attend(
-            call,
-            &op,
-            &mut out[first_query * width..][..queries.len() * width],
-            [0, out_features, width],
-        );
-        call.count_multiply_adds(
-            (queries.len() * heads * (features + out_features)).saturating_mul(keys.len()),
-        );
-        (first_query, first_key) = (first_query + queries.len(), first_key + keys.len());
+        fused::attend(call, &op, &mut out[queries.offset(&out_strides)..], out_strides);
+        let scores = shape.into_iter().fold(1, usize::saturating_mul);
+        call.count_multiply_adds(scores.saturating_mul(features + out_features));
     }
     Ok(result.finish())
 }

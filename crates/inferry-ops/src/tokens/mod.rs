@@ -1,11 +1,12 @@
 //! Ops that let a transformer skip the tokens that no output depends on. Only the optimiser makes them.
 //!
-//! A *selection* is a boolean tensor of batch x position. A tensor that is *packed* by one has the
-//! shape `[1, selected tokens, ...]` in the place of `[batch, position, ...]`. An absent selection
-//! stands for a tensor that is not packed.
+//! A *selection* is a boolean tensor of batch x position. A tensor that is *packed* by one has a
+//! batch of 1, and the selected tokens of all sequences along its axis of positions. An absent
+//! selection stands for a tensor that is not packed.
 
 mod attention;
 mod choose;
+mod head_norms;
 mod movement;
 
 use inferry_tensor::Tensor;
@@ -16,6 +17,7 @@ use crate::{Call, Registry, Result};
 pub(crate) fn register(ops: &mut Registry) {
     attention::register(ops);
     choose::register(ops);
+    head_norms::register(ops);
     movement::register(ops);
 }
 
@@ -29,16 +31,12 @@ struct Selection<'a> {
 }
 
 impl<'a> Selection<'a> {
-    /// The selection at input `index`, which must fit `tensor`.
-    fn of(call: &'a Call, index: usize, tensor: &Tensor) -> Result<Selection<'a>> {
+    /// The selection at input `index`, which must fit a tensor with this batch and these positions.
+    fn of(call: &'a Call, index: usize, sizes @ [batches, positions]: [usize; 2]) -> Result<Self> {
         let selection =
-            Selection::read(call, index)?.map_or_else(|| Selection::dense(tensor), Ok)?;
-        let leading = selection.leading();
-        ensure!(
-            tensor.shape().starts_with(&leading),
-            "expected tokens {leading:?}, found shape {:?}",
-            tensor.shape()
-        );
+            Selection::read(call, index)?.unwrap_or(Selection { batches, positions, flags: None });
+        let expected = selection.sizes();
+        ensure!(sizes == expected, "expected tokens {expected:?}, found {sizes:?}");
         Ok(selection)
     }
 
@@ -49,18 +47,19 @@ impl<'a> Selection<'a> {
             "a selection of tokens has rank 2, found shape {:?}",
             flags.shape()
         );
-        Ok(Some(Selection { flags: Some(flags.as_slice()?), ..Selection::dense(flags)? }))
+        Ok(Some(Selection { flags: Some(flags.as_slice()?), ..Selection::dense(flags, 1)? }))
     }
 
-    fn dense(tensor: &Tensor) -> Result<Selection<'a>> {
-        match *tensor.shape() {
-            [batches, positions, ..] => Ok(Selection { batches, positions, flags: None }),
+    /// All the tokens of a tensor whose positions lie along `axis`.
+    fn dense(tensor: &Tensor, axis: usize) -> Result<Selection<'a>> {
+        match (tensor.shape().first(), tensor.shape().get(axis)) {
+            (Some(&batches), Some(&positions)) => Ok(Selection { batches, positions, flags: None }),
             _ => Err(invalid!("shape {:?} has no axes for batch and position", tensor.shape())),
         }
     }
 
-    /// The first two dimensions of a tensor with these tokens.
-    fn leading(&self) -> [usize; 2] {
+    /// The batch and the positions of a tensor with these tokens.
+    fn sizes(&self) -> [usize; 2] {
         match self.flags {
             Some(flags) => [1, flags.iter().filter(|flag| **flag).count()],
             None => [self.batches, self.positions],

@@ -8,8 +8,8 @@ use inferry_ops::{Attributes, OpDef};
 
 use super::merge::Key;
 use super::simplify::Weights;
-use super::{fold, fuse, inline, subgraphs};
-use crate::{Engine, Result, RunError};
+use super::{Optimizer, fold, fuse, inline, subgraphs};
+use crate::{Result, RunError};
 
 /// Looks at a node and at the nodes before it, and may offer something better.
 ///
@@ -39,7 +39,7 @@ struct Links {
 /// replaced one at a time, and a rule can tell whether it would duplicate work.
 pub(super) struct Editor<'a> {
     graph: &'a mut Graph,
-    engine: &'a Engine,
+    optimizer: &'a Optimizer<'a>,
     /// The nodes still to visit, the next one last.
     pending: Vec<Node>,
     visited: Vec<Option<Node>>,
@@ -55,7 +55,7 @@ pub(super) struct Editor<'a> {
 }
 
 impl<'a> Editor<'a> {
-    pub(super) fn new(graph: &'a mut Graph, engine: &'a Engine) -> Editor<'a> {
+    pub(super) fn new(graph: &'a mut Graph, optimizer: &'a Optimizer<'a>) -> Editor<'a> {
         let mut links = vec![Links::default(); graph.values.len()];
         let reads = graph
             .nodes
@@ -65,7 +65,17 @@ impl<'a> Editor<'a> {
         reads.for_each(|id| links[id.index()].readers += 1);
         let (visited, seen, dim_sources, weights) = Default::default();
         let pending = std::mem::take(&mut graph.nodes).into_iter().rev().collect();
-        Editor { graph, engine, pending, visited, links, seen, dim_sources, weights, origin: None }
+        Editor {
+            graph,
+            optimizer,
+            pending,
+            visited,
+            links,
+            seen,
+            dim_sources,
+            weights,
+            origin: None,
+        }
     }
 
     /// Infers each node's outputs, folds or merges it if it can, and otherwise tries `rules` on it.
@@ -80,13 +90,13 @@ impl<'a> Editor<'a> {
                 editor.splice(&node, nodes);
                 return Ok(());
             }
-            for unread in subgraphs::optimize(&mut node, editor.graph, editor.engine)? {
+            for unread in subgraphs::optimize(&mut node, editor.graph, editor.optimizer)? {
                 editor.release(unread);
             }
             editor.infer(&node)?;
+            let constant = editor.has_constant_inputs(&node);
             // Merging comes first where it saves folding the same weights twice.
-            let constant = node.reads().all(|id| editor.fact(id).value().is_some());
-            if (constant && editor.merge(&node)) || editor.fold(&node) {
+            if (constant && editor.merge(&node)) || editor.fold(&node, 0) {
                 return Ok(());
             }
             if let Some(node) =
@@ -152,16 +162,17 @@ impl<'a> Editor<'a> {
             .filter(|node| node.output(0) == Some(id))
     }
 
+    /// The op of a node of this graph.
+    pub(super) fn op(&self, node: &Node) -> &'a OpDef {
+        self.optimizer.registry.get(&node.op).expect("the first sweep binds each node")
+    }
+
     /// The attributes of a node of this graph, with its op's defaults behind them.
     pub(super) fn attrs<'n>(&self, node: &'n Node) -> Attributes<'n>
     where
         'a: 'n,
     {
-        self.engine
-            .registry
-            .get(&node.op)
-            .expect("the first sweep binds each node")
-            .attributes(node)
+        self.op(node).attributes(node)
     }
 
     /// The earliest value that has `dim` as the size of an axis, and that axis.
@@ -187,17 +198,29 @@ impl<'a> Editor<'a> {
         self.value(Fact::constant(value))
     }
 
-    /// Adds a node with one output before the one that the rules are looking at, folding it if it can.
+    /// Adds a node with one output before the one that the rules are looking at.
+    ///
+    /// If its inputs are constants it is folded, and the result is `None` where that fails: it
+    /// would be a cost of each run that the model as imported does not have.
     pub(super) fn emit(&mut self, mut node: Node) -> Option<ValueId> {
         let output = self.value(Fact::default());
         node.outputs = vec![Some(output)];
         node.origin.clone_from(&self.origin);
         self.infer(&node).ok()?;
         node.reads().for_each(|id| self.links[id.index()].readers += 1);
-        if !self.merge(&node) && !self.fold(&node) {
+        // The node that the rules are looking at still reads what this one takes over.
+        if !self.merge(&node) && !self.fold(&node, 1) {
+            if self.has_constant_inputs(&node) {
+                node.reads().for_each(|id| self.release(id));
+                return None;
+            }
             self.keep(node);
         }
         Some(self.resolve(output))
+    }
+
+    fn has_constant_inputs(&self, node: &Node) -> bool {
+        node.reads().all(|id| self.fact(id).value().is_some())
     }
 
     fn sweep(mut self, mut visit: impl FnMut(&mut Self, Node) -> Result<()>) -> Result<()> {
@@ -221,7 +244,7 @@ impl<'a> Editor<'a> {
     }
 
     fn infer(&mut self, node: &Node) -> Result<()> {
-        let op = self.engine.registry.bind(node).map_err(|error| RunError::at(node, &error))?;
+        let op = self.optimizer.registry.bind(node).map_err(|error| RunError::at(node, &error))?;
         let inputs: Vec<Option<&Fact>> =
             node.inputs.iter().map(|id| Some(self.fact((*id)?))).collect();
         for (fact, output) in op.infer(&inputs).into_iter().zip(&node.outputs) {
@@ -232,13 +255,22 @@ impl<'a> Editor<'a> {
         Ok(())
     }
 
-    /// Turns the node's outputs into constants and drops it, if that is possible.
-    fn fold(&mut self, node: &Node) -> bool {
+    /// Turns the node's outputs into constants and drops it, if that is possible. `leaving` is how
+    /// many other readers of its inputs are about to go.
+    fn fold(&mut self, node: &Node, leaving: usize) -> bool {
         if fuse::is_only_gathered(self, node, &self.pending) {
             return false;
         }
         if !node.writes().all(|id| self.fact(id).value().is_some()) {
-            let Some(values) = fold::evaluate(node, self.graph, self.engine) else { return false };
+            if !self.has_constant_inputs(node) {
+                return false;
+            }
+            let last_read = node.reads().filter(|&id| self.readers(id) <= 1 + leaving);
+            let freed =
+                last_read.filter_map(|id| self.fact(id).value()).map(Value::size_in_bytes).sum();
+            let Some(values) = fold::evaluate(node, self.graph, freed, self.optimizer) else {
+                return false;
+            };
             for (value, output) in values.into_iter().zip(&node.outputs) {
                 if let Some(id) = *output {
                     self.graph[id].fact = Fact::constant(value);
@@ -277,9 +309,13 @@ impl<'a> Editor<'a> {
 
     /// Drops the node if an earlier one computes the same.
     fn merge(&mut self, node: &Node) -> bool {
-        let deterministic = self.engine.registry.get(&node.op).is_ok_and(OpDef::is_deterministic);
+        let deterministic =
+            self.optimizer.registry.get(&node.op).is_ok_and(OpDef::is_deterministic);
         let Some(key) = Key::of(node, self.graph).filter(|_| deterministic) else { return false };
-        let exists = |id: &ValueId| self.readers(*id) > 0;
+        // A constant that was too large to fold is made again, and not held between its readers.
+        let constant = self.has_constant_inputs(node);
+        let exists =
+            |id: &ValueId| self.readers(*id) > 0 && (!constant || self.fact(*id).value().is_some());
         match self.seen.get(&key).filter(|outputs| outputs.iter().flatten().all(exists)).cloned() {
             Some(earlier) => {
                 node.writes()

@@ -1,6 +1,5 @@
 //! The optimiser: sweeps of local rewrites over a graph.
 
-mod accuracy;
 mod chains;
 mod editor;
 mod fold;
@@ -9,20 +8,24 @@ mod inline;
 mod layout;
 mod merge;
 mod order;
-mod pattern;
-mod pointwise;
+pub(crate) mod pattern;
 pub(crate) mod rows;
+mod scores;
 mod siblings;
 mod simplify;
 mod subgraphs;
 mod tokens;
 
 use inferry_ir::{Dim, Fact, Graph, ValueType};
+use inferry_ops::{Context, Registry};
+use inferry_tensor::Exemption;
 
 use crate::prune::prune;
 use crate::{Engine, Port, Result};
-pub(crate) use accuracy::improve;
 use editor::Editor;
+use fold::Growth;
+pub(crate) use scores::score_bound;
+pub(crate) use tokens::picked_positions;
 
 /// What the optimiser may take for granted of the dimensions that a model's inputs leave open.
 #[derive(Clone, Copy)]
@@ -57,39 +60,52 @@ impl Assume {
     }
 }
 
-/// Optimises a model's graph, whose inputs are declared as `inputs`.
-pub(crate) fn optimize(
-    graph: &mut Graph,
-    inputs: &[Port],
-    assume: Assume,
-    engine: &Engine,
-) -> Result<()> {
-    for (id, port) in graph.inputs.clone().into_iter().zip(inputs) {
-        graph[id].fact = assume.fact(&port.value_type);
+/// What the passes over one model share.
+pub(crate) struct Optimizer<'a> {
+    registry: &'a Registry,
+    context: &'a Context,
+    growth: Growth<'a>,
+}
+
+impl<'a> Optimizer<'a> {
+    pub(crate) fn new(Engine { registry, context, .. }: &'a Engine) -> Optimizer<'a> {
+        Optimizer { registry, context, growth: Growth::new(&context.memory) }
     }
-    sweep_all(graph, engine)
-}
 
-/// The passes over a whole graph, after which the sweeps would no longer recognise it.
-pub(crate) fn finish(graph: &mut Graph, engine: &Engine) {
-    tokens::skip_unread(graph, &engine.registry);
-    siblings::group(graph);
-    prune(graph);
-    chains::group(graph, &engine.registry);
-}
+    /// Optimises a model's graph, whose inputs are declared as `inputs`.
+    pub(crate) fn rewrite(&self, graph: &mut Graph, inputs: &[Port], assume: Assume) -> Result<()> {
+        for (id, port) in graph.inputs.clone().into_iter().zip(inputs) {
+            graph[id].fact = assume.fact(&port.value_type);
+        }
+        self.sweep_all(graph)
+    }
 
-/// Fusion has a sweep of its own, because a value seems to have other readers until the shape
-/// arithmetic on it is gone.
-fn sweep_all(graph: &mut Graph, engine: &Engine) -> Result<()> {
-    prune(graph);
-    Editor::new(graph, engine).infer_and_rewrite(simplify::RULES)?;
-    prune(graph);
-    Editor::new(graph, engine).expand_and_rewrite(layout::through_split, layout::RULES)?;
-    prune(graph);
-    Editor::new(graph, engine).rewrite(fuse::RULES)?;
-    Editor::new(graph, engine).rewrite(fuse::separable::RULES)?;
-    Editor::new(graph, engine).substitute(fuse::pack_recurrent)?;
-    Editor::new(graph, engine).substitute(fuse::transform_filters)?;
-    prune(graph);
-    Ok(())
+    /// The passes over a whole graph, after which the sweeps would no longer recognise it.
+    pub(crate) fn restructure(&self, graph: &mut Graph) {
+        tokens::skip_unread(graph, self.registry);
+        siblings::group(graph);
+        prune(graph);
+        chains::group(graph, self.registry);
+    }
+
+    /// The memory that the passes have added. Keep it as long as the graphs.
+    pub(crate) fn finish(self) -> Exemption {
+        self.growth.finish()
+    }
+
+    /// Fusion has a sweep of its own, because a value seems to have other readers until the shape
+    /// arithmetic on it is gone.
+    fn sweep_all(&self, graph: &mut Graph) -> Result<()> {
+        prune(graph);
+        Editor::new(graph, self).infer_and_rewrite(simplify::RULES)?;
+        prune(graph);
+        Editor::new(graph, self).expand_and_rewrite(layout::through_split, layout::RULES)?;
+        prune(graph);
+        Editor::new(graph, self).rewrite(fuse::RULES)?;
+        Editor::new(graph, self).rewrite(fuse::separable::RULES)?;
+        Editor::new(graph, self).substitute(fuse::pack_recurrent)?;
+        Editor::new(graph, self).substitute(fuse::transform_filters)?;
+        prune(graph);
+        Ok(())
+    }
 }

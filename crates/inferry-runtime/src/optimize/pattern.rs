@@ -11,12 +11,12 @@ pub(super) fn node(op: &str, inputs: impl IntoIterator<Item = impl Into<Option<V
 }
 
 /// The node, if it is of this op.
-pub(super) fn of<'a>(node: &'a Node, op: &str) -> Option<&'a Node> {
+pub(crate) fn of<'a>(node: &'a Node, op: &str) -> Option<&'a Node> {
     (*node.op == *op).then_some(node)
 }
 
 /// A node's inputs, if it has exactly `N`.
-pub(super) fn operands<const N: usize>(node: &Node) -> Option<[ValueId; N]> {
+pub(crate) fn operands<const N: usize>(node: &Node) -> Option<[ValueId; N]> {
     node.inputs.iter().copied().collect::<Option<Vec<_>>>()?.try_into().ok()
 }
 
@@ -49,7 +49,12 @@ impl Editor<'_> {
 
     /// [`made_by`](Self::made_by), if the value has one reader, so that the node can go with it.
     pub(super) fn only_by(&self, id: ValueId, op: &str) -> Option<&Node> {
-        self.made_by(id, op).filter(|node| self.readers(id) == 1 && node.writes().count() == 1)
+        of(self.sole_producer(id)?, op)
+    }
+
+    /// The node that makes a value with one reader, and nothing else.
+    pub(super) fn sole_producer(&self, id: ValueId) -> Option<&Node> {
+        self.producer(id).filter(|node| self.readers(id) == 1 && node.writes().count() == 1)
     }
 
     pub(super) fn shape(&self, id: ValueId) -> Option<&[Dim]> {

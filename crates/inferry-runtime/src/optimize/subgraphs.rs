@@ -2,13 +2,17 @@
 
 use inferry_ir::{ErrorKind, Graph, Node, ValueId};
 
-use super::sweep_all;
+use super::Optimizer;
 use crate::prune::prune;
-use crate::{Engine, Result, RunError};
+use crate::{Result, RunError};
 
 /// Optimises the node's subgraphs, and removes the captures that none of them reads any more.
 /// Returns the values that the node has stopped reading.
-pub(super) fn optimize(node: &mut Node, outer: &Graph, engine: &Engine) -> Result<Vec<ValueId>> {
+pub(super) fn optimize(
+    node: &mut Node,
+    outer: &Graph,
+    optimizer: &Optimizer,
+) -> Result<Vec<ValueId>> {
     let Some(captures) = node.attrs.graphs().next().map(|graph| graph.captures) else {
         return Ok(Vec::new());
     };
@@ -33,7 +37,7 @@ pub(super) fn optimize(node: &mut Node, outer: &Graph, engine: &Engine) -> Resul
         for (&inner, outer_id) in inner.iter().zip(&captured) {
             graph[inner].fact = outer_id.map(|id| outer[id].fact.clone()).unwrap_or_default();
         }
-        sweep_all(graph, engine)?;
+        optimizer.sweep_all(graph)?;
         let read = prune(graph);
         for (needed, &id) in needed.iter_mut().zip(inner) {
             *needed |= read[id.index()] && graph[id].fact.value().is_none();

@@ -1,7 +1,8 @@
 //! The transformed form of filters.
 //!
 //! The filters are cut into bands. A band holds a packed matrix for each position in a patch, with
-//! a row for each channel, so that a task reads its filters as one stream.
+//! a row for each channel, so that a task reads its filters as one stream. The weights of the
+//! channels follow the last band.
 
 use std::ops::Range;
 
@@ -21,6 +22,7 @@ pub struct Transformed<'a> {
     pub(super) tile: Tile,
     pub(super) shape: FilterShape,
     pub(super) values: &'a [f32],
+    pub(super) channel_weights: &'a [f32],
 }
 
 impl<'a> Transformed<'a> {
@@ -28,7 +30,8 @@ impl<'a> Transformed<'a> {
     pub fn new(shape: FilterShape, values: &'a [f32]) -> Option<Self> {
         let tile =
             Tile::ALL.into_iter().find(|tile| tile.transformed_len(shape) == values.len())?;
-        accepts(shape).then_some(Self { tile, shape, values })
+        let (values, channel_weights) = values.split_at(values.len() - shape.channels());
+        accepts(shape).then_some(Self { tile, shape, values, channel_weights })
     }
 
     /// The matrices of the band of `filters`, in whole panels.
@@ -43,11 +46,13 @@ impl<'a> Transformed<'a> {
 impl Tile {
     /// The number of values in the transformed filters, or `usize::MAX` if that overflows.
     pub fn transformed_len(self, shape: FilterShape) -> usize {
-        packed_len(shape.channels(), shape.filters()).saturating_mul(self.positions())
+        let matrix = packed_len(shape.channels(), shape.filters());
+        matrix.saturating_mul(self.positions()).saturating_add(shape.channels())
     }
 }
 
-/// Transforms what [`pack_filters`](crate::conv::pack_filters) made of 3 x 3 filters.
+/// Transforms what [`pack_filters`](crate::conv::pack_filters) made of 3 x 3 filters, for which
+/// [`channel_weights`](super::channel_weights) gave these weights.
 ///
 /// # Panics
 /// Unless the method [`accepts`] the shape, and the lengths agree with it.
@@ -56,11 +61,14 @@ pub fn transform_filters(
     tile: Tile,
     shape: FilterShape,
     packed: &[f32],
+    channel_weights: &[f32],
     out: &mut [f32],
 ) {
     assert!(accepts(shape), "{shape:?} cannot be transformed");
     shape.check_packed(packed);
     assert_eq!(out.len(), tile.transformed_len(shape), "wrong length for transformed {shape:?}");
+    let (out, tail) = out.split_at_mut(out.len() - shape.channels());
+    tail.copy_from_slice(channel_weights);
     let taps = match tile {
         Tile::Two => Two::TAPS,
         Tile::Four => Four::TAPS,

@@ -4,19 +4,23 @@
 //! are the filters, once. The convolution is then one matrix product for each position in a patch,
 //! with a row for each tile, and a last transform turns the products into pixels.
 //!
-//! Rounding errors are a few times those of a direct sum, and relative to the largest values in a
-//! patch, not in a window.
+//! Rounding errors are a few times those of a direct sum, but relative to the largest values in a
+//! patch. So filters with a structure are not transformed, and a tile whose pixels differ widely
+//! in size is summed directly. Each result's error then scales with its own window.
 
 mod cost;
 mod filters;
 mod pixels;
 mod scheme;
+mod structure;
 mod tiling;
+mod uneven;
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 pub use filters::{Transformed, transform_filters};
+pub use structure::channel_weights;
 
 use self::filters::BAND;
 use self::scheme::{Four, Scheme, Two};
@@ -85,7 +89,7 @@ pub fn convolve(
 }
 
 /// Convolves by Winograd's method, whatever it costs. Returns false, with anything in `out`, if the
-/// windows are not 3 x 3 with unit steps or a sum is not finite.
+/// windows are not 3 x 3 with unit steps, a sum is not finite, or most tiles need direct sums.
 ///
 /// # Panics
 /// If any sizes disagree.
@@ -100,15 +104,17 @@ pub fn try_convolve(
     let Convolution { windows, shape, epilogue, .. } = *conv;
     let (channels, filters, tile) = (shape.channels(), shape.filters(), transformed.tile);
     assert_eq!(transformed.shape, shape, "the transformed filters have another shape");
-    windows.check((x.len(), channels), (out.len(), filters));
-    epilogue.check(windows.output_pixels(), filters);
+    conv.check(x.len(), out.len());
     let Some(tiling) = Tiling::new(windows, tile) else { return false };
     if out.is_empty() {
         return true;
     }
     let (tiles, bands) = (tiling.count(), filters.div_ceil(BAND));
+    let uneven = uneven::find(pool, &tiling, transformed, x);
+    if 2 * uneven.len() > tiles {
+        return false;
+    }
     let (tile_parts, band_parts) = share(pool.threads(), tiles, bands, transformed.values.len());
-    let out = SharedMut::new(out);
     let job = Job {
         level: simd::level(),
         tiling,
@@ -116,7 +122,7 @@ pub fn try_convolve(
         epilogue,
         x,
         zeros: vec![0.0; channels],
-        out,
+        out: SharedMut::new(out),
     };
     let finite = AtomicBool::new(true);
     pool.run(tile_parts * band_parts, |task| {
@@ -127,7 +133,11 @@ pub fn try_convolve(
             finite.store(false, Relaxed);
         }
     });
-    finite.into_inner()
+    let finite = finite.into_inner();
+    if finite && !uneven.is_empty() {
+        uneven::sum_directly(pool, conv, (&tiling, &uneven), x, out);
+    }
+    finite
 }
 
 /// Into how many parts to cut the tiles and the bands of filters. Threads that share tiles each

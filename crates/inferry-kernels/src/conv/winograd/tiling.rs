@@ -55,6 +55,26 @@ impl Tiling {
         ((image * down.output + row) * across.output + col, extent, across.output)
     }
 
+    /// Each output of a tile: the corner of its window, and its pixel.
+    pub(super) fn pixels(&self, corner: Corner) -> impl Iterator<Item = (Corner, usize)> + use<> {
+        let (first, [rows, cols], line) = self.outputs(corner);
+        (0..rows * cols).map(move |at| {
+            let (row, col) = (at / cols, at % cols);
+            (
+                Corner { row: corner.row + row, col: corner.col + col, ..corner },
+                first + row * line + col,
+            )
+        })
+    }
+
+    /// Whether a window of the tile lies wholly in the padding.
+    pub(super) fn has_empty_window(&self, corner: Corner) -> bool {
+        let mut sides = self.axes.iter().zip([corner.row, corner.col]).zip(self.outputs(corner).1);
+        sides.any(|((axis, first), len)| {
+            first + axis.kernel <= axis.pad_before || first + len > axis.pad_before + axis.input
+        })
+    }
+
     fn counts(&self) -> [usize; 2] {
         self.axes.map(|axis| axis.output.div_ceil(self.side))
     }

@@ -3,6 +3,8 @@
 mod resample;
 mod sampling;
 
+use std::cmp::Ordering;
+
 use inferry_ir::{Dim, Fact};
 use inferry_tensor::{DType, Tensor};
 
@@ -30,16 +32,16 @@ pub(super) fn register(ops: &mut Registry) {
 
 struct Resize {
     sampling: Sampling,
-    /// Chooses one scale for all the axes, if the aspect ratio is kept.
-    common_scale: Option<fn(f64, f64) -> f64>,
+    /// If the aspect ratio is kept: how the scale for all axes compares with that of each.
+    common_scale: Option<Ordering>,
 }
 
 impl Resize {
     fn new(attrs: Attributes) -> Result<Resize> {
         let policies = [
             ("stretch", None),
-            ("not_larger", Some(f64::min as fn(f64, f64) -> f64)),
-            ("not_smaller", Some(f64::max)),
+            ("not_larger", Some(Ordering::Less)),
+            ("not_smaller", Some(Ordering::Greater)),
         ];
         Ok(Resize {
             sampling: Sampling::new(attrs)?,
@@ -69,15 +71,22 @@ impl Resize {
             "roi must hold {} values, found {roi:?}",
             2 * count
         );
-        let ratios =
-            sizes.iter().zip(&indices).map(|(&size, &index)| size as f64 / shape[index] as f64);
-        let common = self.common_scale.and_then(|choose| ratios.clone().reduce(choose));
+        let ratios = indices.iter().map(|&index| shape[index]).zip(sizes.iter().copied());
+        let scale_of = |(from, to): (usize, usize)| to as f64 / from as f64;
+        let common = self.common_scale.and_then(|order| {
+            let wins = |a, b| scale_of(a).partial_cmp(&scale_of(b)) == Some(order);
+            ratios.reduce(|best, next| if wins(next, best) { next } else { best })
+        });
         let axes = indices.iter().enumerate().map(|(at, &index)| {
             let from = shape[index];
-            let (scale, to) = match (scales.get(at), common) {
-                (Some(&scale), _) => (scale, scaled_size(from, scale as f32)),
-                (None, Some(scale)) => (scale, (scale * from as f64).round() as usize),
-                (None, None) => (sizes[at] as f64 / from as f64, sizes[at]),
+            let ratio = common.or(sizes.get(at).map(|&to| (from, to)));
+            let scale = ratio.map_or_else(|| scales[at], scale_of);
+            let to = match (ratio, common) {
+                (None, _) => scaled_size(from, scale as f32),
+                (_, None) => sizes[at],
+                (_, Some((before, after))) => {
+                    (from as f64 * after as f64 / before as f64).round() as usize
+                }
             };
             ensure!(from > 0 || to == 0, "cannot resize an empty axis to {to}");
             let region = if self.sampling.crops() {
@@ -85,7 +94,7 @@ impl Resize {
             } else {
                 (0.0, 1.0)
             };
-            Ok(Axis { index, from, to, scale, region })
+            Ok(Axis { index, from, to, scale, ratio, region })
         });
         axes.collect()
     }

@@ -9,6 +9,8 @@ pub(super) struct Axis {
     pub(super) from: usize,
     pub(super) to: usize,
     pub(super) scale: f64,
+    /// The sizes before and after whose quotient `scale` is, unless the model states it as a float.
+    pub(super) ratio: Option<(usize, usize)>,
     /// The part of the axis that is sampled, as fractions of it.
     pub(super) region: (f32, f32),
 }
@@ -29,7 +31,7 @@ enum Grid {
 #[derive(Clone, Copy)]
 enum Filter {
     /// Rounds a position, given the axis's scale.
-    Nearest(fn(f32, f64) -> f32),
+    Nearest(fn(f64, f64) -> f64),
     Linear,
     Cubic(f64),
 }
@@ -40,7 +42,7 @@ pub(super) struct Sampling {
     antialias: bool,
     exclude_outside: bool,
     by_step: bool,
-    fraction_steps: f32,
+    fraction_steps: f64,
     /// The value of a sample that a crop puts outside the image.
     pub(super) outside: f32,
 }
@@ -77,7 +79,7 @@ impl Sampling {
             antialias: attrs.get("antialias"),
             exclude_outside: attrs.get("exclude_outside"),
             by_step: attrs.get("by_step"),
-            fraction_steps: attrs.get::<i64>("fraction_steps") as f32,
+            fraction_steps: attrs.get::<i64>("fraction_steps") as f64,
             outside: attrs.get("extrapolation_value"),
         })
     }
@@ -96,7 +98,30 @@ impl Sampling {
     }
 
     /// Where a sample lies, in pixels of the input.
-    fn position(&self, axis: &Axis, sample: usize) -> f32 {
+    fn position(&self, axis: &Axis, sample: usize) -> f64 {
+        let exact = self.exact_position(axis, sample).filter(|_| !self.by_step);
+        exact.unwrap_or_else(|| self.rounded_position(axis, sample).into())
+    }
+
+    /// The position as one quotient of exact numbers, where the sizes give it. A sample on a pixel,
+    /// or halfway between two, then lies exactly there.
+    fn exact_position(&self, axis: &Axis, sample: usize) -> Option<f64> {
+        let (x, from, to) = (sample as f64, axis.from as f64, axis.to as f64);
+        let unscaled = |x: f64| axis.ratio.map(|(before, after)| x * before as f64 / after as f64);
+        Some(match self.grid {
+            Grid::HalfPixelOrFirst | Grid::AlignCorners if axis.to == 1 => 0.0,
+            Grid::HalfPixel | Grid::HalfPixelOrFirst => unscaled(x + 0.5)? - 0.5,
+            Grid::HalfPixelSymmetric => from / 2.0 + unscaled(x + 0.5 - to / 2.0)? - 0.5,
+            Grid::HalfPixelUnshifted => unscaled(x + 0.5)?,
+            Grid::AlignCorners => x * (from - 1.0) / (to - 1.0),
+            Grid::Asymmetric => unscaled(x)?,
+            Grid::Crop => return None,
+        })
+    }
+
+    /// The position in float32, the precision of a stated scale or region. A scale of 0.6 then
+    /// gives the ties that three fifths would.
+    fn rounded_position(&self, axis: &Axis, sample: usize) -> f32 {
         let (x, from, to) = (sample as f32, axis.from as f32, axis.to as f32);
         let stretched =
             |x: f32, from: f32, to: f32| if self.by_step { x * (from / to) } else { x * from / to };
@@ -127,7 +152,7 @@ impl Sampling {
     /// Appends the pixels and weights of one sample; none if it lies outside a cropped image.
     pub(super) fn taps(&self, axis: &Axis, sample: usize, taps: &mut Vec<(usize, f64)>) {
         let (mut position, last) = (self.position(axis, sample), axis.from - 1);
-        if self.crops() && !(0.0..=last as f32).contains(&position) {
+        if self.crops() && !(0.0..=last as f64).contains(&position) {
             return;
         }
         if let Filter::Nearest(round) = self.filter {
@@ -139,8 +164,7 @@ impl Sampling {
                 + ((position - whole) * self.fraction_steps).round_ties_even()
                     / self.fraction_steps;
         }
-        let (position, (reach, squeeze), first_tap) =
-            (f64::from(position), self.reach(axis), taps.len());
+        let ((reach, squeeze), first_tap) = (self.reach(axis), taps.len());
         for pixel in (position - reach).ceil() as i64..=(position + reach).floor() as i64 {
             let (clamped, weight) = (
                 pixel.clamp(0, last as i64),

@@ -6,9 +6,6 @@ use super::quantized::Y_ZERO_POINT;
 use crate::optimize::editor::{Editor, Rewrite};
 use crate::optimize::pattern::{self, either_way, is_close, operands};
 
-/// The ops that have the attributes `activation` and `limits`.
-const WITH_EPILOGUE: &[&str] = &["Linear", "PackedConv", "QuantizedConv", "QuantizedLinear"];
-
 /// `x * sigmoid(x)`.
 pub(super) fn swish(graph: &mut Editor, node: &Node) -> Option<Rewrite> {
     let x = either_way(node, "Mul", |x, gate| {
@@ -39,10 +36,8 @@ pub(super) fn hard_swish(graph: &mut Editor, node: &Node) -> Option<Rewrite> {
 /// Applies an activation while the product is in cache.
 pub(super) fn absorb(graph: &mut Editor, node: &Node) -> Option<Rewrite> {
     let input = node.input(0)?;
-    let product = WITH_EPILOGUE
-        .iter()
-        .find_map(|op| graph.only_by(input, op))
-        .filter(|product| is_open(product))?;
+    let product = graph.sole_producer(input)?;
+    (graph.op(product).has_epilogue() && is_open(product)).then_some(())?;
     let attrs = graph.attrs(node);
     let name = match &*node.op {
         name @ ("Relu" | "Sigmoid" | "Tanh" | "HardSwish" | "Clip") => name,

@@ -63,6 +63,11 @@ pub(super) fn absorb_affine(graph: &mut Editor, node: &Node) -> Option<Rewrite> 
     }
     let mut conv = conv.clone();
     if factors.iter().any(|factor| *factor != 1.0) {
+        // Sums with whole weights are exact on counts, and would not be with scaled ones.
+        let weights = graph.fact(conv.input(PACKED)?).tensor_value()?.as_slice::<f32>().ok()?;
+        if weights.iter().all(|weight| weight.fract() == 0.0) {
+            return None;
+        }
         let inputs = [conv.input(PACKED)?, graph.constant(Tensor::vector(factors))];
         let mut scaled = pattern::node("ScaleFilters", inputs);
         for name in ["weight_shape", "group"] {

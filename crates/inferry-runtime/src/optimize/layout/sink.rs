@@ -6,7 +6,6 @@ use inferry_tensor::Tensor;
 use super::{channels_last, source_with_channels_last, then_channels_first, to_first, to_last};
 use crate::optimize::editor::{Editor, Rewrite};
 use crate::optimize::pattern::of;
-use crate::optimize::pointwise::is_pointwise;
 
 const FOLLOWERS: [&str; 7] = [
     "BatchNormalization",
@@ -23,7 +22,7 @@ const REDUCTIONS: [&str; 4] = ["ReduceMax", "ReduceMean", "ReduceMin", "ReduceSu
 const VECTOR_CHANNELS: usize = 16;
 
 pub(super) fn through(graph: &mut Editor, node: &Node) -> Option<Rewrite> {
-    if is_pointwise(node) || &*node.op == "Concat" {
+    if graph.op(node).is_elementwise() || &*node.op == "Concat" {
         return all_inputs(graph, node);
     }
     let source = source_with_channels_last(graph, node.input(0)?)?;

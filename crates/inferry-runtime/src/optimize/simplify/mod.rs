@@ -2,6 +2,7 @@
 
 mod dense_norm;
 mod dequantized;
+mod expanded;
 mod known_axes;
 mod no_op;
 mod shape_arithmetic;
@@ -16,6 +17,8 @@ pub(super) const RULES: &[Rule] = &[
     no_op::remove,
     shape_arithmetic::pick_dims,
     known_axes::settle,
+    expanded::log_softmax,
+    expanded::atan2,
     dense_norm::into_gemm,
     dequantized::linear,
     dequantized::convolution,

@@ -1,9 +1,11 @@
 //! Works out, from the outputs back, how many tokens each node must compute.
 
+use std::collections::BTreeMap;
+
 use inferry_ir::{Node, ValueId};
 
 use super::Level;
-use super::roles::{Role, Space};
+use super::roles::{Mask, Role, Space, TokenInput};
 
 /// What the packed graph's nodes compute, and what decides the tokens of each level.
 #[derive(Default)]
@@ -12,7 +14,8 @@ pub(super) struct Demand {
     pub(super) nodes: Vec<NodeDemand>,
     pub(super) positions: Vec<i64>,
     pub(super) weights: Vec<ValueId>,
-    pub(super) masks: Vec<ValueId>,
+    /// Each attention bias, with a bound on all the scores that it is added to.
+    pub(super) masks: BTreeMap<ValueId, f32>,
     /// Whether an attention with a mask computes every query.
     pub(super) all_queries: bool,
 }
@@ -22,6 +25,14 @@ pub(super) struct NodeDemand {
     pub(super) level: Level,
     /// The tokens that each input must come with.
     pub(super) inputs: Vec<Level>,
+    /// The axis of each input's positions, where it comes with fewer than all.
+    pub(super) axes: Vec<usize>,
+}
+
+impl NodeDemand {
+    fn require(&mut self, TokenInput { index, axis }: TokenInput, level: Level) {
+        (self.inputs[index], self.axes[index]) = (level, axis);
+    }
 }
 
 impl Demand {
@@ -40,26 +51,31 @@ impl Demand {
             demand.nodes.push(own);
         }
         demand.nodes.reverse();
-        for list in [&mut demand.weights, &mut demand.masks] {
-            list.sort_unstable();
-            list.dedup();
-        }
+        demand.weights.sort_unstable();
+        demand.weights.dedup();
         demand
     }
 
     /// Also gives the input, if any, that comes with all tokens but has only its wanted ones read.
     fn visit(&mut self, node: &Node, role: Role, level: Level) -> (NodeDemand, Option<usize>) {
-        let mut own = NodeDemand { level: Level::All, inputs: vec![Level::All; node.inputs.len()] };
+        let count = node.inputs.len();
+        let mut own =
+            NodeDemand { level: Level::All, inputs: vec![Level::All; count], axes: vec![1; count] };
         match role {
             Role::TokenWise(inputs) => {
                 own.level = level;
-                inputs.into_iter().for_each(|at| own.inputs[at] = level);
+                inputs.into_iter().for_each(|input| own.require(input, level));
             }
-            Role::Attention { mask } => {
+            Role::Attention { inputs, mask } => {
                 let keys = if mask.is_some() { Level::Attended } else { Level::All };
                 own.level = level;
-                own.inputs[..3].copy_from_slice(&[level, keys, keys]);
-                self.masks.extend(mask);
+                for (input, level) in inputs.into_iter().zip([level, keys, keys]) {
+                    own.require(input, level);
+                }
+                if let Some(Mask { bias, score_bound }) = mask {
+                    let bound = self.masks.entry(bias).or_insert(score_bound);
+                    *bound = bound.max(score_bound);
+                }
                 self.all_queries |= mask.is_some() && level == Level::All;
             }
             Role::Picks(positions) => {

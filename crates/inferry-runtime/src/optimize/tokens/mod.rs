@@ -13,6 +13,7 @@ use inferry_ops::Registry;
 
 use self::demand::Demand;
 use self::roles::Space;
+pub(crate) use self::roles::picked_positions;
 
 /// How many of a batch's tokens are needed. Each level includes those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

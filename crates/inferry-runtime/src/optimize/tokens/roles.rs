@@ -1,22 +1,20 @@
 //! How each node treats the tokens of its inputs.
 
 use inferry_ir::{Dim, Graph, Node, ValueId};
-use inferry_ops::{Attributes, Registry};
+use inferry_ops::{Reads, Registry};
 use inferry_tensor::DType;
 
 use crate::optimize::fuse::ATTENTION_PERMS;
-use crate::optimize::pattern::operands;
-use crate::optimize::pointwise::is_pointwise;
-
-/// Batch, position, head, feature.
-const TOKENS_FIRST: [i64; 4] = [0, 2, 1, 3];
+use crate::optimize::pattern::{of, operands};
+use crate::optimize::score_bound;
 
 pub(super) enum Role {
-    /// Each token of the outputs comes from the same token of the inputs at these positions.
-    TokenWise(Vec<usize>),
-    /// Self-attention. Keys can be skipped if there is a `mask`: a bias that is known beforehand.
+    /// Each token of the outputs comes from the same token of these inputs.
+    TokenWise(Vec<TokenInput>),
+    /// Self-attention on the first three inputs. Keys can be skipped if there is a `mask`.
     Attention {
-        mask: Option<ValueId>,
+        inputs: [TokenInput; 3],
+        mask: Option<Mask>,
     },
     /// Reads only these positions of its first input.
     Picks(Vec<i64>),
@@ -28,22 +26,39 @@ pub(super) enum Role {
     Opaque,
 }
 
+/// An input that has a slice for each token.
+#[derive(Clone, Copy)]
+pub(super) struct TokenInput {
+    pub(super) index: usize,
+    /// The axis of its positions.
+    pub(super) axis: usize,
+}
+
+/// A bias that is known beforehand, and is added to scores within a known bound.
+#[derive(Clone, Copy)]
+pub(super) struct Mask {
+    pub(super) bias: ValueId,
+    pub(super) score_bound: f32,
+}
+
 /// A graph, with the batch and position dimensions of its first self-attention.
 pub(super) struct Space<'a> {
     pub(super) graph: &'a Graph,
     registry: &'a Registry,
-    leading: &'a [Dim],
+    batch: &'a Dim,
+    positions: &'a Dim,
     /// Whether each value depends on an attention, and so comes too late to choose tokens by.
     late: Vec<bool>,
 }
 
 impl<'a> Space<'a> {
     pub(super) fn find(graph: &'a Graph, registry: &'a Registry) -> Option<Space<'a>> {
-        let mut attentions = graph.nodes.iter().filter(|node| &*node.op == "FusedAttention");
-        let mut space = attentions.find_map(|node| {
-            let leading = graph[node.input(0)?].fact.shape()?.get(..2)?;
-            Some(Space { graph, registry, leading, late: Vec::new() })
-                .filter(|space| space.is_self_attention(node))
+        let mut space = graph.nodes.iter().find_map(|node| {
+            let attrs = registry.get(&of(node, "FusedAttention")?.op).ok()?.attributes(node);
+            let (dims, perm) = (graph[node.input(0)?].fact.shape()?, attrs.get::<&[i64]>("q_perm"));
+            let (batch, positions) = (dims.first()?, dims.get(*perm.get(2)? as usize)?);
+            Some(Space { graph, registry, batch, positions, late: Vec::new() })
+                .filter(|space| space.self_attention(node).is_some())
         })?;
         space.late = vec![false; graph.values.len()];
         for node in &graph.nodes {
@@ -55,103 +70,138 @@ impl<'a> Space<'a> {
     }
 
     pub(super) fn role(&self, node: &Node) -> Role {
-        if &*node.op == "FusedAttention" && self.is_self_attention(node) {
-            return Role::Attention { mask: node.input(3).filter(|bias| !self.late[bias.index()]) };
+        if let Some(inputs) = self.self_attention(node) {
+            let bias = node.input(3).filter(|bias| !self.late[bias.index()]);
+            let mask =
+                bias.zip(score_bound(node)).map(|(bias, score_bound)| Mask { bias, score_bound });
+            return Role::Attention { inputs, mask };
         }
-        let role = self.picked_positions(node).map(Role::Picks).or_else(|| self.weighing(node));
+        let role = self.picking(node).or_else(|| self.weighing(node));
         role.or_else(|| self.token_inputs(node).map(Role::TokenWise)).unwrap_or(Role::Opaque)
     }
 
-    /// The dimensions of each token, if the value has a token for each batch and position.
-    pub(super) fn features(&self, id: ValueId) -> Option<&'a [Dim]> {
-        self.graph[id].fact.shape()?.strip_prefix(self.leading)
+    /// The axis of the positions, if the value has a token for each batch and position.
+    pub(super) fn token_axis(&self, id: ValueId) -> Option<usize> {
+        let (batch, rest) = self.graph[id].fact.shape()?.split_first()?;
+        Some(1 + rest.iter().position(|dim| dim == self.positions)?).filter(|_| batch == self.batch)
     }
 
-    fn attrs<'n>(&self, node: &'n Node) -> Option<Attributes<'n>>
-    where
-        'a: 'n,
-    {
-        Some(self.registry.get(&node.op).ok()?.attributes(node))
+    /// The inputs in which the caller gives a vector of floats for each token.
+    pub(super) fn given_vectors(&self) -> impl Iterator<Item = ValueId> {
+        self.graph.parameters().iter().copied().filter(|&id| {
+            let fact = &self.graph[id].fact;
+            self.token_axis(id) == Some(1)
+                && fact.rank() == Some(3)
+                && fact.dtype() == Some(DType::F32)
+        })
     }
 
-    fn is_self_attention(&self, node: &Node) -> bool {
-        let heads = |id: Option<ValueId>| self.features(id?)?.first();
-        let has_tokens_first =
-            |perm| self.attrs(node).is_some_and(|attrs| attrs.get::<&[i64]>(perm) == TOKENS_FIRST);
-        ATTENTION_PERMS.into_iter().all(has_tokens_first)
-            && heads(node.output(0)).is_some()
-            && (0..3).all(|index| heads(node.input(index)) == heads(node.output(0)))
+    fn self_attention(&self, node: &Node) -> Option<[TokenInput; 3]> {
+        let attrs = self.registry.get(&of(node, "FusedAttention")?.op).ok()?.attributes(node);
+        let [q, k, v, output] = ATTENTION_PERMS.map(|perm| attrs.get::<&[i64]>(perm));
+        let heads = |index, perm: &[i64]| {
+            self.graph[node.input(index)?].fact.shape()?.get(*perm.get(1)? as usize)
+        };
+        let result = self.graph[node.output(0)?].fact.shape()?;
+        let result_heads = result.get(output.iter().position(|axis| *axis == 1)?);
+        (output[0] == 0 && *output.get(self.token_axis(node.output(0)?)?)? == 2).then_some(())?;
+        let input = |index, perm: &[i64]| {
+            let axis = self.token_axis(node.input(index)?)?;
+            let fits = matches!(*perm, [0, _, positions, _] if positions == axis as i64);
+            (fits && heads(index, perm) == result_heads).then_some(TokenInput { index, axis })
+        };
+        Some([input(0, q)?, input(1, k)?, input(2, v)?])
     }
 
-    fn picked_positions(&self, node: &Node) -> Option<Vec<i64>> {
-        let rank = 2 + self.features(node.input(0)?)?.len() as i64;
-        let ints = |index| self.graph[node.input(index)?].fact.ints();
-        let is_position = |axis| axis == 1 || axis == 1 - rank;
-        match &*node.op {
-            "Gather" if is_position(self.attrs(node)?.get("axis")) && node.input(2).is_none() => {
-                ints(1)
-            }
-            "Slice" if matches!(ints(3)?[..], [axis] if is_position(axis)) => {
-                let forwards = node.input(4).is_none() || ints(4)? == [1];
-                match (&ints(1)?[..], &ints(2)?[..]) {
-                    (&[start @ 0..=16], &[end @ 0..=16]) if forwards => {
-                        Some((start..end).collect())
-                    }
-                    (&[-1], _) if forwards => Some(vec![-1]),
-                    _ => None,
-                }
-            }
-            _ => None,
-        }
+    fn picking(&self, node: &Node) -> Option<Role> {
+        let (axis, positions) = picked_positions(node, self.graph, self.registry)?;
+        (axis == 1 && self.token_axis(node.input(0)?)? == 1).then_some(Role::Picks(positions))
     }
 
     fn weighing(&self, node: &Node) -> Option<Role> {
-        let pair: [ValueId; 2] = operands(node).filter(|_| &*node.op == "Mul")?;
+        let pair: [ValueId; 2] = operands(of(node, "Mul")?)?;
         let input =
             (0..2).find(|&at| self.late[pair[at].index()] && !self.late[pair[1 - at].index()])?;
-        let weights = pair[1 - input];
-        let fits = self.features(weights)?.len() == self.features(pair[input])?.len();
-        (fits && self.graph[weights].fact.dtype() == Some(DType::F32))
-            .then_some(Role::Weighs { input, weights })
+        let (weights, [a, b]) = (pair[1 - input], pair.map(|id| &self.graph[id].fact));
+        let fits = pair.iter().all(|&id| self.token_axis(id) == Some(1))
+            && a.rank() == b.rank()
+            && self.graph[weights].fact.dtype() == Some(DType::F32);
+        // Other factors, such as the cosines of a rotary embedding, are seldom 0 for a whole token.
+        let features = &self.graph[weights].fact.shape()?[2.min(a.rank()?)..];
+        let is_mask = a.rank()? <= 3 || features.iter().all(|dim| dim.value() == Some(1));
+        (fits && is_mask).then_some(Role::Weighs { input, weights })
     }
 
-    fn token_inputs(&self, node: &Node) -> Option<Vec<usize>> {
-        let output = self.features(node.writes().next()?)?;
-        let rank = 2 + output.len();
-        let is_feature_axis = |axis: i64| (if axis < 0 { axis + rank as i64 } else { axis }) >= 2;
-        let on_feature_axis =
-            || self.attrs(node).is_some_and(|attrs| is_feature_axis(attrs.get("axis")));
-        let all = 0..node.inputs.len();
-        let broadcast = match &*node.op {
-            "Reshape" if output.iter().all(|dim| dim.is_at_least(1) && dim.value().is_some()) => {
-                return self.features(node.input(0)?).map(|_| vec![0]);
-            }
-            "Linear" if rank > 2 => {
-                return Some([0, 3].into_iter().filter(|&at| node.input(at).is_some()).collect());
-            }
-            "LayerNormalization" | "RMSNormalization" | "Softmax" | "LogSoftmax"
-                if on_feature_axis() =>
-            {
-                all
-            }
-            "Concat" if on_feature_axis() => {
-                // A part of another rank is an error, which the Concat itself must report.
-                let fits = |id: ValueId| self.graph[id].fact.rank().is_none_or(|own| own == rank);
-                return node.reads().all(fits).then(|| all.collect());
-            }
-            "Split" if on_feature_axis() && node.input(2).is_none() => return Some(vec![0]),
-            _ if is_pointwise(node) => all,
-            _ => return None,
-        };
-        let mut inputs = Vec::new();
-        for (at, id) in broadcast.filter_map(|at| Some((at, node.input(at)?))) {
-            let dims = self.graph[id].fact.shape()?;
-            if dims.len() == rank && self.features(id).is_some() {
-                inputs.push(at);
-            } else if dims.iter().rev().skip(output.len()).any(|dim| dim.value() != Some(1)) {
-                return None;
+    fn token_inputs(&self, node: &Node) -> Option<Vec<TokenInput>> {
+        let (op, output) = (self.registry.get(&node.op).ok()?, node.writes().next()?);
+        let token_axis = self.token_axis(output)?;
+        node.writes().all(|id| self.token_axis(id) == Some(token_axis)).then_some(())?;
+        let by_batch = op.slicing(node, self.graph, 0)?;
+        let by_position = op.slicing(node, self.graph, token_axis)?;
+        let (mut inputs, mut has_tokens) = (Vec::new(), false);
+        for (index, reads) in by_batch.into_iter().zip(by_position).enumerate() {
+            let Some(id) = node.input(index) else { continue };
+            match reads {
+                (Reads::Whole, Reads::Whole) => {}
+                (Reads::Sizes, Reads::Sizes) => _ = self.packed_sizes(node)?,
+                (Reads::Slice(0) | Reads::Whole, Reads::Slice(axis))
+                    if self.token_axis(id) == Some(axis) =>
+                {
+                    // An input that is read whole has a batch only if that is 1.
+                    (reads.0 != Reads::Whole || self.batch.value() == Some(1)).then_some(())?;
+                    has_tokens = true;
+                    inputs.push(TokenInput { index, axis });
+                }
+                // It is the same for every sequence, as a table of positions is.
+                (Reads::Whole, Reads::Slice(axis)) if self.token_axis(id).is_none() => {
+                    let dims = self.graph[id].fact.shape()?;
+                    (axis == 0 || dims[0].value() == Some(1)).then_some(())?;
+                    inputs.push(TokenInput { index, axis });
+                }
+                _ => return None,
             }
         }
-        Some(inputs).filter(|inputs| !inputs.is_empty())
+        has_tokens.then_some(inputs)
     }
+
+    /// What the second input of a Reshape or an Expand becomes when its first is packed.
+    pub(super) fn packed_sizes(&self, node: &Node) -> Option<Vec<i64>> {
+        let follows_input = match &*node.op {
+            "Reshape" => -1,
+            "Expand" => 1,
+            _ => return None,
+        };
+        let (output, token_axis) = (node.output(0)?, self.token_axis(node.output(0)?)?);
+        let size = |(axis, dim): (usize, &Dim)| match axis {
+            0 => Some(1),
+            _ if axis == token_axis => Some(follows_input),
+            _ => dim.value().filter(|size| *size > 0),
+        };
+        self.graph[output].fact.shape()?.iter().enumerate().map(size).collect()
+    }
+}
+
+/// An axis of the first input and the few positions along it that the node reads, if it reads no others.
+pub(crate) fn picked_positions(
+    node: &Node,
+    graph: &Graph,
+    registry: &Registry,
+) -> Option<(usize, Vec<i64>)> {
+    let ints = |index| graph[node.input(index)?].fact.ints();
+    let (axis, positions) = match &*node.op {
+        "Gather" if node.input(2).is_none() => {
+            let attrs = registry.get(&node.op).ok()?.attributes(node);
+            (attrs.get::<i64>("axis"), ints(1)?)
+        }
+        "Slice" if node.input(4).is_none() || ints(4)? == [1] => {
+            match (&ints(3)?[..], &ints(1)?[..], &ints(2)?[..]) {
+                (&[axis], &[start @ 0..=16], &[end @ 0..=16]) => (axis, (start..end).collect()),
+                (&[axis], &[-1], _) => (axis, vec![-1]),
+                _ => return None,
+            }
+        }
+        _ => return None,
+    };
+    let rank = graph[node.input(0)?].fact.rank()? as i64;
+    Some((usize::try_from(if axis < 0 { axis + rank } else { axis }).ok()?, positions))
 }

@@ -1,0 +1,85 @@
+//! LongestHead: how long a query or a key can be, when it is a projection of a normalised vector.
+
+use inferry_ir::Fact;
+use inferry_kernels::gemm::{Epilogue, MatRef, PackedRef, gemm, packed_len};
+use inferry_tensor::{DType, Tensor};
+
+use crate::error::ensure;
+use crate::{Call, Registry, Result};
+
+/// Each squaring brings the bound closer to the largest singular value. After two it is within a
+/// factor of 1.3 for heads of 64 features.
+const SQUARINGS: i32 = 2;
+
+pub(super) fn register(ops: &mut Registry) {
+    // Bounds the length of each block of `features` columns of `(x * gain + shift) x weights + bias`,
+    // over all x with a mean square of at most 1. `packed` and `bias` are those of a Linear.
+    ops.add(
+        "LongestHead(packed, bias?, gain?, shift?) -> (length) {inner: int, columns: int, features: int}",
+        |_| Fact::tensor(DType::F64, []),
+        eval,
+    );
+}
+
+fn eval(call: &mut Call) -> Result<Tensor> {
+    let [inner, columns, features] =
+        ["inner", "columns", "features"].map(|name| call.attr::<i64>(name).max(1) as usize);
+    let packed = call.tensor(0)?.as_slice()?;
+    ensure!(
+        packed.len() == packed_len(inner, columns) && columns.is_multiple_of(features),
+        "the weights are not a packed {inner} x {columns} matrix of whole heads"
+    );
+    let vector = |index, len, absent: f32| {
+        let Some(given) = call.optional(index)? else { return Ok(vec![absent; len]) };
+        ensure!(given.len() == len, "{} must hold {len} values", call.name(index));
+        Ok(given.as_slice()?.to_vec())
+    };
+    let (bias, gain, shift) =
+        (vector(1, columns, 0.0)?, vector(2, inner, 1.0)?, vector(3, inner, 0.0)?);
+    call.memory().check(features.saturating_mul(inner.max(features)), 2 * size_of::<f32>())?;
+    let (weights, mut head) = (PackedRef::new(packed, inner, columns), vec![0.0; inner * features]);
+    let mut longest = 0f64;
+    for (index, bias) in bias.chunks(features).enumerate() {
+        let mut centre = bias.to_vec();
+        for (row, values) in head.chunks_exact_mut(features).enumerate() {
+            weights.copy_row(row, index * features, values);
+            for (value, centre) in values.iter_mut().zip(&mut centre) {
+                *centre += shift[row] * *value;
+                *value *= gain[row];
+            }
+        }
+        let stretch = spectral_bound(call, &mut head, features);
+        let length = (inner as f64).sqrt() * stretch + norm(&centre);
+        longest = if length.is_nan() { f64::INFINITY } else { longest.max(length) };
+    }
+    Ok(Tensor::scalar(longest))
+}
+
+fn norm(values: &[f32]) -> f64 {
+    // Several sums, so that the additions need not wait for one another.
+    let mut sums = [0f64; 16];
+    for values in values.chunks(sums.len()) {
+        sums.iter_mut().zip(values).for_each(|(sum, &value)| *sum += f64::from(value).powi(2));
+    }
+    sums.iter().sum::<f64>().sqrt()
+}
+
+/// A bound on the largest singular value of a row-major matrix, which is overwritten.
+///
+/// The Frobenius norm is one. So is the root of any bound for the matrix's Gram matrix, whose
+/// singular values are the squares, and in which the largest stands out more.
+fn spectral_bound(call: &Call, matrix: &mut [f32], columns: usize) -> f64 {
+    fn bound(call: &Call, matrix: &mut [f32], columns: usize, products: i32) -> f64 {
+        let whole = norm(matrix);
+        let unit = whole.recip() as f32;
+        if products == 0 || !unit.is_normal() {
+            return whole;
+        }
+        matrix.iter_mut().for_each(|value| *value *= unit);
+        let view = MatRef::row_major(matrix, matrix.len() / columns, columns);
+        let mut gram = vec![0.0; columns * columns];
+        gemm(call.pool(), view.transposed(), view, &Epilogue::default(), &mut gram);
+        whole * bound(call, &mut gram, columns, products - 1).sqrt()
+    }
+    bound(call, matrix, columns, 1 + SQUARINGS)
+}
