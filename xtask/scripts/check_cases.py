@@ -1,6 +1,7 @@
 """Run `inferry run` over folders of cases in the layout of the ONNX backend tests, and compare the results.
 
-The comparison is done here, with numpy, so that it does not depend on the code under test.
+The comparison is done here, with numpy, so that it does not depend on the code under test. Exactly the
+cases in known_failures.txt must fail, and in the way that it says.
 """
 
 import argparse
@@ -11,6 +12,7 @@ import resource
 import subprocess
 import sys
 import tempfile
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -20,6 +22,7 @@ import onnx
 from onnx import numpy_helper
 
 MODEL_NAMES = ("model.onnx", "model.pb", "model.pbtxt", "model")
+KNOWN_FAILURES = Path(__file__).parents[2] / "crates/inferry-cli/tests/known_failures.txt"
 REFUSAL_MEMORY = 4 << 30
 REFUSAL_SECONDS = 10
 
@@ -116,6 +119,10 @@ def check_refusal(command: list[str], case: Path, words: list[list[str]]) -> Non
             raise Failure(f"vague: none of {group} in: {done.stderr}")
 
 
+def stored_name(case: Path) -> str:
+    return f"{case.parent.name}/{case.name}.inferry"
+
+
 def check_case(case: Path, args: argparse.Namespace) -> None:
     model = find_model(case)
     assert model is not None
@@ -130,6 +137,9 @@ def check_case(case: Path, args: argparse.Namespace) -> None:
             if done.returncode:
                 raise Failure(f"refused: convert: {done.stderr}")
             model = converted
+        if args.stored:
+            model = Path(scratch, "model.inferry")
+            model.write_bytes(args.stored.read(stored_name(case)))
         data_sets = sorted(case.glob("test_data_set_*")) or [case]
         feeds = [(data, "input") for data in data_sets]
         feeds += [(data, "sparse_input") for data in data_sets if numbered(data, "sparse_input")]
@@ -156,18 +166,25 @@ def check_case(case: Path, args: argparse.Namespace) -> None:
                 compare(got, want, spec.get("rtol", 1e-3), spec.get("atol", 1e-5))
 
 
+def known_failures(no_optimize: bool) -> dict[str, str]:
+    """How each case is known to fail: refused or wrong."""
+    entries = (line.split() for line in KNOWN_FAILURES.read_text().splitlines() if line and line[0] != "#")
+    return {name: kind for name, kind, *flags in entries if no_optimize or not flags}
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("roots", nargs="+", type=Path, help="cases, or folders of them")
     parser.add_argument("--inferry", default="target/release/inferry", help="the binary to run")
     parser.add_argument("--only", default="", help="a regular expression over case names")
     parser.add_argument("--convert", action="store_true", help="go through `inferry convert` first")
+    parser.add_argument("--stored", type=zipfile.ZipFile, help="run this archive's .inferry files instead")
     parser.add_argument("--no-optimize", action="store_true", help="pass that flag on")
-    parser.add_argument("--min-share", type=float, default=1.0, help="share of cases that must hold; the rest may only be refused")
-    parser.add_argument("--max-wrong", type=int, default=0, help="wrong results to put up with")
     parser.add_argument("--timeout", type=float, default=120)
     args = parser.parse_args()
     cases = [case for root in args.roots for case in find_cases(root.resolve()) if re.search(args.only, case.name)]
+    if args.stored:
+        cases = [case for case in cases if stored_name(case) in args.stored.NameToInfo]
 
     def attempt(case: Path) -> str | None:
         try:
@@ -178,14 +195,18 @@ def main() -> int:
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         failures = {case: why for case, why in zip(cases, pool.map(attempt, cases)) if why}
-    for case, why in failures.items():
-        print(f"{case.name}: {' '.join(why.split())[:300]}")
+    known, surprises = known_failures(args.no_optimize), 0
+    for case in cases:
+        name, why = f"{case.parent.name}/{case.name}", failures.get(case)
+        if (why and why.split(":")[0]) != known.get(name):
+            surprises += 1
+            print(f"{name}: {' '.join((why or 'holds, but is listed').split())[:300]}")
     passed = len(cases) - len(failures)
     refused = sum(why.startswith("refused") for why in failures.values())
     wrong = sum(why.startswith("wrong") for why in failures.values())
     broken = len(failures) - refused - wrong
     print(f"{passed} of {len(cases)} hold; {refused} refused, {wrong} wrong, {broken} crashed or badly refused")
-    return 0 if cases and not broken and wrong <= args.max_wrong and passed >= args.min_share * len(cases) else 1
+    return 0 if cases and not surprises else 1
 
 
 if __name__ == "__main__":

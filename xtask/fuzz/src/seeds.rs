@@ -1,6 +1,7 @@
 //! Sound inputs for each target, mostly from the test cases.
 
 use std::fs;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use inferry::rules::RuleTable;
@@ -17,9 +18,10 @@ pub type Target = (&'static str, fn(&[u8]), Vec<Vec<u8>>);
 pub fn all(root: &Path) -> Vec<Target> {
     let files = files_under(&root.join("crates"));
     let ending = |endings: &[&str]| -> Vec<Vec<u8>> {
-        let fits =
-            |path: &&PathBuf| endings.iter().any(|end| path.to_string_lossy().ends_with(end));
-        files.iter().filter(fits).map(|path| fs::read(path).unwrap()).collect()
+        let fits = |(path, _): &&(PathBuf, _)| {
+            endings.iter().any(|end| path.to_string_lossy().ends_with(end))
+        };
+        files.iter().filter(fits).map(|(_, bytes)| bytes.clone()).collect()
     };
     let named = |name: &str| ending(&[&format!("{}{name}", std::path::MAIN_SEPARATOR)]);
     let (mut indices, mut tables) = (named("variables.index"), ending(&[".textproto"]));
@@ -41,15 +43,29 @@ pub fn all(root: &Path) -> Vec<Target> {
     ]
 }
 
-fn files_under(folder: &Path) -> Vec<PathBuf> {
-    let mut paths: Vec<_> =
-        fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect();
-    paths.sort();
-    paths.retain(|path| path.is_dir() || path.metadata().unwrap().len() <= LARGEST);
-    paths
-        .into_iter()
-        .flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] })
-        .collect()
+/// The small files at or under `path`, those in archives of cases included.
+fn files_under(path: &Path) -> Vec<(PathBuf, Vec<u8>)> {
+    if path.is_dir() {
+        let mut paths: Vec<_> =
+            fs::read_dir(path).unwrap().map(|entry| entry.unwrap().path()).collect();
+        paths.sort();
+        return paths.iter().flat_map(|path| files_under(path)).collect();
+    }
+    let mut files = Vec::new();
+    if path.to_string_lossy().ends_with(".tar.gz") {
+        let mut archive =
+            tar::Archive::new(flate2::read::GzDecoder::new(fs::File::open(path).unwrap()));
+        for mut entry in archive.entries().unwrap().map(Result::unwrap) {
+            let mut bytes = Vec::new();
+            entry.read_to_end(&mut bytes).unwrap();
+            files.push((entry.path().unwrap().into_owned(), bytes));
+        }
+    } else {
+        files.push((path.to_owned(), fs::read(path).unwrap()));
+    }
+    // The refusals are damaged on purpose.
+    files.retain(|(path, bytes)| bytes.len() as u64 <= LARGEST && !path.starts_with("refusals"));
+    files
 }
 
 /// The footer starts with the offset of the block after it, as a varint of one or two bytes.

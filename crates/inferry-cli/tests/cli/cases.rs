@@ -1,4 +1,5 @@
-//! Every folder under `tests/cases`, laid out as ONNX test data.
+//! Every case under `tests/cases`, in folders and in `.tar.gz` archives, laid out as ONNX test data.
+//! Exactly those in `known_failures.txt` must fail, and in the way that it says.
 //!
 //! A case's `case.json` may give `rtol` and `atol`, or `error`: groups of words, where the refusal
 //! must hold a word of each group. The expected outputs come from other runtimes, as its `note` says.
@@ -6,15 +7,20 @@
 //! The models under `format-1` were written in version 1 of the `.inferry` format. Every later
 //! release must run them, so they are never written again.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::Output;
 
 use anyhow::{Context, Result, ensure};
 use inferry::tensor::Memory;
 use inferry::{DType, Tensor, onnx};
 use serde_json::Value as Json;
 
-use crate::{case, inferry, stdout};
+use crate::{archives, inferry};
+
+/// How the message starts when a model that should run is refused.
+const REFUSED: &str = "refused";
 
 #[test]
 fn hold_when_optimised() -> Result<()> {
@@ -38,19 +44,37 @@ enum Source {
 }
 
 fn check_all(flags: &[&str], source: Source) -> Result<()> {
-    let (mut checked, mut failures) = (0, Vec::new());
-    for family in folders(&case(""))? {
-        for case in folders(&family)? {
-            for data in data_sets(&case) {
-                checked += 1;
-                if let Err(why) = check(&case, &data, flags, source) {
-                    failures.push(format!("{}: {why:#}", data.display()));
-                }
+    let (mut known, mut surprises) = (known_failures(flags), Vec::new());
+    for family in archives::families()? {
+        let cases = folders(&archives::family(&family)?)?;
+        assert!(!cases.is_empty(), "{family} has no cases");
+        for case in cases {
+            let name = format!("{family}/{}", case.file_name().context("no name")?.display());
+            let outcome = data_sets(&case).try_for_each(|data| check(&case, &data, flags, source));
+            let why = outcome.err().map(|why| format!("{why:#}"));
+            let kind =
+                why.as_ref().map(|why| if why.starts_with(REFUSED) { REFUSED } else { "wrong" });
+            if kind != known.remove(&*name) {
+                surprises
+                    .push(format!("{name}: {}", why.as_deref().unwrap_or("holds, but is listed")));
             }
         }
     }
-    assert!(checked > 0 && failures.is_empty(), "of {checked}:\n{}", failures.join("\n"));
+    let absent = known.keys().filter(|name| !name.starts_with("onnx-suite/"));
+    surprises.extend(absent.map(|name| format!("{name}: is listed, but does not exist")));
+    assert!(surprises.is_empty(), "{}", surprises.join("\n"));
     Ok(())
+}
+
+/// How each case is known to fail with these flags.
+fn known_failures(flags: &[&str]) -> BTreeMap<&'static str, &'static str> {
+    let lines = include_str!("../known_failures.txt").lines().filter(|line| !line.starts_with('#'));
+    let entry = |line: &'static str| match line.split_whitespace().collect::<Vec<_>>()[..] {
+        [name, kind] => Some((name, kind)),
+        [name, kind, flag] => flags.contains(&flag).then_some((name, kind)),
+        _ => None,
+    };
+    lines.filter_map(entry).collect()
 }
 
 fn folders(parent: &Path) -> Result<Vec<PathBuf>> {
@@ -87,7 +111,7 @@ fn check(case: &Path, data: &Path, flags: &[&str], source: Source) -> Result<()>
         let trains = String::from_utf8_lossy(&whole.stderr).contains(r#"signature "train""#);
         let choice = if trains { &["--signature", "serving_default"][..] } else { &[] };
         for file in &files[usize::from(whole.status.success())..] {
-            stdout(inferry(case).arg("convert").args([&model, file]).args(choice));
+            succeeded(&inferry(case).arg("convert").args([&model, file]).args(choice).output()?)?;
         }
         ensure!(fs::read(&files[0])? == fs::read(&files[1])?, "two conversions differ");
         [model, _] = files;
@@ -113,7 +137,7 @@ fn check(case: &Path, data: &Path, flags: &[&str], source: Source) -> Result<()>
         }
         return Ok(());
     }
-    ensure!(output.status.success(), "{message}");
+    succeeded(&output)?;
     ensure!(!expected.is_empty(), "the case expects nothing");
     let (rtol, atol) =
         (spec["rtol"].as_f64().unwrap_or(1e-3), spec["atol"].as_f64().unwrap_or(1e-5));
@@ -122,6 +146,13 @@ fn check(case: &Path, data: &Path, flags: &[&str], source: Source) -> Result<()>
         compare(&got, want, rtol, atol)
             .with_context(|| format!("{name} is {got}, expected {want}"))?;
     }
+    Ok(())
+}
+
+fn succeeded(Output { status, stderr, .. }: &Output) -> Result<()> {
+    let message = String::from_utf8_lossy(stderr);
+    ensure!(status.code() != Some(1), "{REFUSED}: {message}");
+    ensure!(status.success(), "{status}: {message}");
     Ok(())
 }
 

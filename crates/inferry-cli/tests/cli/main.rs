@@ -1,5 +1,6 @@
 //! Runs the binary as a user would.
 
+mod archives;
 mod cases;
 mod commands;
 mod embed;
@@ -12,7 +13,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
 fn case(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cases").join(name)
+    let (family, rest) = name.split_once('/').unwrap();
+    archives::family(family).unwrap().join(rest)
 }
 
 /// The binary, with `folder` as its working directory and no way to the network.

@@ -122,3 +122,85 @@ fn smaller_images_get_smaller_tiles() {
     };
     assert_eq!([3, 7, 14].map(fastest), [None, Some(Tile::Two), Some(Tile::Four)]);
 }
+
+/// Trained filters, as far as statistics go, whose channels differ widely in scale.
+fn unstructured(random: &mut Random, shape: FilterShape, channel_scales: &[f32]) -> Vec<f32> {
+    let weights = random.floats(shape.filters() * shape.depth(), 1.0);
+    weights
+        .iter()
+        .zip(channel_scales.iter().cycle())
+        .map(|(weight, scale)| weight / scale)
+        .collect()
+}
+
+#[test]
+fn each_error_scales_with_its_own_window() {
+    for seed in 0..24 {
+        let random = &mut Random::new(seed);
+        let shape = shape(16 + random.below(40), 1 + random.below(40));
+        let axes = [(); 2].map(|()| axis(28 + random.below(8), random.below(4), random.below(3)));
+        let windows = Windows { batch: 2, axes: axes.into() };
+        let (channels, filters, width) = (shape.channels(), shape.filters(), axes[1].input);
+        let mut scales = vec![1.0; channels];
+        scales[0] = [1.0, 1e9][seed as usize % 2];
+        let weights = unstructured(random, shape, &scales);
+        let mut x = random.floats(windows.input_pixels() * channels, 1.0);
+        x.iter_mut().zip(scales.iter().cycle()).for_each(|(x, scale)| *x *= scale);
+        // One outlier in one channel, and a hole of zeros or of tiny values.
+        let outlier = random.below(windows.input_pixels()) * channels + 1;
+        x[outlier] = [-9999.0, 1e9, 1e30][seed as usize % 3];
+        let (corner, factor) = (random.below(20) * (width + 1), [0.0, 1e-12][random.below(2)]);
+        for row in 0..5 {
+            let line = &mut x[(corner + row * width) * channels..][..5 * channels];
+            line.iter_mut().for_each(|x| *x *= factor);
+        }
+        let [x_sizes, weight_sizes] =
+            [&x, &weights].map(|all| Vec::from_iter(all.iter().map(|v| v.abs())));
+        let sums = |x: &[f32], weights: &[f32]| {
+            let filters = weights.chunks(shape.depth());
+            let pixel =
+                |pixel| Vec::from_iter(filters.clone().map(|f| naive_sum(&windows, x, f, pixel)));
+            Vec::from_iter((0..windows.output_pixels()).flat_map(pixel))
+        };
+        let (expected, sizes) = (sums(&x, &weights), sums(&x_sizes, &weight_sizes));
+        let residual = vec![0.0; expected.len()];
+        let epilogue = Epilogue { alpha: 2.0, residual: Some(&residual), ..Epilogue::default() };
+        for tile in Tile::ALL {
+            at_every_level(|pool| {
+                let [packed, transformed] = prepare(pool, tile, shape, &weights);
+                let transformed = Transformed::new(shape, &transformed).unwrap();
+                let conv = Convolution { windows: &windows, shape, packed: &packed, epilogue };
+                let mut out = vec![f32::NAN; windows.output_pixels() * filters];
+                assert!(winograd::try_convolve(pool, &conv, transformed, &x, &mut out));
+                for ((out, sum), size) in out.iter().zip(&expected).zip(&sizes) {
+                    let error = (f64::from(*out) / 2.0 - sum).abs();
+                    assert!(error <= 2e-5 * size, "seed {seed}: {out} is not twice {sum}");
+                }
+            });
+        }
+    }
+}
+
+#[test]
+fn filters_with_a_structure_are_not_transformed() {
+    let shape = shape(48, 20);
+    let is_transformed = |change: fn(usize, f32) -> f32| {
+        let mut weights = unstructured(&mut Random::new(1), shape, &[1.0, 1e6]);
+        // Only one filter changes.
+        let filter = weights[17 * shape.depth()..][..shape.depth()].iter_mut().enumerate();
+        filter.for_each(|(at, weight)| *weight = change(at, *weight));
+        let mut packed = vec![0.0; shape.packed_len()];
+        pack_filters(&ThreadPool::new(1), shape, &weights, &mut packed);
+        channel_weights(shape, &packed).is_some()
+    };
+    assert!(is_transformed(|_, weight| weight));
+    assert!(is_transformed(|_, _| 0.0), "a filter of zeros gives exact zeros");
+    assert!(!is_transformed(|_, _| 1.0));
+    assert!(!is_transformed(|at, _| (at * 7919 % 100_003) as f32));
+    assert!(!is_transformed(|at, _| (1 + at % 5) as f32 / 16.0));
+    assert!(!is_transformed(|at, weight| if at / 48 == 8 { 0.0 } else { weight }), "a masked tap");
+    assert!(
+        !is_transformed(|at, weight| if at % 48 == 2 { 0.0 } else { weight }),
+        "a hidden channel"
+    );
+}

@@ -72,3 +72,35 @@ fn the_boxes_that_suppression_selects_count_against_the_memory_limit() {
     assert_eq!(select(30_000).unwrap()[0].tensor().unwrap(), &each_class);
     assert_eq!(select(20_000).unwrap_err().kind(), ErrorKind::LimitExceeded);
 }
+
+#[test]
+fn nearest_samples_break_ties_as_exact_fractions_do() {
+    for (from, to) in (1..32i64).flat_map(|from| (1..32).map(move |to| (from, to))) {
+        // Each position is a numerator over twice the new size.
+        for (grid, numerator) in [("half_pixel", from - to), ("asymmetric", 0)] {
+            let roundings = [
+                ("floor", 0),
+                ("round_prefer_floor", to - 1),
+                ("round_prefer_ceil", to),
+                ("ceil", 2 * to - 1),
+            ];
+            for (mode, offset) in roundings {
+                let pixel = |x: i64| {
+                    (2 * x * from + numerator + offset).div_euclid(2 * to).clamp(0, from - 1)
+                };
+                let resized = op("Resize")
+                    .attr("coordinate_transformation_mode", grid)
+                    .attr("nearest_mode", mode)
+                    .input(Tensor::vector(Vec::from_iter(0..from)))
+                    .omit()
+                    .omit()
+                    .input(Tensor::vector([to]));
+                assert_eq!(
+                    resized.run(),
+                    Tensor::vector(Vec::from_iter((0..to).map(pixel))),
+                    "{grid} {mode}"
+                );
+            }
+        }
+    }
+}

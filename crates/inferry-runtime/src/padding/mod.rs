@@ -8,7 +8,7 @@ mod proof;
 
 use std::ops::Range;
 
-use inferry_ir::{Graph, Value};
+use inferry_ir::{Dim, Graph, Value};
 use inferry_kernels::attention::is_masked;
 use inferry_ops::{Context, Registry};
 use inferry_tensor::{Tensor, row_major_strides};
@@ -105,6 +105,12 @@ impl Claim {
         Claim { batch, tokens: tokens.into_iter().collect(), padding: Padding::Any }
     }
 
+    /// Whether it accounts for each of these dimensions that is not a number.
+    fn covers(&self, dims: &[Dim]) -> bool {
+        let is_named = |axis| self.batch == Some(axis) || self.tokens.contains(&axis);
+        dims.iter().enumerate().all(|(axis, dim)| is_named(axis) || dim.value().is_some())
+    }
+
     /// Makes this claim imply `other` too, if they differ only in a bound.
     fn absorb(&mut self, other: &Claim) -> bool {
         match (&mut self.padding, other.padding) {
@@ -137,7 +143,8 @@ impl Claim {
         let (bytes, own) = (together.as_bytes().ok()?, alone.as_bytes().ok()?);
         let width = bytes.len().checked_div(together.len()).unwrap_or(0);
         let line = real.last().map_or(0..1, Range::clone);
-        line_starts(shape, &real).zip(own.chunks((line.len() * width).max(1)))
+        line_starts(shape, &real)
+            .zip(own.chunks((line.len() * width).max(1)))
             .all(|(start, own)| bytes[(start + line.start) * width..][..own.len()] == *own)
             .then_some(())?;
         self.check_padding(row, together, real)

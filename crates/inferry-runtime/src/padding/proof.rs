@@ -101,8 +101,12 @@ impl Proof<'_> {
             }
             self.mask_keys(node, &mut inputs)?;
             self.pick_first_token(node, &mut inputs);
+            return self.on_variables(node, inputs);
         }
-        self.on_variables(node, inputs)
+        // A cheap node that reads whole rows, such as a count of the real tokens, is better compared.
+        let reads_no_row =
+            |(id, claim): &(ValueId, Claim)| self.dims(*id).is_some_and(|dims| claim.covers(dims));
+        self.on_variables(node, inputs).filter(|claims| claims.iter().all(reads_no_row))
     }
 
     /// The claim on each input that the op's own account of its slices calls for.
@@ -110,7 +114,6 @@ impl Proof<'_> {
         let op = self.registry.get(&node.op).ok().filter(|op| op.is_deterministic())?;
         let dims = self.dims(node.writes().next()?)?;
         let mut inputs = vec![Some(Claim::new(None, None)); node.inputs.len()];
-        let is_free = |axis: &usize| claim.batch != Some(*axis) && !claim.tokens.contains(axis);
         for axis in claim.batch.into_iter().chain(claim.tokens.iter().copied()) {
             let all_reads = op.slicing(node, self.graph, axis)?;
             for (input, reads) in inputs.iter_mut().zip(&all_reads) {
@@ -123,9 +126,7 @@ impl Proof<'_> {
                     // The sizes do not matter if the slices come from an input, and the rest are numbers.
                     (Reads::Sizes, _)
                         if all_reads.iter().any(|reads| matches!(reads, Reads::Slice(_)))
-                            && (0..dims.len())
-                                .filter(is_free)
-                                .all(|axis| dims[axis].value().is_some()) =>
+                            && claim.covers(dims) =>
                     {
                         *input = None
                     }

@@ -1,6 +1,7 @@
+use inferry_runtime::Engine;
 use inferry_tensor::Tensor;
 
-use crate::support::{check_becomes, check_lacks, check_same_on, noise, prepare, run};
+use crate::support::{check_becomes, check_lacks, check_same_on, graph, noise, prepare, run};
 
 const LAYER_NORM: &str = "x: n 8 8; gain: const 8; bias: const 8;
     mean = ReduceMean x [-1]; centered = Sub x mean; square = Pow centered 2.0; variance = ReduceMean square [2];
@@ -234,4 +235,20 @@ fn the_attention_op_is_fused_and_keeps_its_zeros() {
             &[("q", q), ("k", k.clone()), ("v", v.clone()), ("mask", mask.clone())],
         );
     }
+}
+
+#[test]
+fn atan2_is_defined_where_its_quotient_is_not() {
+    let text = "y: n; x: n; q = Div y x; a = Atan q; up = Greater y 0.0; plus = Add a 3.14159274;
+        minus = Sub a 3.14159274; turned = Where up plus minus; left = Less x 0.0; z = Where left turned a";
+    check_becomes(text, &["Atan2"]);
+    check_lacks(&text.replace("Less x", "Less y"), "Atan2");
+    check_lacks(&text.replace("Sub a 3.14159274", "Sub a 3.0"), "Atan2");
+    let (y, x) = ([0f32, 0.0, 1.0, -1.0], [0f32, -1.0, -0.0, -1.0]);
+    let inputs = [("y", Tensor::vector(y)), ("x", Tensor::vector(x))];
+    let expected = Vec::from_iter(y.iter().zip(x).map(|(y, x)| y.atan2(x)));
+    assert_eq!(run(&prepare(text), &inputs).unwrap(), [Tensor::vector(expected).into()]);
+
+    let plain = Engine { optimize: false, ..Engine::default() }.prepare(graph(text)).unwrap();
+    assert!(!plain.op_counts().contains_key("Atan2"));
 }

@@ -3,9 +3,11 @@
 mod chains;
 mod control;
 mod convolution;
+mod folding;
 mod fusion;
 mod inputs;
 mod layout;
+mod padding;
 mod quantized;
 mod recurrent;
 mod rows;

@@ -1,7 +1,7 @@
 """Unmodified clients against `inferry serve` on loopback.
 
-INFERRY is the binary. INFERRY_DATA holds zoo/minilm and third-party/guesslang as ONNX test data, and
-TEXT_CASES is the JSON file of texts with the vectors that sentence-transformers gives them.
+INFERRY is the binary. INFERRY_DATA holds zoo/minilm, from benches/peers/zoo.py, and third-party/guesslang,
+from guesslang_case.py. minilm_vectors.json has texts with the vectors that sentence-transformers gives them.
 """
 
 import json
@@ -155,7 +155,7 @@ def test_the_standard_health_service(channel):
 
 
 def test_the_openai_package_gets_the_reference_embeddings(addresses):
-    case = json.loads(Path(os.environ["TEXT_CASES"]).read_text())
+    case = json.loads(Path(__file__).with_name("minilm_vectors.json").read_text())
     client = openai.OpenAI(base_url=f"http://{addresses['http']}/v1", api_key="unused", max_retries=0)
 
     def embed(texts, **options):
