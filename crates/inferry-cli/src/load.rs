@@ -1,7 +1,7 @@
 //! The options of every command that loads a model.
 
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use inferry::rules::{RuleTable, Rules};
@@ -70,6 +70,11 @@ impl LoadArgs {
             builder = builder.max_memory(bytes);
         }
         Ok(builder)
+    }
+
+    /// The files that loading `model` reads.
+    pub(crate) fn files_with(&self, model: &Path) -> Result<Vec<PathBuf>> {
+        Ok([Model::builder().files(model)?, self.rules.tables.clone()].concat())
     }
 }
 

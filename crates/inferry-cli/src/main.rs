@@ -1,12 +1,13 @@
 //! The `inferry` command: arguments, files and the terminal. All else is in the libraries.
 
 mod commands;
+mod destination;
 mod formats;
 mod inputs;
 mod load;
 mod model_source;
 mod progress;
-mod staged_file;
+mod results;
 mod table;
 mod text_job;
 mod texts;
@@ -25,7 +26,7 @@ use crate::commands::{bench, classify, convert, embed, inspect, rerank, rules, r
     after_help = "Exit status: 0 on success, 1 for a refused model or input, 2 for wrong usage."
 )]
 enum Command {
-    /// Run a model on inputs from files
+    /// Run a model on inputs from files or the command line
     Run(run::Args),
     /// Time a model's runs
     Bench(bench::Args),

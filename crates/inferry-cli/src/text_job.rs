@@ -3,29 +3,37 @@
 use std::cell::Cell;
 use std::io::{self, IsTerminal, Write};
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use indicatif::ProgressBar;
 use inferry::pipeline::{Answer, Builder, Error};
 
+use crate::destination::{self, Destination};
 use crate::load::LoadArgs;
+use crate::progress;
+use crate::results::{Format, Report};
 use crate::texts::{self, Texts};
-use crate::{formats, progress, staged_file};
 
 #[derive(clap::Args)]
 pub(crate) struct TextArgs {
     /// The texts
     #[arg(value_name = "TEXT", required_unless_present = "file", conflicts_with = "file")]
     texts: Vec<String>,
-    /// Read a text a line, or the `text` fields of a .jsonl file; - is standard input
+    /// Read a text a line, or the `text` fields of .csv, .tsv, .json or .jsonl; - is standard input
     #[arg(long, value_name = "FILE")]
     file: Option<PathBuf>,
+    /// The format of that file [default: what its extension names]
+    #[arg(long, value_name = "FORMAT", ignore_case = true, conflicts_with = "texts")]
+    format: Option<texts::Format>,
+    /// The column or JSON member that holds the texts [default: text]
+    #[arg(long, value_name = "NAME", conflicts_with = "texts")]
+    column: Option<String>,
     /// Print a JSON object a line, with the text's `index`
     #[arg(long)]
     json: bool,
-    /// Write to a file, whole or not at all; .jsonl implies --json, and .npy is one float32 array
+    /// Write to a file, in the format that it names: .npy, .npz, .json, .jsonl, .csv, .tsv or .txt
     #[arg(long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// Cut each text to this many tokens [default: what the model states]
@@ -41,47 +49,50 @@ pub(crate) struct TextArgs {
     load: LoadArgs,
 }
 
-/// How one command's answers are written.
-pub(crate) trait Report {
-    type Value;
-
-    /// The line for people, without its ending.
-    fn plain(&self, out: &mut dyn Write, value: &Self::Value) -> io::Result<()>;
-
-    /// The members of the JSON object that follow `index`.
-    fn json(&self, out: &mut dyn Write, value: &Self::Value) -> io::Result<()>;
-
-    /// The shape of one text's row in an array.
-    fn row_shape(&self) -> Vec<usize>;
-
-    /// The numbers in that row.
-    fn row(&self, value: &Self::Value) -> Vec<f32>;
-}
-
 /// Streams texts through a pipeline, so that memory does not grow with their number.
 pub(crate) struct Job<'a> {
     args: &'a TextArgs,
+    format: Format,
+    destination: Option<Destination>,
     /// Why the texts ended early.
     failure: Cell<Option<anyhow::Error>>,
 }
 
 impl<'a> Job<'a> {
-    pub(crate) fn new(args: &'a TextArgs) -> Job<'a> {
-        Job { args, failure: Cell::new(None) }
+    /// Refuses an output that would lose a file, before any time is spent.
+    pub(crate) fn new(args: &'a TextArgs) -> Result<Job<'a>> {
+        let format = Format::of(args.output.as_deref(), args.json)?;
+        let destination = args.output.as_deref().map(Destination::new).transpose()?;
+        match (&destination, &args.file) {
+            (Some(destination), file) => {
+                destination.spare(file)?;
+                destination.spare_standard_input()?;
+                format.check(destination)?;
+                destination::clean_up_on_signals()?;
+            }
+            (None, Some(file)) => ensure!(
+                !destination::is_standard_output(file),
+                "standard output goes to the texts in {}; send it somewhere else",
+                file.display()
+            ),
+            (None, None) => {}
+        }
+        Ok(Job { args, format, destination, failure: Cell::new(None) })
     }
 
     /// The texts, up to the first that cannot be read; [`Job::write`] reports that one.
     pub(crate) fn texts(&self) -> Result<impl Iterator<Item = String>> {
-        if let (Some(file), Some(output)) = (&self.args.file, &self.args.output) {
-            ensure!(
-                !staged_file::would_replace(output, file),
-                "--output would replace the texts in {}; name another file",
-                file.display()
-            );
-        }
-        let texts: Texts = match &self.args.file {
-            Some(path) => texts::open(path)?,
-            None => Box::new(self.args.texts.clone().into_iter().map(Ok)),
+        let TextArgs { texts, file, format, column, .. } = self.args;
+        let texts: Texts = match file {
+            Some(path) => texts::open(path, *format, column.as_deref())?,
+            None => {
+                ensure!(
+                    !texts.iter().all(|text| text == "-" || Path::new(text).is_file()),
+                    "{:?} names a file; read its texts with --file, or pipe the name to --file -",
+                    texts[0]
+                );
+                Box::new(texts.clone().into_iter().map(Ok))
+            }
         };
         Ok(texts.map_while(|text| text.map_err(|error| self.failure.set(Some(error))).ok()))
     }
@@ -112,16 +123,11 @@ impl<'a> Job<'a> {
             Ok(answer.value)
         });
         let values = values.chain(std::iter::from_fn(|| self.failure.take().map(Err)));
-        match &self.args.output {
-            None => write_lines(out, report, values, self.args.json)?,
-            Some(path) => staged_file::write(path, |file| match &*formats::extension(path) {
-                "npy" => {
-                    let rows = values.map(|value| Ok(report.row(&value?)));
-                    formats::npy_rows::write(file, path, &report.row_shape(), rows)
-                }
-                "jsonl" | "ndjson" => write_lines(file, report, values, true),
-                _ => write_lines(file, report, values, self.args.json),
-            })?,
+        match &self.destination {
+            None => self.format.write(out, &std::env::temp_dir(), report, values)?,
+            Some(to) => {
+                to.write(|file| self.format.write(file, &to.scratch_folder(), report, values))?
+            }
         }
         bar.finish_and_clear();
         if truncated > 0 {
@@ -147,25 +153,4 @@ impl<'a> Job<'a> {
         bar.enable_steady_tick(Duration::from_millis(200));
         bar
     }
-}
-
-fn write_lines<R: Report>(
-    out: &mut dyn Write,
-    report: &R,
-    values: impl Iterator<Item = Result<R::Value>>,
-    json: bool,
-) -> Result<()> {
-    for (index, value) in values.enumerate() {
-        let value = value?;
-        if json {
-            write!(out, r#"{{"index":{index},"#)?;
-            report.json(out, &value)?;
-            write!(out, "}}")?;
-        } else {
-            report.plain(out, &value)?;
-        }
-        writeln!(out)?;
-        out.flush()?;
-    }
-    Ok(())
 }

@@ -1,12 +1,12 @@
 //! Turns a model of any format into an `.inferry` file.
 
 use std::io::{self, BufWriter};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use atomic_write_file::AtomicWriteFile;
-use inferry_ir::{ErrorKind, Program};
+use inferry_ir::{ErrorKind, FILE_MAGIC, Program};
 
-use crate::format::{EXTENSION, Format};
+use crate::format::{EXTENSION, Format, start_of};
 use crate::reader::{Purpose, Reader};
 use crate::{Error, ModelBuilder, Result, select};
 
@@ -15,15 +15,17 @@ impl ModelBuilder {
     ///
     /// The file holds the graph as imported, with every signature. If [`signature`](Self::signature)
     /// or [`outputs`](Self::outputs) is set, it holds that one signature with those outputs.
-    /// It appears whole or not at all, and a model that would not load is refused.
+    /// It appears whole or not at all, and a model that would not load is refused. It replaces
+    /// only another `.inferry` file, and never the model itself.
     pub fn convert(&self, model: impl AsRef<Path>, file: impl AsRef<Path>) -> Result<()> {
-        let (model, file, memory) = (model.as_ref(), file.as_ref(), self.memory());
-        // Otherwise, swapped arguments could replace the source model.
-        if !file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(EXTENSION)) {
-            let message =
-                format!("the name to write, {}, must end in .{EXTENSION}", file.display());
-            return Err(Error::new(ErrorKind::BadInput, message));
-        }
+        let (model, file) = (model.as_ref(), file.as_ref());
+        let target = self.target(model, file)?;
+        replace(&target, &self.converted(model)?).map_err(Error::io("write", file))
+    }
+
+    /// What [`convert`](Self::convert) would write, for [`Program::write_to`] to send elsewhere.
+    pub fn converted(&self, model: impl AsRef<Path>) -> Result<Program> {
+        let (model, memory) = (model.as_ref(), self.memory());
         let reader = Reader { settings: self, memory: &memory };
         let mut program = reader.file(model, Format::of(model)?, Purpose::Store)?;
         if self.signature.is_some() || !self.outputs.is_empty() {
@@ -37,7 +39,26 @@ impl ModelBuilder {
             let has_others = program.graphs.len() > 1;
             loaded.map_err(|error| if has_others { error.of_signature(key) } else { error })?;
         }
-        replace(file, &program).map_err(Error::io("write", file))
+        Ok(program)
+    }
+
+    /// Where `file` leads, if nothing would be lost by writing there.
+    fn target(&self, model: &Path, file: &Path) -> Result<PathBuf> {
+        let refuse = |why: &str| {
+            Err(Error::new(ErrorKind::BadInput, format!("cannot write {}: {why}", file.display())))
+        };
+        if !file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(EXTENSION)) {
+            return refuse(&format!("its name must end in .{EXTENSION}"));
+        }
+        let Ok(target) = file.canonicalize() else { return Ok(file.into()) };
+        let start = start_of(&target)?;
+        if !start.is_empty() && !start.starts_with(FILE_MAGIC) {
+            return refuse("it would replace a file that is not an Inferry model");
+        }
+        if self.files(model)?.iter().any(|own| own.canonicalize().is_ok_and(|own| own == target)) {
+            return refuse("it would replace the model that is being converted");
+        }
+        Ok(target)
     }
 }
 

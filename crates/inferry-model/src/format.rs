@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use inferry_ir::FILE_MAGIC;
 
@@ -49,6 +49,12 @@ impl Format {
             Format::SavedModel => "TensorFlow SavedModel",
         }
     }
+}
+
+/// The folder of a SavedModel that is named by that folder or by its `saved_model.pb`.
+pub(crate) fn saved_model_folder(path: &Path) -> PathBuf {
+    // Unlike the parent, this is a path even for a bare file name.
+    if path.is_dir() { path.into() } else { path.with_file_name(".") }
 }
 
 /// The first bytes of a file. Opening a named pipe would wait for ever, so it must be a regular one.

@@ -15,6 +15,7 @@
 mod builder;
 mod convert;
 mod error;
+mod files;
 mod format;
 mod model;
 mod outputs;

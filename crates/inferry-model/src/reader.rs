@@ -99,8 +99,7 @@ impl Reader<'_> {
 
     #[cfg(feature = "tensorflow")]
     fn saved_model(&self, path: &Path, purpose: Purpose) -> Result<Program> {
-        // Unlike the parent, this is a path even for a bare file name.
-        let folder = if path.is_dir() { path.into() } else { path.with_file_name(".") };
+        let folder = crate::format::saved_model_folder(path);
         let (importer, selection) = (self.importer()?, self.selection(purpose));
         if purpose == Purpose::Run || selection.signature.is_some() || !selection.outputs.is_empty()
         {

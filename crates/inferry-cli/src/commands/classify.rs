@@ -9,7 +9,8 @@ use serde_json::json;
 
 use crate::formats::json_output;
 use crate::model_source::{SourceArgs, with_advice};
-use crate::text_job::{Job, Report, TextArgs};
+use crate::results::Report;
+use crate::text_job::{Job, TextArgs};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -23,7 +24,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn execute(args: Args, out: &mut dyn Write) -> Result<()> {
-    let job = Job::new(&args.text);
+    let job = Job::new(&args.text)?;
     let texts = job.texts()?;
     let builder = job.configure(Classifier::builder())?;
     let classifier = builder.load(&args.source.locate(Some(&args.model))?).map_err(with_advice)?;
@@ -32,6 +33,8 @@ pub(crate) fn execute(args: Args, out: &mut dyn Write) -> Result<()> {
 
 impl Report for Classifier {
     type Value = Classification;
+
+    const NUMBERS: &str = "scores";
 
     fn plain(&self, out: &mut dyn Write, found: &Classification) -> io::Result<()> {
         // A tab or a line break in a label would shift the columns or the rows.
@@ -45,6 +48,15 @@ impl Report for Classifier {
             json_output::float(out, score)?;
         }
         write!(out, "}}")
+    }
+
+    fn columns(&self) -> Vec<String> {
+        let scores = self.labels().iter().map(|label| format!("score_{label}"));
+        ["label".to_owned()].into_iter().chain(scores).collect()
+    }
+
+    fn label(found: &Classification) -> Option<&str> {
+        Some(&found.label)
     }
 
     fn row_shape(&self) -> Vec<usize> {

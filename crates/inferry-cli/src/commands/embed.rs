@@ -10,7 +10,8 @@ use inferry::pipeline::{Embedder, Pooling};
 
 use crate::formats::json_output;
 use crate::model_source::{SourceArgs, with_advice};
-use crate::text_job::{Job, Report, TextArgs};
+use crate::results::Report;
+use crate::text_job::{Job, TextArgs};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -34,7 +35,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn execute(args: Args, out: &mut dyn Write) -> Result<()> {
-    let job = Job::new(&args.text);
+    let job = Job::new(&args.text)?;
     let texts = job.texts()?;
     let builder = job.configure(Embedder::builder())?.pooling(args.pooling);
     let embedder =
@@ -50,6 +51,8 @@ pub(crate) fn execute(args: Args, out: &mut dyn Write) -> Result<()> {
 impl Report for Embedder {
     type Value = Array1<f32>;
 
+    const NUMBERS: &str = "embedding";
+
     fn plain(&self, out: &mut dyn Write, vector: &Array1<f32>) -> io::Result<()> {
         json_output::list(out, vector, json_output::float)
     }
@@ -57,6 +60,10 @@ impl Report for Embedder {
     fn json(&self, out: &mut dyn Write, vector: &Array1<f32>) -> io::Result<()> {
         write!(out, r#""embedding":"#)?;
         self.plain(out, vector)
+    }
+
+    fn columns(&self) -> Vec<String> {
+        (0..self.dimension()).map(|index| format!("embedding_{index}")).collect()
     }
 
     fn row_shape(&self) -> Vec<usize> {

@@ -8,7 +8,8 @@ use inferry::pipeline::Reranker;
 
 use crate::formats::json_output;
 use crate::model_source::{SourceArgs, with_advice};
-use crate::text_job::{Job, Report, TextArgs};
+use crate::results::Report;
+use crate::text_job::{Job, TextArgs};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -25,7 +26,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn execute(args: Args, out: &mut dyn Write) -> Result<()> {
-    let job = Job::new(&args.text);
+    let job = Job::new(&args.text)?;
     let texts = job.texts()?;
     let builder = job.configure(Reranker::builder())?;
     let reranker = builder.load(&args.source.locate(Some(&args.model))?).map_err(with_advice)?;
@@ -35,6 +36,8 @@ pub(crate) fn execute(args: Args, out: &mut dyn Write) -> Result<()> {
 impl Report for Reranker {
     type Value = f32;
 
+    const NUMBERS: &str = "score";
+
     fn plain(&self, out: &mut dyn Write, score: &f32) -> io::Result<()> {
         write!(out, "{score}")
     }
@@ -42,6 +45,10 @@ impl Report for Reranker {
     fn json(&self, out: &mut dyn Write, score: &f32) -> io::Result<()> {
         write!(out, r#""score":"#)?;
         json_output::float(out, score)
+    }
+
+    fn columns(&self) -> Vec<String> {
+        vec!["score".into()]
     }
 
     fn row_shape(&self) -> Vec<usize> {

@@ -6,15 +6,18 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use inferry::rules::{Descriptors, Entry, RuleTable, Rules};
 
+use crate::destination::{self, Destination};
 use crate::load::RulesArgs;
-use crate::{staged_file, table};
+use crate::table;
+
+const FRAMEWORKS: [&str; 2] = ["onnx", "tensorflow"];
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Args {
     /// Show every entry, with the IR ops that it gives
     List {
         /// Only those of this framework
-        #[arg(value_parser = ["onnx", "tensorflow"])]
+        #[arg(value_parser = FRAMEWORKS)]
         framework: Option<String>,
         #[command(flatten)]
         rules: RulesArgs,
@@ -103,9 +106,15 @@ fn counted(count: usize, noun: &str) -> String {
 }
 
 fn convert(file: &Path, out: &Path) -> Result<()> {
-    let table = RuleTable::read(file)?;
-    let is_same = staged_file::would_replace(out, file);
-    ensure!(!is_same, "{} would replace itself and lose its comments", file.display());
+    let (table, destination) = (RuleTable::read(file)?, Destination::new(out)?);
+    destination.spare([file])?;
+    // Much else decodes as a table, but with entries for no framework or with none at all.
+    let is_for_framework =
+        |entry: Entry| FRAMEWORKS.contains(&&*entry.declaration().framework_name);
+    destination.replace_only("a rule table", |_| {
+        Ok(RuleTable::read(out).is_ok_and(|old| old.entries().any(is_for_framework)))
+    })?;
+    destination::clean_up_on_signals()?;
     let bytes = if RuleTable::is_binary(out) { table.to_binary() } else { table.to_text().into() };
-    staged_file::write(out, |file| Ok(file.write_all(&bytes)?))
+    destination.write(|file| Ok(file.write_all(&bytes)?))
 }

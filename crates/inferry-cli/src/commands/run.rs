@@ -7,12 +7,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use inferry::tensor::{Memory, npy};
-use inferry::{DType, Value, onnx};
+use inferry::{DType, Value, ValueType, onnx};
+use serde::de::IgnoredAny;
 
-use crate::formats::json_output;
+use crate::destination::{self, Destination, Staging};
+use crate::formats::{self, json_output};
 use crate::inputs::ModelArgs;
 use crate::load::LoadArgs;
-use crate::{staged_file, table};
+use crate::table;
 
 /// In characters of up to four bytes, which leaves room within a file system's 255.
 const LONGEST_STEM: usize = 56;
@@ -42,12 +44,18 @@ enum Format {
 }
 
 pub(crate) fn execute(args: Args, out: &mut dyn Write) -> Result<()> {
+    if args.output_dir.is_some() {
+        destination::clean_up_on_signals()?;
+    }
     let model = args.model.load(&args.load)?;
     let outputs = model.run(args.model.read_inputs(&model)?)?;
     let outputs: Vec<(&str, &Value)> = outputs.iter().collect();
     match (&args.output_dir, args.output_format) {
         (Some(folder), format) => {
-            write_files(folder, format.unwrap_or(Format::Npy), &outputs, model.memory())
+            let files = plan_files(folder, format.unwrap_or(Format::Npy), &outputs)?;
+            let replaces = files.iter().any(|file| file.destination.is_taken());
+            let inputs = if replaces { args.model.files(&model, &args.load)? } else { Vec::new() };
+            write_files(&files, &inputs, model.memory())
         }
         (None, Some(_)) => write_object(out, &outputs, model.memory()),
         (None, None) => outputs.iter().try_for_each(|(name, value)| {
@@ -65,15 +73,22 @@ fn write_object(out: &mut dyn Write, outputs: &[(&str, &Value)], memory: &Memory
     Ok(writeln!(out, "}}")?)
 }
 
-fn write_files(
+/// One output, and the file for it.
+struct OutputFile<'a> {
+    name: &'a str,
+    value: &'a Value,
+    format: Format,
+    destination: Destination,
+}
+
+fn plan_files<'a>(
     folder: &Path,
     format: Format,
-    outputs: &[(&str, &Value)],
-    memory: &Memory,
-) -> Result<()> {
+    outputs: &[(&'a str, &'a Value)],
+) -> Result<Vec<OutputFile<'a>>> {
     fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
     let mut taken = HashSet::new();
-    for (index, (name, value)) in outputs.iter().enumerate() {
+    let plan = |(index, &(name, value)): (usize, &(&'a str, &'a Value))| {
         let format = match format {
             Format::Npy if holds_maps(value) => Format::Json,
             asked => asked,
@@ -83,16 +98,62 @@ fn write_files(
             Format::Json => format!("{}.json", file_stem(name, &mut taken)),
             Format::Pb => format!("output_{index}.pb"),
         };
-        staged_file::write(&folder.join(file), |file| match format {
+        Ok(OutputFile { name, value, format, destination: Destination::new(&folder.join(file))? })
+    };
+    outputs.iter().enumerate().map(plan).collect()
+}
+
+/// No file is replaced unless all can be.
+fn write_files(files: &[OutputFile], inputs: &[PathBuf], memory: &Memory) -> Result<()> {
+    for OutputFile { value, format, destination, .. } in files {
+        destination.spare(inputs)?;
+        match format {
+            Format::Npy => destination.replace_only("a NumPy array", formats::is_npy),
+            Format::Json => {
+                destination.replace_only("an output in JSON", |old| is_json_output(old, value))
+            }
+            Format::Pb => destination.replace_only("an ONNX value", is_onnx_value),
+        }?;
+    }
+    let mut staging = Staging::default();
+    for OutputFile { name, value, format, destination } in files {
+        let write = |file: &mut dyn Write| match format {
             Format::Npy => write_npy(file, value, memory),
             Format::Json => {
                 json_output::write(file, value, memory).and_then(|()| Ok(writeln!(file)?))
             }
             Format::Pb => Ok(file.write_all(&onnx::encode_value(name, value)?)?),
-        })
-        .with_context(|| format!("output {name:?}"))?;
+        };
+        staging.write(destination, write).with_context(|| format!("output {name:?}"))?;
     }
-    Ok(())
+    staging.commit()
+}
+
+/// Whether the file is JSON that opens as `value` would: with an object only for a map, a complex
+/// number or bytes. An output called `config` thus spares a `config.json`.
+fn is_json_output(path: &Path, value: &Value) -> Result<bool> {
+    let text = fs::read(path)?;
+    let first = &text[text.iter().take_while(|byte| b"[ \t\r\n".contains(byte)).count()..];
+    let is_element = first.starts_with(br#"{"re":"#) || first.starts_with(br#"{"bytes":"#);
+    let may_be_output = !first.starts_with(b"{") || is_element || holds_maps(value);
+    Ok(may_be_output && serde_json::from_slice::<IgnoredAny>(&text).is_ok())
+}
+
+/// Other protobuf files can pass for a sequence, an optional or a map, so those must encode back
+/// to the same bytes.
+fn is_onnx_value(path: &Path) -> Result<bool> {
+    let (bytes, memory) = (fs::read(path)?, Memory::default());
+    let is = |declared: ValueType| {
+        let Ok((name, value)) = onnx::decode_value(&bytes, Some(&declared), &memory) else {
+            return false;
+        };
+        declared == ValueType::Unknown
+            || onnx::encode_value(&name, &value).is_ok_and(|own| own == bytes)
+    };
+    Ok(is(ValueType::Unknown)
+        || is(ValueType::Sequence(Box::default()))
+        || is(ValueType::Optional(Box::default()))
+        || is(ValueType::Map { key: DType::I64, value: DType::F32 }))
 }
 
 /// An empty sequence counts, so that ZipMap's file has one name whatever the number of rows.

@@ -1,155 +1,216 @@
 //! From JSON to a value of the type that a model declares.
+//!
+//! Elements go from the text into their tensor. A tree of the document would take twenty times as much.
 
-use std::iter;
+use std::fmt;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use inferry::ir::{Dim, Map};
 use inferry::tensor::{Complex64, Memory};
 use inferry::{DType, Tensor, Value, ValueType};
-use serde_json::Value as Json;
+use serde::Deserialize;
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
+use serde_json::value::RawValue;
 
-/// From here on, a number written with a fraction or an exponent may have lost its last digits.
-const EXACT_IN_F64: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
+use super::elements::{Elements, Scalar};
 
 pub(crate) fn parse(text: &str, declared: &ValueType, memory: &Memory) -> Result<Value> {
-    let json =
-        serde_json::from_str(text.trim_start_matches('\u{feff}')).context("not valid JSON")?;
-    value(&json, declared, memory)
+    value(text.trim_start_matches('\u{feff}'), declared, memory)
 }
 
-fn value(json: &Json, declared: &ValueType, memory: &Memory) -> Result<Value> {
+/// The members of an object in their order, with their values still as text.
+pub(crate) fn members(text: &str) -> serde_json::Result<Vec<(String, &RawValue)>> {
+    struct Members;
+
+    impl<'t> Visitor<'t> for Members {
+        type Value = Vec<(String, &'t RawValue)>;
+
+        fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+            f.write_str("an object")
+        }
+
+        fn visit_map<A: MapAccess<'t>>(self, mut object: A) -> Result<Self::Value, A::Error> {
+            std::iter::from_fn(|| object.next_entry().transpose()).collect()
+        }
+    }
+
+    let mut json = serde_json::Deserializer::from_str(text);
+    let members = json.deserialize_map(Members)?;
+    json.end().map(|()| members)
+}
+
+fn value(text: &str, declared: &ValueType, memory: &Memory) -> Result<Value> {
     Ok(match declared {
-        ValueType::Optional(_) if json.is_null() => Value::Optional(None),
-        ValueType::Optional(inner) => Value::Optional(Some(Arc::new(value(json, inner, memory)?))),
+        ValueType::Optional(_) if text.trim() == "null" => Value::Optional(None),
+        ValueType::Optional(inner) => Value::Optional(Some(Arc::new(value(text, inner, memory)?))),
         ValueType::Sequence(item) => {
-            let items = json.as_array().context("a sequence must be a list")?.iter();
-            Value::sequence(items.map(|one| value(one, item, memory)).collect::<Result<Vec<_>>>()?)
+            let items: Vec<&RawValue> =
+                serde_json::from_str(text).context("a sequence must be a JSON list")?;
+            let read = |(index, one): (usize, &RawValue)| {
+                value(one.get(), item, memory).with_context(|| format!("item {index}"))
+            };
+            Value::sequence(items.into_iter().enumerate().map(read).collect::<Result<Vec<_>>>()?)
         }
         ValueType::Tensor { dtype, shape } | ValueType::Sparse { dtype, shape } => {
-            tensor(json, *dtype, shape.as_deref().unwrap_or_default(), memory)?.into()
+            tensor(text, *dtype, shape.as_deref().unwrap_or_default(), memory)?.into()
         }
-        ValueType::Map { key, value } => map(json, *key, *value, memory)?.into(),
-        ValueType::Unknown => tensor(json, None, &[], memory)?.into(),
+        ValueType::Map { key, value } => map(text, *key, *value, memory)?.into(),
+        ValueType::Unknown => tensor(text, None, &[], memory)?.into(),
     })
 }
 
-fn map(json: &Json, key: DType, value: DType, memory: &Memory) -> Result<Map> {
-    let object = json.as_object().context("a map must be an object")?;
-    let read_key = |text: &String| match key {
-        DType::String => Ok(Json::from(text.as_str())),
-        _ => text.parse().with_context(|| format!("the key {text:?} is not an integer")),
-    };
-    let keys = Json::Array(object.keys().map(read_key).collect::<Result<_>>()?);
-    let values = object.values().cloned().collect();
-    Ok(Map::new(
-        tensor(&keys, Some(key), &[], memory)?,
-        tensor(&values, Some(value), &[], memory)?,
-    )?)
+fn map(text: &str, key: DType, value: DType, memory: &Memory) -> Result<Map> {
+    let (mut keys, mut values) = (Elements::new(key, memory), Nest::new(value, memory));
+    for (name, member) in members(text).context("a map must be a JSON object")? {
+        keys.push(match (key, name.parse()) {
+            (DType::String, _) => Scalar::String(name.as_bytes()),
+            (_, Ok(integer)) => Scalar::Integer(integer),
+            (_, Err(_)) => bail!("the key {name:?} is not an integer"),
+        })?;
+        values.read(member.get()).with_context(|| format!("key {name:?}"))?;
+    }
+    Ok(Map::new(keys.finish()?, values.elements.finish()?)?)
 }
 
-fn tensor(json: &Json, dtype: Option<DType>, dims: &[Dim], memory: &Memory) -> Result<Tensor> {
-    let lists = iter::successors(json.as_array(), |list| list.first()?.as_array());
-    let mut shape: Vec<usize> = lists.map(Vec::len).collect();
-    let mut leaves = Vec::new();
-    flatten(json, &shape, &mut Vec::new(), &mut leaves)?;
-    if leaves.is_empty() {
+fn tensor(text: &str, dtype: Option<DType>, dims: &[Dim], memory: &Memory) -> Result<Tensor> {
+    let mut nest = Nest::new(dtype.unwrap_or_else(|| natural_type(text)), memory);
+    nest.read(text)?;
+    let mut shape: Vec<usize> = nest.shape.into_iter().flatten().collect();
+    if shape.contains(&0) {
         // An empty list cannot show the dimensions inside it.
         let hidden = dims.iter().skip(shape.len());
         shape.extend(hidden.map(|dim| dim.size().unwrap_or(0)));
     }
-    let dtype = dtype.unwrap_or_else(|| natural_type(&leaves));
-    Ok(convert(&leaves, dtype, memory)?.reshape(shape)?)
+    Ok(nest.elements.finish()?.reshape(shape)?)
 }
 
-fn flatten<'a>(
-    json: &'a Json,
-    shape: &[usize],
-    at: &mut Vec<usize>,
-    leaves: &mut Vec<&'a Json>,
-) -> Result<()> {
-    match (json.as_array(), shape.get(at.len())) {
-        (None, None) => leaves.push(json),
-        (Some(list), Some(&length)) if list.len() == length => {
-            for (index, item) in list.iter().enumerate() {
-                at.push(index);
-                flatten(item, shape, at, leaves)?;
-                at.pop();
-            }
-        }
-        _ => bail!("the lists are ragged: the first give shape {shape:?}, but item {at:?} differs"),
-    }
-    Ok(())
-}
-
-fn natural_type(leaves: &[&Json]) -> DType {
-    match leaves.first() {
-        Some(Json::Bool(_)) => DType::Bool,
-        Some(Json::String(_)) => DType::String,
-        Some(_) if leaves.iter().all(|leaf| leaf.is_i64()) => DType::I64,
+fn natural_type(text: &str) -> DType {
+    match text.bytes().find(|byte| !b"[ \t\r\n".contains(byte)) {
+        Some(b't' | b'f') => DType::Bool,
+        Some(b'"') => DType::String,
+        Some(b'-' | b'0'..=b'9') if !text.contains(['.', 'e', 'E', '"']) => DType::I64,
         _ => DType::F32,
     }
 }
 
-/// Floats may round, but nothing may wrap, overflow or lose a fraction.
-fn convert(leaves: &[&Json], dtype: DType, memory: &Memory) -> Result<Tensor> {
-    let wide = match dtype {
-        DType::String => return Ok(Tensor::from_strings(each(leaves, dtype, string)?)),
-        DType::Bool => Tensor::vector(each(leaves, dtype, boolean)?),
-        _ if dtype.is_unsigned() => Tensor::vector(each(leaves, dtype, integer::<u64>)?),
-        _ if dtype.is_integer() => Tensor::vector(each(leaves, dtype, integer::<i64>)?),
-        _ if dtype.is_complex() => Tensor::vector(each(leaves, dtype, complex)?),
-        _ => Tensor::vector(each(leaves, dtype, float)?),
-    };
-    let narrow = wide.cast(dtype, memory)?;
-    let (before, after) = (wide.cast(DType::F64, memory)?, narrow.cast(DType::F64, memory)?);
-    let pairs = before.as_slice::<f64>()?.iter().zip(after.as_slice::<f64>()?);
-    for ((before, after), leaf) in pairs.zip(leaves) {
-        let kept = if dtype.is_integer() {
-            before == after
-        } else {
-            before.is_finite() == after.is_finite()
+/// Reads nested lists, which must all have one length at each depth.
+struct Nest<'m> {
+    elements: Elements<'m>,
+    /// The length of the lists at each depth, once the first of them has ended.
+    shape: Vec<Option<usize>>,
+    /// The depth of the elements, once it is known.
+    rank: Option<usize>,
+    depth: usize,
+}
+
+/// The elements that are written as objects.
+#[derive(Deserialize)]
+struct Object {
+    re: Option<serde_json::Value>,
+    im: Option<serde_json::Value>,
+    bytes: Option<Vec<u8>>,
+}
+
+impl<'m> Nest<'m> {
+    fn new(dtype: DType, memory: &'m Memory) -> Nest<'m> {
+        Nest { elements: Elements::new(dtype, memory), shape: Vec::new(), rank: None, depth: 0 }
+    }
+
+    fn read(&mut self, text: &str) -> Result<()> {
+        let mut json = serde_json::Deserializer::from_str(text);
+        match self.deserialize(&mut json).and_then(|()| json.end()) {
+            Err(error) if !error.is_data() => Err(error).context("not valid JSON"),
+            read => Ok(read?),
+        }
+    }
+
+    fn element<E: Error>(&mut self, scalar: Scalar) -> Result<(), E> {
+        if *self.rank.get_or_insert(self.depth) != self.depth {
+            return Err(E::custom("the lists are ragged: expected a list, found an element"));
+        }
+        self.elements.push(scalar).map_err(E::custom)
+    }
+}
+
+impl<'t> DeserializeSeed<'t> for &mut Nest<'_> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'t>>(self, json: D) -> Result<(), D::Error> {
+        json.deserialize_any(self)
+    }
+}
+
+impl<'t> Visitor<'t> for &mut Nest<'_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "nested lists of {} values", self.elements.dtype())
+    }
+
+    fn visit_seq<A: SeqAccess<'t>>(self, mut list: A) -> Result<(), A::Error> {
+        let depth = self.depth;
+        if self.rank == Some(depth) {
+            return Err(Error::custom("the lists are ragged: expected an element, found a list"));
+        }
+        if self.shape.len() == depth {
+            self.shape.push(None);
+        }
+        self.depth += 1;
+        let mut length = 0;
+        while list.next_element_seed(&mut *self)?.is_some() {
+            length += 1;
+        }
+        self.depth = depth;
+        self.rank.get_or_insert(depth + 1);
+        match *self.shape[depth].get_or_insert(length) {
+            first if first == length => Ok(()),
+            first => Err(Error::custom(format_args!(
+                "the lists are ragged: expected a length of {first}, found {length}"
+            ))),
+        }
+    }
+
+    fn visit_bool<E: Error>(self, value: bool) -> Result<(), E> {
+        self.element(Scalar::Bool(value))
+    }
+
+    fn visit_i64<E: Error>(self, integer: i64) -> Result<(), E> {
+        self.element(Scalar::Integer(integer.into()))
+    }
+
+    fn visit_u64<E: Error>(self, integer: u64) -> Result<(), E> {
+        self.element(Scalar::Integer(integer.into()))
+    }
+
+    fn visit_f64<E: Error>(self, x: f64) -> Result<(), E> {
+        self.element(Scalar::Float(x))
+    }
+
+    fn visit_str<E: Error>(self, text: &str) -> Result<(), E> {
+        let float = named_float(text).filter(|_| self.elements.dtype() != DType::String);
+        self.element(float.map_or(Scalar::String(text.as_bytes()), Scalar::Float))
+    }
+
+    fn visit_map<A: MapAccess<'t>>(self, object: A) -> Result<(), A::Error> {
+        let Object { re, im, bytes } = Object::deserialize(MapAccessDeserializer::new(object))?;
+        let part = |json: Option<serde_json::Value>| {
+            json.and_then(|json| json.as_f64().or_else(|| named_float(json.as_str()?)))
         };
-        ensure!(kept, "{leaf} is outside the range of {dtype}");
-    }
-    Ok(narrow)
-}
-
-fn each<T>(leaves: &[&Json], dtype: DType, read: fn(&Json) -> Option<T>) -> Result<Vec<T>> {
-    let read = |leaf: &&Json| {
-        read(leaf).with_context(|| {
-            format!("expected nested lists of {dtype} values, found {:.60}", leaf.to_string())
-        })
-    };
-    leaves.iter().map(read).collect()
-}
-
-fn boolean(json: &Json) -> Option<bool> {
-    json.as_bool().or_else(|| integer::<u8>(json).filter(|bit| *bit <= 1).map(|bit| bit == 1))
-}
-
-fn integer<T: TryFrom<i128>>(json: &Json) -> Option<T> {
-    let whole = || json.as_f64().filter(|x| x.fract() == 0.0 && x.abs() < EXACT_IN_F64);
-    json.as_number()?.as_i128().or_else(|| whole().map(|x| x as i128))?.try_into().ok()
-}
-
-fn float(json: &Json) -> Option<f64> {
-    match json.as_str() {
-        Some("NaN") => Some(f64::NAN),
-        Some("Infinity") => Some(f64::INFINITY),
-        Some("-Infinity") => Some(f64::NEG_INFINITY),
-        _ => json.as_f64(),
+        match (part(re), part(im), bytes) {
+            (Some(re), Some(im), None) => self.element(Scalar::Complex(Complex64::new(re, im))),
+            (None, None, Some(bytes)) => self.element(Scalar::String(&bytes)),
+            _ => Err(Error::invalid_type(serde::de::Unexpected::Other("an object"), &self)),
+        }
     }
 }
 
-fn complex(json: &Json) -> Option<Complex64> {
-    let parts = || Some(Complex64::new(float(json.get("re")?)?, float(json.get("im")?)?));
-    float(json).map(Complex64::from).or_else(parts)
-}
-
-fn string(json: &Json) -> Option<Vec<u8>> {
-    match json {
-        Json::String(text) => Some(text.clone().into_bytes()),
-        _ => json.get("bytes")?.as_array()?.iter().map(integer).collect(),
+fn named_float(text: &str) -> Option<f64> {
+    match text {
+        "NaN" => Some(f64::NAN),
+        "Infinity" => Some(f64::INFINITY),
+        "-Infinity" => Some(f64::NEG_INFINITY),
+        _ => None,
     }
 }

@@ -4,15 +4,32 @@
 //! `"NaN"`, `"Infinity"` and `"-Infinity"`; `{"re": 1.0, "im": 2.0}` for a complex number; and
 //! `{"bytes": [255]}` for a string that is not UTF-8. A map is an object.
 
+pub(crate) mod elements;
 pub(crate) mod json_input;
 pub(crate) mod json_output;
-pub(crate) mod npy_rows;
+pub(crate) mod npz;
+pub(crate) mod rows;
+pub(crate) mod table;
 
 use std::path::Path;
 
 /// The extension in lower case; empty if there is none.
 pub(crate) fn extension(path: &Path) -> String {
     path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
+}
+
+/// Whether the file starts as NumPy's arrays do.
+pub(crate) fn is_npy(path: &Path) -> anyhow::Result<bool> {
+    crate::destination::starts_with(path, b"\x93NUMPY")
+}
+
+/// The start of a user's text in quotes, for a message.
+pub(crate) fn excerpt(text: &str) -> String {
+    const LONGEST: usize = 60;
+    match text.char_indices().nth(LONGEST) {
+        Some((end, _)) => format!("{:?}...", &text[..end]),
+        None => format!("{text:?}"),
+    }
 }
 
 #[cfg(test)]

@@ -4,6 +4,7 @@ mod attribute;
 mod graph;
 mod map;
 mod order;
+mod outline;
 mod packing;
 mod sparse;
 mod storage;
@@ -15,12 +16,14 @@ mod value;
 use std::path::Path;
 
 use inferry_ir::{ErrorKind, MAX_NESTING, Program};
-use inferry_proto::onnx::ModelProto;
-use inferry_proto::{DecodeError, Message};
+use inferry_proto::Message;
+use inferry_proto::onnx::{GraphProto, ModelProto};
+use inferry_tensor::Memory;
 
 pub use value::{decode_name, decode_value, encode_value};
 
 use self::graph::Reader;
+use self::outline::Fault;
 use self::storage::Storage;
 use self::survey::Survey;
 use crate::error::invalid;
@@ -31,41 +34,50 @@ const FRAMEWORK: &str = "onnx";
 impl Importer {
     /// Imports a `.onnx` file, with any external data from its folder.
     ///
-    /// Weights are read straight into their tensors, and nothing stays mapped or open afterwards.
+    /// Weights are read straight into their tensors, and nothing stays open afterwards. A file that
+    /// changes meanwhile is refused.
     pub fn import_onnx_file(&self, path: &Path) -> Result<Program> {
-        let (storage, bytes) = Storage::open(path)?;
-        self.import_onnx(ModelProto::decode(bytes.clone()), &bytes, &storage)
+        let (storage, model) = Storage::open(path, self.memory())?;
+        let program = self.import_onnx(&model, &[], &storage);
+        storage.expect_unchanged().and(program)
     }
 
     /// Imports a model from memory. It cannot have external data, for lack of a folder.
     pub fn import_onnx_bytes(&self, bytes: &[u8]) -> Result<Program> {
-        self.import_onnx(ModelProto::decode(bytes), bytes, &Storage::default())
+        let model = ModelProto::decode(bytes).map_err(|error| undecodable(error.into(), bytes))?;
+        self.import_onnx(&model, bytes, &Storage::default())
     }
 
-    fn import_onnx(
-        &self,
-        decoded: std::result::Result<ModelProto, DecodeError>,
-        bytes: &[u8],
-        storage: &Storage,
-    ) -> Result<Program> {
-        let foreign = || describe_foreign_file(bytes).map(|what| invalid!("{what}"));
-        let model = decoded.map_err(|error| foreign().unwrap_or_else(|| undecodable(&error)))?;
-        let Some(graph) = &model.graph else {
-            return Err(foreign().unwrap_or_else(|| {
-                invalid!("the file has no graph: it is truncated, or not an ONNX model")
-            }));
-        };
-        let survey = Survey::new(self, &model, graph)?;
+    fn import_onnx(&self, model: &ModelProto, bytes: &[u8], storage: &Storage) -> Result<Program> {
+        let graph = graph_of(model, bytes)?;
+        let survey = Survey::new(self, model, graph)?;
         Ok(Reader::new(self, storage, &survey, model.ir_version).main_graph(graph)?.into())
     }
 }
 
-fn undecodable(error: &DecodeError) -> ImportError {
+/// The files in which the model at `path` keeps external data, as it names them: relative to its
+/// folder, and not yet checked. Its weights are not read.
+pub fn external_files(path: &Path, memory: &Memory) -> Result<Vec<String>> {
+    let (_, model) = Storage::open(path, memory)?;
+    Ok(storage::external_locations(&model).into_iter().collect())
+}
+
+/// `start` is the start of the file, which may show it to be something else.
+fn graph_of<'m>(model: &'m ModelProto, start: &[u8]) -> Result<&'m GraphProto> {
+    let lack = "the file has no graph: it is truncated, or not an ONNX model";
+    model.graph.as_ref().ok_or_else(|| invalid!("{}", describe_foreign_file(start).unwrap_or(lack)))
+}
+
+fn undecodable(fault: Fault, start: &[u8]) -> ImportError {
     // prost gives the cause only as text.
-    let cause = error.to_string();
-    if cause.ends_with("recursion limit reached") {
+    let cause = fault.to_string();
+    if let Some(what) = describe_foreign_file(start) {
+        invalid!("{what}")
+    } else if let Fault::Memory(error) = fault {
+        error.into()
+    } else if cause.ends_with("recursion limit reached") {
         too_deep()
-    } else if cause.ends_with("buffer underflow") {
+    } else if matches!(fault, Fault::Truncated) || cause.ends_with("buffer underflow") {
         invalid!("the file ends in the middle of a field: it is truncated, or not an ONNX model")
     } else {
         invalid!("the file is damaged, truncated or not an ONNX model ({cause})")

@@ -1,21 +1,23 @@
 //! Where tensors' bytes are: in the model's file, or in files beside it.
 
+use std::cell::RefCell;
+use std::collections::{BTreeSet, HashMap};
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use inferry_proto::Bytes;
-use inferry_proto::onnx::StringStringEntryProto;
-use memmap2::Mmap;
+use inferry_proto::onnx::tensor_proto::DataLocation;
+use inferry_proto::onnx::{ModelProto, StringStringEntryProto};
+use inferry_tensor::Memory;
 
+use super::outline::{self, Fault, Skipped};
 use crate::Result;
 use crate::error::{invalid, unsupported};
-use crate::file::{open_regular, unreadable};
+use crate::file::{Version, open_regular, unreadable};
 use crate::folder::confine;
 
-/// Smaller tensors are not worth a call to the system.
-const LEAST_READ: usize = 16 << 10;
+/// Enough of a file to tell what it is.
+const START_LEN: u64 = 256;
 
 /// The files of one model. The default has none.
 #[derive(Default)]
@@ -24,30 +26,10 @@ pub(super) struct Storage(Option<ModelFile>);
 struct ModelFile {
     path: PathBuf,
     file: File,
-    map: Mapping,
-}
-
-#[derive(Clone)]
-struct Mapping(Arc<Mmap>);
-
-impl AsRef<[u8]> for Mapping {
-    fn as_ref(&self) -> &[u8] {
-        &self.0
-    }
-}
-
-impl Mapping {
-    fn offset_of(&self, part: &[u8]) -> Option<usize> {
-        part.as_ptr().addr().checked_sub(self.0.as_ptr().addr()).filter(|&at| at < self.0.len())
-    }
-
-    /// The system may map megabytes around each byte that was touched, and counts them as resident.
-    fn release_pages(&self) {
-        #[cfg(unix)]
-        #[allow(unsafe_code)]
-        // SAFETY: the mapping is shared and read-only, so a page comes back with the same bytes.
-        let _ = unsafe { self.0.unchecked_advise(memmap2::UncheckedAdvice::DontNeed) };
-    }
+    version: Version,
+    skipped: Skipped,
+    /// Each file of external data, as it was when first opened.
+    external: RefCell<HashMap<PathBuf, Version>>,
 }
 
 /// A run of bytes that is known to exist, and has not been read yet.
@@ -57,33 +39,47 @@ pub(super) enum Extent<'a> {
 }
 
 impl Storage {
-    /// Opens and maps a model. The mapping lasts as long as the bytes or any slice of them.
-    pub(super) fn open(path: &Path) -> Result<(Storage, Bytes)> {
-        let file = open_regular(path)?;
-        // SAFETY: the mapping is read-only and ends with the import. As for any program that maps
-        // its input, the file must not be changed or cut while it is being imported.
-        #[allow(unsafe_code)]
-        let map = unsafe { Mmap::map(&file) }.map_err(unreadable(path))?;
-        let map = Mapping(map.into());
-        let bytes = Bytes::from_owner(map.clone());
-        Ok((Storage(Some(ModelFile { path: path.into(), file, map })), bytes))
+    /// Opens and decodes a model. Its large weights stay in the file until they are asked for.
+    pub(super) fn open(path: &Path, memory: &Memory) -> Result<(Storage, ModelProto)> {
+        let mut file = open_regular(path)?;
+        let version = Version::of_file(&file, path)?;
+        let mut start = Vec::new();
+        let read = (&file).take(START_LEN).read_to_end(&mut start);
+        read.and_then(|_| file.rewind()).map_err(unreadable(path))?;
+        let decoded = outline::decode(&file, version.len, memory);
+        version.expect(Version::of_file(&file, path)?, path)?;
+        let (model, skipped) = match decoded {
+            Err(Fault::Io(error)) => return Err(unreadable(path)(error)),
+            decoded => decoded.map_err(|fault| super::undecodable(fault, &start))?,
+        };
+        super::graph_of(&model, &start)?;
+        let external = RefCell::default();
+        Ok((
+            Storage(Some(ModelFile { path: path.into(), file, version, skipped, external })),
+            model,
+        ))
     }
 
-    /// The place to fetch a tensor's `raw_data` from. Mapped pages would count as a second copy of
-    /// the weights once touched, so a large slice of the mapping is read from the file instead.
-    pub(super) fn inline<'a>(&self, raw: &'a [u8]) -> Result<Extent<'a>> {
-        let model = self.0.as_ref().filter(|_| raw.len() >= LEAST_READ);
-        let Some((model, offset)) =
-            model.and_then(|model| Some((model, model.map.offset_of(raw)?)))
-        else {
-            return Ok(Extent::Memory(raw));
+    /// Fails if a file has changed since it was opened, so that what was read may mix two models.
+    pub(super) fn expect_unchanged(&self) -> Result<()> {
+        let Some(ModelFile { path, file, version, external, .. }) = &self.0 else { return Ok(()) };
+        version.expect(Version::of_file(file, path)?, path)?;
+        let external = external.borrow();
+        // A file that was renamed over is still whole, but the data beside it may be its successor's.
+        let model = (!external.is_empty()).then_some((path, version));
+        let mut files = external.iter().chain(model);
+        files.try_for_each(|(path, version)| version.expect(Version::of_path(path)?, path))
+    }
+
+    /// The place and the size of a tensor's `raw_data`.
+    pub(super) fn inline<'a>(&self, raw: &'a [u8]) -> Result<(Extent<'a>, usize)> {
+        let skipped = self.0.as_ref().and_then(|model| Some((model, model.skipped.place_of(raw)?)));
+        let Some((ModelFile { path, file, .. }, place)) = skipped else {
+            return Ok((Extent::Memory(raw), raw.len()));
         };
-        model.map.release_pages();
-        Ok(Extent::File {
-            file: model.file.try_clone().map_err(unreadable(&model.path))?,
-            offset: offset as u64,
-            path: model.path.clone(),
-        })
+        let file = file.try_clone().map_err(unreadable(path))?;
+        let size = usize::try_from(place.end - place.start).unwrap_or(usize::MAX);
+        Ok((Extent::File { file, offset: place.start, path: path.clone() }, size))
     }
 
     /// The place of the `size` bytes that a tensor's `external_data` points to.
@@ -92,7 +88,7 @@ impl Storage {
         entries: &[StringStringEntryProto],
         size: usize,
     ) -> Result<Extent<'_>> {
-        let entry = |key| entries.iter().rfind(|entry| entry.key == key).map(|entry| &*entry.value);
+        let entry = |key| entry(entries, key);
         let number = |key| {
             let parse = |text: &str| {
                 text.parse::<u64>().map_err(|_| invalid!("its external data's {key} is {text:?}"))
@@ -112,7 +108,11 @@ impl Storage {
             ));
         }
         let file = open_regular(&path)?;
-        let available = file.metadata().map_err(unreadable(&path))?.len();
+        let version = Version::of_file(&file, &path)?;
+        // By the name that the model uses, so that a link which is turned elsewhere counts too.
+        let named = model.path.with_file_name(location);
+        model.external.borrow_mut().entry(named).or_insert(version).expect(version, &path)?;
+        let available = version.len;
         if offset.saturating_add(size) > available {
             return Err(invalid!(
                 "{location:?} is truncated: it has {available} bytes, and {size} are needed from offset {offset}"
@@ -134,4 +134,19 @@ impl Extent<'_> {
         }
         Ok(())
     }
+}
+
+/// The `location`s of a model's external data.
+pub(super) fn external_locations(model: &ModelProto) -> BTreeSet<String> {
+    let mut locations = BTreeSet::new();
+    outline::each_tensor(model, |tensor| {
+        if tensor.data_location() == DataLocation::External {
+            locations.extend(entry(&tensor.external_data, "location").map(String::from));
+        }
+    });
+    locations
+}
+
+fn entry<'a>(entries: &'a [StringStringEntryProto], key: &str) -> Option<&'a str> {
+    entries.iter().rfind(|entry| entry.key == key).map(|entry| &*entry.value)
 }

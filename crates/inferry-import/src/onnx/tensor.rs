@@ -49,8 +49,9 @@ impl Tensors<'_> {
         let extent = if proto.data_location() == DataLocation::External {
             self.storage.external(&proto.external_data, size)?
         } else if !proto.raw_data.is_empty() {
-            expect(size, proto.raw_data.len(), "bytes")?;
-            self.storage.inline(&proto.raw_data)?
+            let (extent, found) = self.storage.inline(&proto.raw_data)?;
+            expect(size, found, "bytes")?;
+            extent
         } else {
             let list = TypedList::of(proto, dtype);
             // Six-bit floats are the one narrow type that a list holds unpacked.

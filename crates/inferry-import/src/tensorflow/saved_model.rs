@@ -16,8 +16,10 @@ use super::flow::Constant;
 use super::trace::Tracer;
 use super::{Selection, emit, file, frames, tensor};
 use crate::error::{invalid, unsupported};
+use crate::file::Version;
 use crate::{ImportError, Importer, Result};
 
+const GRAPH_FILE: &str = "saved_model.pb";
 const SERVING_TAG: &str = "serve";
 const DEFAULT_SIGNATURE: &str = "serving_default";
 /// TF2 names its init op as the output of a signature that is not meant to be called.
@@ -29,7 +31,16 @@ const ASSET_COLLECTION: &str = "saved_model_assets";
 /// One tensor of a signature: its key, its name in the graph, and what is declared of it.
 type Member<'m> = (String, &'m str, Fact);
 
+/// Variables and assets are read after the graph, and must not be those of a model that replaced it.
 pub(super) fn import(importer: &Importer, folder: &Path, selection: Selection) -> Result<Program> {
+    let path = folder.join(GRAPH_FILE);
+    let version = Version::of_path(&path);
+    let program = import_signature(importer, folder, selection)?;
+    version?.expect(Version::of_path(&path)?, &path)?;
+    Ok(program)
+}
+
+fn import_signature(importer: &Importer, folder: &Path, selection: Selection) -> Result<Program> {
     let mut meta = serving_graph(importer, folder)?;
     let mut graph = meta.graph_def.take().unwrap_or_default();
     let (key, signature) = choose_signature(&meta, selection.signature)?;
@@ -60,7 +71,7 @@ pub(super) fn import(importer: &Importer, folder: &Path, selection: Selection) -
 
 /// The only graph, or else the one for serving with the fewest other tags, such as `gpu`.
 fn serving_graph(importer: &Importer, folder: &Path) -> Result<MetaGraphDef> {
-    let path = folder.join("saved_model.pb");
+    let path = folder.join(GRAPH_FILE);
     if !path.exists() && folder.join("saved_model.pbtxt").exists() {
         return Err(unsupported!("saved_model.pbtxt is not supported; save the model as binary"));
     }
