@@ -6,7 +6,7 @@ mod signals;
 mod staging;
 
 use std::fs;
-use std::io::Write;
+use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -105,8 +105,6 @@ pub(crate) fn is_standard_output(path: &Path) -> bool {
 
 /// Whether the file at `path` starts with `magic`.
 pub(crate) fn starts_with(path: &Path, magic: &[u8]) -> Result<bool> {
-    use std::io::Read;
-
     let mut start = Vec::new();
     fs::File::open(path)?.take(magic.len() as u64).read_to_end(&mut start)?;
     Ok(start == magic)

@@ -2,11 +2,12 @@
 
 use std::io::{self, Read};
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail, ensure};
+use csv::{ByteRecord, StringRecord};
 
 /// One row that is not empty.
 pub(crate) struct Row {
-    pub(crate) cells: Vec<String>,
+    pub(crate) cells: StringRecord,
     /// Where it starts, counted from 1.
     pub(crate) line: usize,
     /// Whether an empty row comes before it.
@@ -16,7 +17,13 @@ pub(crate) struct Row {
 impl Row {
     /// The number of cells up to the last that is not blank.
     pub(crate) fn width(&self) -> usize {
-        self.cells.iter().rposition(|cell| !cell.trim().is_empty()).map_or(0, |last| last + 1)
+        self.cells.len() - self.cells.iter().rev().take_while(|cell| cell.trim().is_empty()).count()
+    }
+
+    /// Whether it is a comment, or Excel's way to name the separator.
+    pub(crate) fn is_remark(&self) -> bool {
+        let first = &self.cells[0];
+        first == "#" || first.starts_with("# ") || first.starts_with("sep=")
     }
 }
 
@@ -24,7 +31,6 @@ impl Row {
 /// silently takes in all the rows after it.
 pub(crate) struct Rows<R> {
     reader: csv::Reader<Recorder<R>>,
-    record: csv::ByteRecord,
     separator: u8,
     /// The line that has been reached, and whether its start is a carriage return.
     line: usize,
@@ -54,14 +60,15 @@ impl<R: Read> Rows<R> {
         let mut builder = csv::ReaderBuilder::new();
         builder.delimiter(separator).has_headers(false).flexible(true);
         let reader = builder.from_reader(Recorder { source, bytes: Vec::new(), used: 0 });
-        Rows { reader, record: csv::ByteRecord::new(), separator, line: 1, after_return: false }
+        Rows { reader, separator, line: 1, after_return: false }
     }
 
     fn read(&mut self) -> Result<Option<Row>> {
         let mut follows_gap = false;
         loop {
             let start = self.reader.position().byte();
-            if !self.reader.read_byte_record(&mut self.record)? {
+            let mut record = ByteRecord::new();
+            if !self.reader.read_byte_record(&mut record)? {
                 return Ok(None);
             }
             let len = usize::try_from(self.reader.position().byte() - start)?;
@@ -76,7 +83,7 @@ impl<R: Read> Rows<R> {
             self.line = line + count_lines(written, &mut self.after_return);
             let written =
                 &written[..written.len() - written.iter().rev().take_while(is_break).count()];
-            let cells = cells(&self.record, written, self.separator)
+            let cells = cells(record, written, self.separator)
                 .map_err(|error| error.context(format!("line {line}")))?;
             let row = Row { cells, line, follows_gap: follows_gap || empty_lines > 0 };
             // In a table of one column, this is how an empty text differs from an empty row.
@@ -105,26 +112,24 @@ fn count_lines(bytes: &[u8], after_return: &mut bool) -> usize {
     count
 }
 
-fn cells(record: &csv::ByteRecord, written: &[u8], separator: u8) -> Result<Vec<String>> {
-    let text = |cell: &[u8]| match str::from_utf8(cell) {
-        // UTF-16 with no mark passes for UTF-8 in which every other byte is zero.
-        Ok(text) if !text.contains('\0') => Ok(text.to_owned()),
-        _ => bail!("it is not UTF-8; save the file as UTF-8"),
-    };
-    if !written.contains(&b'"') || is_well_quoted(record, written) {
-        record.iter().map(text).collect()
+fn cells(record: ByteRecord, written: &[u8], separator: u8) -> Result<StringRecord> {
+    let record = if !written.contains(&b'"') || is_well_quoted(&record, written) {
+        record
     } else if separator == b'\t' && !written.contains(&b'\n') && !written.contains(&b'\r') {
         // Many files with tabs quote nothing, and a text there may start with a quotation.
-        written.split(|byte| *byte == separator).map(text).collect()
+        written.split(|byte| *byte == separator).collect()
     } else {
         bail!(
             r#"a cell starts with a quote but does not end with it; write "" for a quote in a cell"#
         )
-    }
+    };
+    // UTF-16 with no mark passes for UTF-8 in which every other byte is zero.
+    ensure!(!written.contains(&0), "it holds a zero byte; save the file as UTF-8");
+    StringRecord::from_byte_record(record).ok().context("it is not UTF-8; save the file as UTF-8")
 }
 
 /// Whether each cell was written either as it is, or wholly in quotes with its own quotes doubled.
-fn is_well_quoted(record: &csv::ByteRecord, mut written: &[u8]) -> bool {
+fn is_well_quoted(record: &ByteRecord, mut written: &[u8]) -> bool {
     record.iter().all(|cell| {
         let is_quoted = written.starts_with(b"\"");
         let quotes =

@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use std::io::{self, BufRead, Read};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use csv::StringRecord;
 
 use super::elements::Scalar;
 use super::rows::{Row, Rows};
@@ -27,7 +28,7 @@ pub(crate) struct Head<R> {
 pub(crate) struct Table<R> {
     rows: Rows<io::Chain<io::Cursor<Vec<u8>>, R>>,
     /// The names of the columns, trimmed. They are empty if there is no header.
-    pub(crate) columns: Vec<String>,
+    pub(crate) columns: StringRecord,
     /// Whether the header has a space after each separator, which is then no part of a cell.
     is_spaced: bool,
 }
@@ -40,11 +41,10 @@ impl<R: BufRead> Head<R> {
     /// The separator and the position among the rows of the first header with one of `names`.
     /// No more is read than it takes to find it, because the rest of a pipe may be slow to come.
     pub(crate) fn find_header(&mut self, names: &[&str]) -> Result<Option<(u8, usize)>> {
-        let is_named = |cell: &String| names.iter().any(|name| same_name(cell, name));
         loop {
             for separator in self.separators() {
                 let rows = self.rows(separator);
-                let position = rows.iter().position(|row| row.cells.iter().any(is_named));
+                let position = rows.iter().position(|row| has_any(row, names));
                 if let Some(at) = position.filter(|at| may_be_header(&rows[..*at], &rows[*at])) {
                     return Ok(Some((separator, at)));
                 }
@@ -60,24 +60,30 @@ impl<R: BufRead> Head<R> {
         }
     }
 
-    /// Says what the file has in the place of a header with `wanted`.
-    pub(crate) fn lacks(&self, wanted: &str, advice: &str) -> anyhow::Error {
+    /// Says why there is no header with any of `names`, and what there is instead.
+    pub(crate) fn lacks(&self, names: &[&str], advice: &str) -> anyhow::Error {
+        let rows = || self.separators().flat_map(|separator| self.rows(separator));
         // The likeliest header is the first row that is not a title of one cell.
-        let first_wide = |separator| self.rows(separator).into_iter().find(|row| row.width() > 1);
-        let header = self.separators().filter_map(first_wide);
+        let header = rows().filter(|row| row.width() > 1);
         let header = header.min_by_key(|row| (row.line, Reverse(row.width())));
-        match header.map(Ok).or_else(|| Rows::new(&self.bytes[..], self.usual).next()) {
-            Some(Ok(Row { cells, line, .. })) => {
-                anyhow!("it has no column {wanted}; line {line} has {}; {advice}", listed(&cells))
-            }
-            Some(Err(error)) => error,
-            None => anyhow!("it is empty"),
-        }
+        let header = match header.map(Ok).or_else(|| Rows::new(&self.bytes[..], self.usual).next())
+        {
+            Some(Ok(row)) => row,
+            Some(Err(error)) => return error,
+            None => return anyhow!("it is empty"),
+        };
+        let lower = rows().find(|row| has_any(row, names)).map_or_else(String::new, |row| {
+            format!(". If the header is on line {}, delete the lines above it", row.line)
+        });
+        let (wanted, line, found) =
+            (listed(names.iter().copied()), header.line, listed(&header.cells));
+        anyhow!("it has no column {wanted}; line {line} has {found}; {advice}{lower}")
     }
 
-    pub(crate) fn separators(&self) -> impl DoubleEndedIterator<Item = u8> + use<R> {
-        let usual = self.usual;
-        [usual].into_iter().chain(SEPARATORS.into_iter().filter(move |other| *other != usual))
+    /// The usual separator, and then those of the others that occur.
+    pub(crate) fn separators(&self) -> impl DoubleEndedIterator<Item = u8> {
+        let occurs = |other: &u8| *other != self.usual && self.bytes.contains(other);
+        [self.usual].into_iter().chain(SEPARATORS.into_iter().filter(occurs))
     }
 
     /// The rows so far, up to the first that cannot be read with this separator.
@@ -89,11 +95,10 @@ impl<R: BufRead> Head<R> {
     pub(crate) fn table(self, separator: u8, position: usize) -> Result<Table<R>> {
         let mut table = self.bare_table(separator, position, 0)?;
         let header = table.rows.next().context("it is empty")??;
-        let names = &header.cells[..header.width().max(1)];
-        table.is_spaced = names.len() > 1
-            && names[1..].iter().all(|name| name.starts_with(' '))
-            && !names[0].starts_with(' ');
-        table.columns = names.iter().map(|name| bare(name).to_owned()).collect();
+        let names = header.cells.iter().take(header.width().max(1));
+        table.is_spaced = header.width() > 1
+            && names.clone().enumerate().all(|(at, name)| name.starts_with(' ') == (at > 0));
+        table.columns = names.map(bare).collect();
         Ok(table)
     }
 
@@ -106,7 +111,7 @@ impl<R: BufRead> Head<R> {
     ) -> Result<Table<R>> {
         let mut rows = Rows::new(io::Cursor::new(self.bytes).chain(self.source), separator);
         rows.by_ref().take(position).try_for_each(|row| row.map(drop))?;
-        Ok(Table { rows, columns: vec![String::new(); width], is_spaced: false })
+        Ok(Table { rows, columns: std::iter::repeat_n("", width).collect(), is_spaced: false })
     }
 
     fn read_line(&mut self) -> Result<()> {
@@ -143,24 +148,23 @@ impl<R> Table<R> {
             "line {line} has {found} cells, not {expected}; a cell that holds the separator must be in quotes"
         );
         ensure!(found == expected, "line {line} has only {found} of {expected} cells");
-        row.cells.truncate(expected);
-        for cell in
-            row.cells.iter_mut().skip(1).filter(|cell| self.is_spaced && cell.starts_with(' '))
-        {
-            cell.remove(0);
+        if self.is_spaced {
+            let cells = row.cells.iter().enumerate();
+            let spaced = cells.map(|(at, cell)| (cell.strip_prefix(' ').filter(|_| at > 0), cell));
             ensure!(
-                !cell.starts_with('"'),
+                !spaced.clone().any(|(rest, _)| rest.is_some_and(|rest| rest.starts_with('"'))),
                 "line {line} has a space between a separator and a quote; remove it"
             );
+            row.cells = spaced.map(|(rest, cell)| rest.unwrap_or(cell)).collect();
         }
         Ok(row)
     }
 }
 
 /// The position of the column or the member called `name`. Letter case matters only to tell two apart.
-pub(crate) fn position_of(name: &str, among: &[impl AsRef<str>]) -> Result<Option<usize>> {
+pub(crate) fn position_of(name: &str, among: &StringRecord) -> Result<Option<usize>> {
     let matching = |matches: fn(&str, &str) -> bool| -> Vec<usize> {
-        (0..among.len()).filter(|at| matches(among[*at].as_ref(), name)).collect()
+        (0..among.len()).filter(|at| matches(&among[*at], name)).collect()
     };
     let exact = matching(|a, b| a == b);
     match if exact.is_empty() { matching(same_name) } else { exact }[..] {
@@ -171,22 +175,25 @@ pub(crate) fn position_of(name: &str, among: &[impl AsRef<str>]) -> Result<Optio
 }
 
 /// Some of `names`, for a message.
-pub(crate) fn listed(names: &[impl AsRef<str>]) -> String {
+pub(crate) fn listed<'n>(names: impl IntoIterator<Item = &'n str>) -> String {
     const MOST: usize = 40;
-    let shown: Vec<_> = names.iter().take(MOST).map(|name| super::excerpt(name.as_ref())).collect();
-    shown.join(", ") + if names.len() > MOST { " and more" } else { "" }
+    let mut names = names.into_iter();
+    let shown: Vec<_> = names.by_ref().take(MOST).map(super::excerpt).collect();
+    shown.join(", ") + if names.next().is_some() { " and more" } else { "" }
 }
 
 /// Whether the rows `above` are a title, and not a header and data that `row` belongs with.
-/// A title has fewer cells than the header, or is set off by an empty row.
+/// A title has fewer cells than the header, is a remark, or is set off by an empty row.
 pub(crate) fn may_be_header(above: &[Row], row: &Row) -> bool {
-    let block = above.iter().rposition(|row| row.follows_gap).unwrap_or(0);
-    // Excel's way to name the separator.
-    let is_narrow = |title: &Row| title.width() < row.width() || title.cells[0].starts_with("sep=");
-    let is_number = |cell: &String| Scalar::parse(cell.trim()).is_some();
-    above.is_empty()
-        || (row.follows_gap || above[block..].iter().all(is_narrow))
-            && !row.cells.iter().any(is_number)
+    let block = above.iter().rposition(|row| row.follows_gap || row.width() == 0).unwrap_or(0);
+    let is_title = |title: &Row| title.width() < row.width() || title.is_remark();
+    let is_number = |cell: &str| Scalar::parse(cell.trim()).is_some();
+    let is_apart = row.follows_gap || above[block..].iter().all(is_title);
+    above.is_empty() || is_apart && !row.cells.iter().any(is_number)
+}
+
+fn has_any(row: &Row, names: &[&str]) -> bool {
+    row.cells.iter().any(|cell| names.iter().any(|name| same_name(cell, name)))
 }
 
 fn same_name(a: &str, b: &str) -> bool {

@@ -1,6 +1,8 @@
 //! A model's inputs, from `--input [NAME=]FILE` and `--input NAME=VALUE` arguments.
 
+mod cells;
 mod literal;
+mod matrix;
 mod shape;
 mod table;
 

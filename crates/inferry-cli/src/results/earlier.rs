@@ -8,6 +8,7 @@ use std::path::Path;
 use anyhow::Result;
 use serde::de::IgnoredAny;
 
+use super::Format;
 use crate::formats::npz::Archive;
 
 /// This many lines are looked at, and no more than this many bytes.
@@ -35,7 +36,13 @@ pub(super) fn is_text(path: &Path) -> Result<bool> {
     Ok(match &lines[..] {
         [first, items @ ..] if first == "[" => items.iter().all(is_item),
         [first, ..] if is_header(first) => true,
-        _ => lines.iter().all(|line| is_object(line) || is_plain(line)),
+        _ if lines.iter().all(|line| is_object(line)) => true,
+        // In a table or in JSON, such lines are data, and so are whole numbers anywhere.
+        _ => {
+            Format::of(Some(path), false).is_ok_and(|format| format == Format::Plain)
+                && lines.iter().all(|line| is_plain(line))
+                && lines.iter().any(|line| line.contains('.'))
+        }
     })
 }
 

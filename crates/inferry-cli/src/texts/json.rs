@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use inferry::tensor::Strings;
 use serde::Deserializer;
 use serde::de::{Error, SeqAccess, Visitor};
@@ -13,6 +13,7 @@ use crate::formats::{excerpt, json_input};
 
 /// The text of one line of JSON Lines.
 pub(super) fn of_line(line: &str, member: &str) -> Result<String> {
+    ensure!(!line.starts_with('['), "it opens a list; for one JSON document, give --format json");
     let record = serde_json::from_str(line).map_err(|error| {
         anyhow!("not valid JSON at column {}; each line must be one object", error.column())
     })?;
@@ -40,11 +41,12 @@ fn of_record(record: &RawValue, member: &str) -> Result<String> {
         return string(record)
             .with_context(|| format!("expected a string, or an object with {member:?}"));
     }
-    let (names, values): (Vec<_>, Vec<_>) = json_input::members(record.get())?.into_iter().unzip();
+    let members = json_input::members(record.get())?;
+    let names = members.iter().map(|(name, _)| name).collect();
     let position = position_of(member, &names)?.with_context(|| {
         format!("it has no member {member:?}, but {}; choose one with --column", listed(&names))
     })?;
-    string(values[position]).with_context(|| format!("expected a string as {member:?}"))
+    string(members[position].1).with_context(|| format!("expected a string as {member:?}"))
 }
 
 fn string(json: &RawValue) -> Result<String> {

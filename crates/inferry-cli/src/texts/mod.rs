@@ -102,12 +102,12 @@ fn read(
 fn read_column(mut head: Head<impl BufRead + 'static>, name: &str) -> Result<Texts> {
     let Some((separator, position)) = head.find_header(&[name])? else {
         let advice = "choose one with --column, or read whole lines with --format txt";
-        return Err(head.lacks(&format!("{name:?}"), advice));
+        return Err(head.lacks(&[name], advice));
     };
     let table = head.table(separator, position)?;
     let column =
         position_of(name, &table.columns)?.ok_or_else(|| anyhow!("its header is malformed"))?;
-    Ok(Box::new(table.map(move |row| Ok(row?.cells.swap_remove(column)))))
+    Ok(Box::new(table.map(move |row| Ok(row?.cells[column].to_owned()))))
 }
 
 /// Where nothing names the format, JSON or a table must not be taken for lines of text.

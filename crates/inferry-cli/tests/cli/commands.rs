@@ -44,7 +44,7 @@ fn wrong_usage_and_refusals_have_their_own_status() -> Result<()> {
         ("embed", 2, "TEXT"),
         ("run absent.onnx", 1, "absent.onnx"),
         ("run same.onnx --input absent.npy", 1, "absent.npy"),
-        ("run same.onnx --input same.onnx", 1, ".npy, .json, .txt or .pb"),
+        ("run same.onnx --input same.onnx", 1, ".json, .txt or .pb"),
         ("run same.onnx --input x.json --input x.json", 1, "twice"),
     ] {
         let message = stderr(inferry(folder.path()).args(args.split(' ')), code);

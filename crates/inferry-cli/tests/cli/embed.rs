@@ -165,24 +165,6 @@ fn a_bad_line_leaves_no_output_file() -> Result<()> {
 }
 
 #[test]
-fn the_output_never_replaces_the_texts() -> Result<()> {
-    let folder = model_folder()?;
-    fs::write(folder.path().join("in.txt"), "noon\n")?;
-    let check_refused = |output: &str| {
-        let args = ["embed", "--model", ".", "--file", "in.txt", "--output", output];
-        assert!(stderr(inferry(folder.path()).args(args), 1).contains("would replace"));
-    };
-    check_refused("./in.txt");
-    #[cfg(unix)]
-    {
-        std::os::unix::fs::symlink("in.txt", folder.path().join("link.txt"))?;
-        check_refused("link.txt");
-    }
-    assert_eq!(fs::read_to_string(folder.path().join("in.txt"))?, "noon\n");
-    Ok(())
-}
-
-#[test]
 fn what_is_not_stated_or_not_supported_is_refused_by_name() -> Result<()> {
     let folder = model_folder()?;
     let embed = |flags: &[&str], code| {

@@ -3,10 +3,14 @@
 mod cases;
 mod commands;
 mod embed;
+mod inputs;
 mod maps;
 mod mutations;
 mod rules;
 mod score;
+#[cfg(unix)]
+mod spared_files;
+mod text_files;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};

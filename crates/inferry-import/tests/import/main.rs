@@ -1,5 +1,6 @@
 //! The importer through its public API. `../write_data.py` wrote the files in `../data`.
 
+mod changed_files;
 mod functions;
 mod interpreter;
 mod onnx_graphs;

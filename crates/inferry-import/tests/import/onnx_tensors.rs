@@ -133,6 +133,58 @@ fn a_link_may_leave_the_folder_only_for_the_blobs_of_a_cache() {
     assert_refused(first_constant(&folder, &external("other", 0)), "outside");
 }
 
+#[cfg(unix)]
+#[test]
+fn external_data_is_not_hidden_though_the_models_own_folder_may_be() {
+    use std::os::unix::fs::symlink;
+
+    let root = tempfile::tempdir().unwrap();
+    let folder = root.path().join(".cache");
+    fs::create_dir_all(folder.join(".private")).unwrap();
+    for name in ["w.bin", ".env", ".private/diary"] {
+        fs::write(folder.join(name), [1, 2]).unwrap();
+    }
+    symlink(".env", folder.join("link")).unwrap();
+    symlink(".private", folder.join("linked")).unwrap();
+    assert_eq!(first_constant(&folder, &external("./w.bin", 0)).unwrap(), Tensor::vector([1u8, 2]));
+    for location in [".env", "./.env", ".private/diary", "link", "linked/diary", ".absent"] {
+        assert_refused(first_constant(&folder, &external(location, 0)), "hidden");
+    }
+}
+
+#[test]
+fn a_large_tensor_is_read_wherever_it_lies_and_must_fit_its_shape() {
+    let bytes: String = (0..40_000u32).map(|index| char::from(b'a' + (index % 23) as u8)).collect();
+    let constant = |name: &str, dims: usize| {
+        format!(
+            "node {{ op_type: 'Constant' output: '{name}' attribute {{ name: 'value' type: TENSOR
+               t {{ data_type: 2 dims: {dims} raw_data: '{name}{bytes}' name: 'after the data' }} }} }}"
+        )
+    };
+    let branch = |attribute: &str, name: &str, dims| {
+        let graph = format!("{} output {{ name: '{name}' }}", constant(name, dims));
+        format!("attribute {{ name: '{attribute}' type: GRAPH g {{ {graph} }} }}")
+    };
+    let nested = |dims| {
+        let branches = branch("then_branch", "a", 40_001) + &branch("else_branch", "b", dims);
+        let choice = format!("node {{ op_type: 'If' input: 'flag' output: 'y' {branches} }}");
+        let ports = "input { name: 'flag' } output { name: 'y' } output { name: 'c' }";
+        model(18, &format!("{choice} {} {ports}", constant("c", 40_001)), "").encode_to_vec()
+    };
+    let (folder, importer) = (tempfile::tempdir().unwrap(), Importer::new(Memory::default()));
+    let import_file = |bytes: &[u8]| {
+        fs::write(folder.path().join("model.onnx"), bytes).unwrap();
+        importer.import_onnx_file(&folder.path().join("model.onnx"))
+    };
+    let sound = nested(40_001);
+    assert!(
+        import_file(&sound).unwrap().to_proto()
+            == importer.import_onnx_bytes(&sound).unwrap().to_proto()
+    );
+    assert_refused(import_file(&nested(8)), "needs 8 bytes, but it has 40001");
+    assert_refused(import_file(&sound[..50_000]), "truncated");
+}
+
 #[test]
 fn values_are_read_and_written_as_onnx_does() {
     let vector = Value::from(Tensor::vector([5i64, -6]));

@@ -49,6 +49,18 @@ fn a_link_may_leave_the_folder_only_for_the_blobs_of_a_cache() {
 }
 
 #[test]
+fn no_file_of_a_model_leads_to_a_hidden_one() {
+    for name in [INDEX, SHARD, ASSET] {
+        let root = tempfile::tempdir().unwrap();
+        let folder = cache(root.path(), None);
+        fs::copy(folder.join(name), folder.join(".secret")).unwrap();
+        fs::remove_file(folder.join(name)).unwrap();
+        symlink("../.secret", folder.join(name)).unwrap();
+        assert_refused(constants(&folder), "hidden");
+    }
+}
+
+#[test]
 fn a_checkpoint_is_made_of_regular_files() {
     for name in [INDEX, SHARD] {
         let root = tempfile::tempdir().unwrap();

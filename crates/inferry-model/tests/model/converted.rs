@@ -42,12 +42,27 @@ fn a_refused_conversion_changes_no_file() {
     let [source, file] = ["source.onnx", "old.inferry"].map(|name| folder.path().join(name));
     fs::write(&source, "no model").unwrap();
     fs::write(&file, "old").unwrap();
+    let refusal = Model::builder().convert(AFFINE, &file).unwrap_err();
+    assert!(refusal.to_string().contains("not an Inferry model"));
     assert!(Model::builder().convert(&source, &file).is_err());
     assert!(
         Model::builder().convert(AFFINE, &source).unwrap_err().to_string().contains("must end")
     );
     assert_eq!([source, file].map(|path| fs::read_to_string(path).unwrap()), ["no model", "old"]);
     assert_eq!(entries(folder.path()), 2);
+}
+
+#[test]
+fn a_conversion_replaces_an_earlier_one_but_not_its_own_source() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("affine.inferry");
+    for _ in 0..2 {
+        Model::builder().convert(AFFINE, &file).unwrap();
+    }
+    let before = fs::read(&file).unwrap();
+    let refusal = Model::builder().outputs(["x"]).convert(&file, &file).unwrap_err();
+    assert!(refusal.to_string().contains("being converted"));
+    assert_eq!(fs::read(&file).unwrap(), before);
 }
 
 #[test]
