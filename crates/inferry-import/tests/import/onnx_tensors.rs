@@ -183,6 +183,16 @@ fn a_large_tensor_is_read_wherever_it_lies_and_must_fit_its_shape() {
     );
     assert_refused(import_file(&nested(8)), "needs 8 bytes, but it has 40001");
     assert_refused(import_file(&sound[..50_000]), "truncated");
+
+    // Damage to a tag or a length must not make the file mean something else than its bytes do.
+    for at in (0..sound.len()).filter(|&at| !sound[at].is_ascii_lowercase()) {
+        let mut damaged = sound.clone();
+        damaged[at] ^= 1 << (at % 8);
+        if let Ok(program) = import_file(&damaged) {
+            let from_bytes = importer.import_onnx_bytes(&damaged).unwrap();
+            assert!(program.to_proto() == from_bytes.to_proto(), "byte {at}");
+        }
+    }
 }
 
 #[test]
