@@ -4,10 +4,14 @@ mod archives;
 mod cases;
 mod commands;
 mod embed;
+mod inputs;
 mod maps;
 mod mutations;
 mod rules;
 mod score;
+#[cfg(unix)]
+mod spared_files;
+mod text_files;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
