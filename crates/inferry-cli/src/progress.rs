@@ -31,3 +31,9 @@ pub(crate) fn downloads() -> impl Fn(inferry::pipeline::Download<'_>) + Send + S
         }
     }
 }
+
+/// Explains a wait that would look like a hang.
+#[cfg(feature = "hub")]
+pub(crate) fn rate_limit(wait: std::time::Duration) {
+    crate::tell(format_args!("waiting {} s, as the Hub asks", wait.as_secs()));
+}

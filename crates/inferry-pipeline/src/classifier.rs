@@ -40,17 +40,17 @@ pub struct Classification {
 impl Builder<Classifier> {
     /// Loads the model.
     pub fn load(&self, source: &Source) -> Result<Classifier> {
-        self.load_with(source, Config::read(source, "")?)
+        source.load(|source| self.load_with(source, Config::read(source, "")?))
     }
 
     /// Loads the model with its sentence-transformers settings too, if it has any, so that it reads
     /// texts as a [`Reranker`](crate::Reranker) does.
     pub fn load_cross_encoder(&self, source: &Source) -> Result<Classifier> {
-        self.load_with(source, Config::read_cross_encoder(source)?)
+        source.load(|source| self.load_with(source, Config::read_cross_encoder(source)?))
     }
 
     fn load_with(&self, source: &Source, config: Config) -> Result<Classifier> {
-        let encoder = Encoder::load(source, &config, Head::Logits, &self.options)?;
+        let encoder = Encoder::load(source, &config, |_| Ok(Head::Logits), &self.options)?;
         encoder.graph.memory().check(encoder.width, size_of::<String>())?;
         let labels = labels(config.model.id2label, encoder.width)?;
         let activation = match (config.model.problem_type, labels.len()) {
@@ -80,7 +80,7 @@ impl Classifier {
 
     /// The most tokens of a text that count, special ones included.
     pub fn max_tokens(&self) -> usize {
-        self.encoder.tokenizer.max_tokens
+        self.encoder.max_tokens
     }
 
     /// Whether a long text loses its start, not its end.
@@ -99,7 +99,7 @@ impl Classifier {
         &self,
         texts: impl IntoIterator<Item = impl AsRef<str>>,
     ) -> impl Iterator<Item = Result<Answer<Classification>>> {
-        let texts = texts.into_iter().map(|text| self.encoder.tokenizer.encode(text.as_ref()));
+        let texts = texts.into_iter().map(|text| self.encoder.encode(text.as_ref(), None));
         self.encoder.stream(texts, |logits| self.classification(logits), refuse_nothing)
     }
 
@@ -108,11 +108,7 @@ impl Classifier {
         &self,
         texts: impl IntoIterator<Item = (&'a str, Option<&'a str>)>,
     ) -> impl Iterator<Item = Result<Answer<Vec<f32>>>> {
-        let tokenizer = &self.encoder.tokenizer;
-        let texts = texts.into_iter().map(|(first, second)| match second {
-            Some(second) => tokenizer.encode((first, second)),
-            None => tokenizer.encode(first),
-        });
+        let texts = texts.into_iter().map(|(first, second)| self.encoder.encode(first, second));
         self.encoder.stream(texts, <[f32]>::to_vec, refuse_nothing)
     }
 

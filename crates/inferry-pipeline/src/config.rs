@@ -3,13 +3,12 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
-use crate::source::Store;
+use crate::sentence_config::SentenceConfig;
+use crate::store::Store;
+use crate::tokenizer::TokenizerConfig;
 use crate::{Error, Result, Source, modules};
-
-/// transformers writes 1e30 for a tokenizer with no limit.
-const LARGEST_REAL_LIMIT: f64 = 1e9;
 
 /// The settings of a transformer and its tokenizer. A file that is absent states nothing.
 pub(crate) struct Config {
@@ -24,6 +23,8 @@ pub(crate) struct Config {
 #[derive(Default, Deserialize)]
 pub(crate) struct ModelConfig {
     pub(crate) architectures: Option<Vec<String>>,
+    model_type: Option<String>,
+    tokenizer_class: Option<String>,
     /// Negative where there is no limit.
     max_position_embeddings: Option<i64>,
     pub(crate) pad_token_id: Option<i64>,
@@ -48,38 +49,6 @@ pub(crate) struct CrossEncoderConfig {
     pub(crate) activation_fn: Option<String>,
 }
 
-/// `tokenizer_config.json`
-#[derive(Default, Deserialize)]
-pub(crate) struct TokenizerConfig {
-    model_max_length: Option<f64>,
-    pub(crate) truncation_side: Option<Side>,
-    pub(crate) padding_side: Option<Side>,
-    pub(crate) pad_token: Option<Token>,
-}
-
-#[derive(Clone, Copy, PartialEq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum Side {
-    Left,
-    Right,
-}
-
-#[derive(Deserialize)]
-#[serde(untagged)]
-pub(crate) enum Token {
-    Plain(String),
-    Detailed { content: String },
-}
-
-/// `sentence_bert_config.json`
-#[derive(Default, Deserialize)]
-pub(crate) struct SentenceConfig {
-    max_seq_length: Option<usize>,
-    pub(crate) do_lower_case: Option<bool>,
-    modality_config: Option<Map<String, Value>>,
-    processing_kwargs: Option<Map<String, Value>>,
-}
-
 /// `config_sentence_transformers.json`
 #[derive(Default, Deserialize)]
 pub(crate) struct PipelineConfig {
@@ -92,27 +61,22 @@ pub(crate) struct PipelineConfig {
 impl Config {
     /// What transformers reads.
     pub(crate) fn read(source: &Source, prefix: &str) -> Result<Config> {
-        let store = &source.weights;
-        Ok(Config {
-            prefix: prefix.into(),
-            model: store.json(&format!("{prefix}config.json"))?.unwrap_or_default(),
-            tokenizer: store.json(&format!("{prefix}tokenizer_config.json"))?.unwrap_or_default(),
-            sentence: SentenceConfig::default(),
-        })
+        Config::read_with(source, prefix, SentenceConfig::default())
     }
 
     /// What sentence-transformers reads.
     pub(crate) fn read_sentence(source: &Source, prefix: &str) -> Result<Config> {
-        let (store, file) = (&source.settings, format!("{prefix}sentence_bert_config.json"));
-        let sentence: SentenceConfig = store.json(&file)?.unwrap_or_default();
-        let refuse = |what| Err(Error::Unsupported(format!("{file} in {store}: {what}")));
-        if sentence.modality_config.as_ref().is_some_and(|inputs| inputs.contains_key("message")) {
-            return refuse("texts go through a chat template, which cannot be run");
-        }
-        if sentence.processing_kwargs.as_ref().is_some_and(|options| !options.is_empty()) {
-            return refuse("processing_kwargs cannot be applied");
-        }
-        Ok(Config { sentence, ..Config::read(source, prefix)? })
+        Config::read_with(source, prefix, SentenceConfig::read(source, prefix)?)
+    }
+
+    fn read_with(source: &Source, prefix: &str, sentence: SentenceConfig) -> Result<Config> {
+        let store = &source.weights;
+        let model: ModelConfig = store.json(&format!("{prefix}config.json"))?.unwrap_or_default();
+        let mut tokenizer = TokenizerConfig::read(store, prefix, sentence.tokenizer_arguments())?;
+        tokenizer.model_type.clone_from(&model.model_type);
+        tokenizer.tokenizer_class = tokenizer.tokenizer_class.or(model.tokenizer_class.clone());
+        tokenizer.lower_case_first = sentence.do_lower_case == Some(true);
+        Ok(Config { prefix: prefix.into(), model, tokenizer, sentence })
     }
 
     /// What sentence-transformers reads for a cross-encoder.
@@ -123,11 +87,16 @@ impl Config {
     /// The stated limit, or else the tokenizer's within the model's positions. The positions alone
     /// do not give one, because some architectures reserve a few.
     pub(crate) fn max_tokens(&self, asked: Option<usize>) -> Result<usize> {
-        if let Some(limit) = asked.or(self.sentence.max_seq_length) {
+        let of_tokenizer = self.tokenizer.max_length();
+        let stated = if self.sentence.tokenizer_arguments().contains_key("model_max_length") {
+            of_tokenizer
+        } else {
+            self.sentence.max_seq_length
+        };
+        if let Some(limit) = asked.or(stated) {
             return Ok(limit);
         }
-        let stated = self.tokenizer.model_max_length.filter(|limit| *limit < LARGEST_REAL_LIMIT);
-        let limit = stated.ok_or(Error::MaxTokensNotStated)? as usize;
+        let limit = of_tokenizer.ok_or(Error::MaxTokensNotStated)?;
         let positions = self.model.max_position_embeddings.and_then(|most| most.try_into().ok());
         Ok(positions.map_or(limit, |most: usize| most.min(limit)))
     }

@@ -8,7 +8,7 @@ use safetensors::{Dtype, SafeTensors};
 use serde::Deserialize;
 
 use crate::activation::Activation;
-use crate::source::Store;
+use crate::store::Store;
 use crate::{Error, Result};
 
 #[derive(Deserialize)]
@@ -66,6 +66,10 @@ impl Dense {
         };
         let (weight, bias) = (matrix("linear.weight")?, bias.transpose()?.map(Array1::from));
         Ok(Dense { weight, bias, activation, residual })
+    }
+
+    pub(crate) fn out_features(&self) -> usize {
+        self.weight.nrows()
     }
 
     /// The length of the result for an input of length `input`.

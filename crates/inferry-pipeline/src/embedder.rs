@@ -8,7 +8,8 @@ use crate::config::{Config, PipelineConfig};
 use crate::encoder::Encoder;
 use crate::graph::Head;
 use crate::modules::Modules;
-use crate::{Answer, Builder, Result, Source};
+use crate::sentence_config::SentenceConfig;
+use crate::{Answer, Builder, Error, Result, Source};
 
 /// Turns texts into vectors as sentence-transformers does. Threads can share one, and its clones
 /// share the model.
@@ -18,12 +19,16 @@ pub struct Embedder {
     prompt: String,
     /// The tokens at the start of each text that are left out of the pooling.
     skipped: usize,
+    max_tokens: usize,
 }
 
 struct Shared {
     encoder: Encoder,
     modules: Modules,
     config: PipelineConfig,
+    sentence: SentenceConfig,
+    /// Whether the caller chose the limit, which then holds for every prompt.
+    is_limit_chosen: bool,
     dimension: usize,
 }
 
@@ -38,18 +43,29 @@ pub struct Embeddings {
 }
 
 impl Builder<Embedder> {
-    /// Loads the model. The settings are read first, so a refusal costs no large download.
+    /// Loads the model.
     pub fn load(&self, source: &Source) -> Result<Embedder> {
-        let modules = Modules::read(&source.settings, self.options.pooling)?;
+        source.load(|source| self.load_once(source))
+    }
+
+    /// The settings are read first, so that refusing one costs no large download.
+    fn load_once(&self, source: &Source) -> Result<Embedder> {
+        let mut modules = Modules::read(&source.settings, self.options.pooling)?;
         let config = PipelineConfig::read(&source.settings)?;
         let prompt = config.default_prompt()?.to_owned();
         let transformer = Config::read_sentence(source, &modules.transformer_prefix)?;
-        let encoder = Encoder::load(source, &transformer, Head::TokenVectors, &self.options)?;
+        let encoder =
+            Encoder::load(source, &transformer, |outputs| modules.head(outputs), &self.options)?;
+        if encoder.graph.head == Head::SentenceEmbedding {
+            modules = modules.after_graph(encoder.width)?;
+        }
         let full = modules.dimension(encoder.width)?;
         encoder.graph.memory().check(full, size_of::<f32>())?;
         let dimension = config.truncate_dim.map_or(full, |kept| kept.min(full));
-        let shared = Arc::new(Shared { encoder, modules, config, dimension });
-        Embedder { shared, prompt: String::new(), skipped: 0 }.with_prompt(&prompt)
+        let (sentence, is_limit_chosen) = (transformer.sentence, self.options.max_tokens.is_some());
+        let max_tokens = encoder.max_tokens;
+        let shared = Shared { encoder, modules, config, sentence, is_limit_chosen, dimension };
+        Embedder::prompted(shared.into(), &prompt, max_tokens)
     }
 }
 
@@ -66,16 +82,33 @@ impl Embedder {
 
     /// The same model, with `prompt` before each text in place of its default prompt.
     pub fn with_prompt(&self, prompt: &str) -> Result<Embedder> {
-        let Shared { encoder, modules, .. } = &*self.shared;
-        let is_pooled = modules.include_prompt || prompt.is_empty();
-        let skipped = if is_pooled { 0 } else { encoder.tokenizer.prompt_length(prompt)? };
-        Ok(Embedder { shared: self.shared.clone(), prompt: prompt.into(), skipped })
+        Embedder::prompted(self.shared.clone(), prompt, self.shared.encoder.max_tokens)
     }
 
     /// The same model, with one of the prompts that it states. Every model has `query` and
-    /// `document`, which are empty unless it states them.
+    /// `document`, which are empty unless it states them, and which bring its `query_length` and
+    /// `document_length` as the [limit](Self::max_tokens).
     pub fn with_prompt_name(&self, name: &str) -> Result<Embedder> {
-        self.with_prompt(self.shared.config.prompt(name)?)
+        let Shared { encoder, config, sentence, is_limit_chosen, .. } = &*self.shared;
+        let own_limit = sentence.length_for(name).filter(|_| !is_limit_chosen);
+        let max_tokens = own_limit.unwrap_or(encoder.max_tokens);
+        encoder.tokenizer.check_room(max_tokens, false)?;
+        Embedder::prompted(self.shared.clone(), config.prompt(name)?, max_tokens)
+    }
+
+    fn prompted(shared: Arc<Shared>, prompt: &str, max_tokens: usize) -> Result<Embedder> {
+        let Shared { encoder, modules, .. } = &*shared;
+        let skipped = if modules.include_prompt || prompt.is_empty() {
+            0
+        } else if encoder.graph.head == Head::SentenceEmbedding {
+            return Err(Error::Unsupported(
+                "include_prompt is false, but the graph pools by itself, and would pool the prompt"
+                    .into(),
+            ));
+        } else {
+            encoder.tokenizer.prompt_length(prompt, encoder.max_tokens)?
+        };
+        Ok(Embedder { shared, prompt: prompt.into(), skipped, max_tokens })
     }
 
     /// The length of each vector.
@@ -85,7 +118,7 @@ impl Embedder {
 
     /// The most tokens of a text that count, the prompt's and special ones included.
     pub fn max_tokens(&self) -> usize {
-        self.shared.encoder.tokenizer.max_tokens
+        self.max_tokens
     }
 
     /// The vector of each text. It does not depend on the other texts.
@@ -111,7 +144,9 @@ impl Embedder {
         texts: impl IntoIterator<Item = impl AsRef<str>>,
     ) -> impl Iterator<Item = Result<Answer<Array1<f32>>>> {
         let Shared { encoder, modules, dimension, .. } = &*self.shared;
-        let encode = move |text: &str| encoder.tokenizer.encode(&[&self.prompt, text].concat());
+        let encode = move |text: &str| {
+            encoder.tokenizer.encode(&[&self.prompt, text].concat(), None, self.max_tokens)
+        };
         let pool = move |values: &[f32]| {
             let shape = (values.len() / encoder.width, encoder.width);
             let tokens = ArrayView2::from_shape(shape, values).expect("the graph gives whole rows");

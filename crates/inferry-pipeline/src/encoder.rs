@@ -3,11 +3,12 @@
 use std::{panic, thread};
 
 use inferry_batch::Planner;
+use inferry_model::Port;
 
 use crate::builder::Options;
-use crate::config::{Config, Side};
+use crate::config::Config;
 use crate::graph::{Graph, Head};
-use crate::tokenizer::{Padding, Tokenizer, Tokens};
+use crate::tokenizer::{Padding, Side, Tokenizer, Tokens};
 use crate::{Error, Result, Source};
 
 /// What a pipeline gives for one text.
@@ -25,7 +26,9 @@ pub struct Answer<T> {
 pub(crate) struct Encoder {
     pub(crate) tokenizer: Tokenizer,
     pub(crate) graph: Graph,
-    /// The length of each token's vector, or the number of scores.
+    /// The most tokens of a text or pair, special ones included.
+    pub(crate) max_tokens: usize,
+    /// The length of each vector, or the number of scores.
     pub(crate) width: usize,
     /// `None` where padding could change a result, so that only texts of one length run together.
     padding: Option<Padding>,
@@ -36,7 +39,7 @@ impl Encoder {
     pub(crate) fn load(
         source: &Source,
         config: &Config,
-        head: Head,
+        choose_head: impl FnOnce(&[Port]) -> Result<Head>,
         options: &Options,
     ) -> Result<Encoder> {
         let (store, max_tokens) = (&source.weights, config.max_tokens(options.max_tokens)?);
@@ -45,21 +48,26 @@ impl Encoder {
         store.find(&file)?.ok_or_else(|| store.missing(&file))?;
         let (tokenizer, graph) = thread::scope(|scope| {
             let tokenizer = thread::Builder::new()
-                .spawn_scoped(scope, || Tokenizer::load(store, config, max_tokens))
+                .spawn_scoped(scope, || Tokenizer::load(store, &config.prefix, &config.tokenizer))
                 .map_err(|error| Error::Io(format!("cannot start a thread: {error}")))?;
-            let graph = Graph::load(store, config, head, &options.model);
+            let graph = Graph::load(source, config, choose_head, &options.model);
             let tokenizer = tokenizer.join().unwrap_or_else(|cause| panic::resume_unwind(cause));
             Ok::<_, Error>((tokenizer?, graph?))
         })?;
-        tokenizer.check_room("")?;
+        tokenizer.check_room(max_tokens, false)?;
         // Padding on the left moves a text's tokens, which absolute positions would show.
-        let padding = tokenizer.padding(config).filter(|padding| {
+        let padding = tokenizer.padding(config.model.pad_token_id).filter(|padding| {
             graph.takes_mask()
                 && (padding.side == Side::Right || config.model.has_relative_positions())
         });
         let most = if graph.runs_texts_alone() { 1 } else { usize::MAX };
         let planner = Planner::new(options.token_budget).window(options.window).max_items(most);
-        Ok(Encoder { width: graph.width()?, tokenizer, graph, padding, planner })
+        Ok(Encoder { width: graph.width()?, tokenizer, graph, max_tokens, padding, planner })
+    }
+
+    /// The tokens of a text or a pair, within the limit.
+    pub(crate) fn encode(&self, first: &str, second: Option<&str>) -> Result<Tokens> {
+        self.tokenizer.encode(first, second, self.max_tokens)
     }
 
     /// Runs tokenised texts a window at a time, and yields what `read` makes of each one's output.

@@ -10,7 +10,7 @@ use inferry_tensor::TensorError;
 pub enum Error {
     /// Neither the model's files nor the caller said how to pool.
     #[error(
-        "the model does not state how its token vectors are pooled: it has no modules.json with a Pooling module that names a mode"
+        "the model does not state how its token vectors are pooled: it has no modules.json with a Pooling module that names a mode, and its graph gives no sentence_embedding"
     )]
     PoolingNotStated,
     /// Neither the model's files nor the caller said where to cut a long text.

@@ -6,10 +6,12 @@ use inferry_model::{Model, ModelBuilder, Port};
 use inferry_tensor::{DType, Memory, Tensor};
 use tokenizers::Encoding;
 
-use crate::config::{Config, Side};
-use crate::source::Store;
-use crate::tokenizer::Padding;
-use crate::{Error, Result};
+use crate::config::Config;
+use crate::tokenizer::{Padding, Side};
+use crate::{Error, Result, Source, graph_file};
+
+/// sentence-transformers' name for a text's finished vector, which exporters keep.
+const SENTENCE_EMBEDDING: &str = "sentence_embedding";
 
 /// The inputs that can be made from a text's tokens.
 #[derive(Clone, Copy, PartialEq)]
@@ -21,10 +23,12 @@ enum Feed {
 }
 
 /// Which output a pipeline reads.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Head {
     /// `[texts, tokens, width]`, of which the rows at masked positions are never read.
     TokenVectors,
+    /// `[texts, width]`, from a graph that pools by itself.
+    SentenceEmbedding,
     /// `[texts, width]`
     Logits,
 }
@@ -32,19 +36,20 @@ pub(crate) enum Head {
 pub(crate) struct Graph {
     model: Model,
     feeds: Vec<(String, Feed, DType)>,
-    head: Head,
+    pub(crate) head: Head,
     output: Port,
 }
 
 impl Graph {
+    /// `choose_head` is given the graph's outputs.
     pub(crate) fn load(
-        store: &Store,
+        source: &Source,
         config: &Config,
-        head: Head,
+        choose_head: impl FnOnce(&[Port]) -> Result<Head>,
         builder: &ModelBuilder,
     ) -> Result<Graph> {
-        let model =
-            load_model(store, &config.prefix, &builder.clone().padding_mask("attention_mask"))?;
+        let (store, path) = (&source.weights, graph_file::fetch(source, &config.prefix)?);
+        let model = builder.clone().padding_mask("attention_mask").load(path)?;
         let mut feeds = Vec::new();
         for Port { name, value_type, optional, .. } in model.inputs() {
             let feed = match name.as_str() {
@@ -70,6 +75,7 @@ impl Graph {
         if !feeds.iter().any(|(_, feed, _)| *feed == Feed::Ids) {
             return Err(Error::Unsupported(format!("{store}: the graph does not take input_ids")));
         }
+        let head = choose_head(model.outputs())?;
         let output = head.choose(model.outputs())?.clone();
         Ok(Graph { model, feeds, head, output })
     }
@@ -109,7 +115,7 @@ impl Graph {
         let longest = texts.iter().map(|text| text.len()).max().unwrap_or(0);
         let expected = match self.head {
             Head::TokenVectors => vec![texts.len(), longest, width],
-            Head::Logits => vec![texts.len(), width],
+            Head::SentenceEmbedding | Head::Logits => vec![texts.len(), width],
         };
         let output = self.output_for(texts, padding)?;
         if output.shape() != expected || output.is_empty() {
@@ -121,7 +127,7 @@ impl Graph {
         }
         let parts = output.as_slice::<f32>()?.chunks(output.len() / texts.len());
         let own = parts.zip(texts).map(|(part, text)| match (self.head, padding) {
-            (Head::Logits, _) => part,
+            (Head::SentenceEmbedding | Head::Logits, _) => part,
             (_, Some(Padding { side: Side::Left, .. })) => &part[(longest - text.len()) * width..],
             _ => &part[..text.len() * width],
         });
@@ -174,22 +180,33 @@ impl Head {
     fn content(self) -> &'static str {
         match self {
             Head::TokenVectors => "a vector for each token",
+            Head::SentenceEmbedding => "a vector for each text",
             Head::Logits => "a row of scores for each text",
         }
+    }
+
+    /// Whether one of `outputs` can be read as this.
+    pub(crate) fn is_among(self, outputs: &[Port]) -> bool {
+        self.choose(outputs).is_ok()
     }
 
     /// The output with the name that exporters give it, or else the only one that could be it.
     fn choose(self, outputs: &[Port]) -> Result<&Port> {
         let (names, rank, others): (&[&str], _, &[&str]) = match self {
-            Head::TokenVectors => (&["last_hidden_state", "token_embeddings"], 3, &["logits"]),
-            Head::Logits => (&["logits"], 2, &["pooler_output", "sentence_embedding"]),
+            Head::TokenVectors => {
+                (&["last_hidden_state", "token_embeddings"], 3, &["logits", SENTENCE_EMBEDDING])
+            }
+            Head::SentenceEmbedding => (&[SENTENCE_EMBEDDING], 2, &[]),
+            Head::Logits => (&["logits"], 2, &["pooler_output", SENTENCE_EMBEDDING]),
         };
         let fits = |port: &&Port| {
             !others.contains(&&*port.name) && dims(port).is_none_or(|dims| dims.len() == rank)
         };
         let possible: Vec<&Port> = outputs.iter().filter(fits).collect();
         match (possible.iter().find(|port| names.contains(&&*port.name)), &possible[..]) {
-            (Some(port), _) | (None, [port]) => Ok(port),
+            (Some(port), _) => Ok(port),
+            // Under another name it could be logits, or BERT's pooler, which is no embedding.
+            (None, [port]) if self != Head::SentenceEmbedding => Ok(port),
             _ => Err(Error::Unsupported(format!(
                 "cannot tell which of the outputs {:?} has {}; one of rank {rank} named {} would work",
                 outputs.iter().map(|port| &port.name).collect::<Vec<_>>(),
@@ -205,18 +222,4 @@ fn dims(port: &Port) -> Option<&[Dim]> {
         ValueType::Tensor { shape, .. } => shape.as_deref(),
         _ => None,
     }
-}
-
-fn load_model(store: &Store, prefix: &str, builder: &ModelBuilder) -> Result<Model> {
-    let (name, path) = store.graph(prefix)?;
-    Ok(match builder.load(&path) {
-        // A large graph keeps its weights in a second file, which may have to be downloaded.
-        Err(_)
-            if !path.with_extension("onnx_data").exists()
-                && matches!(store.find(&format!("{name}_data")), Ok(Some(_))) =>
-        {
-            builder.load(&path)?
-        }
-        loaded => loaded?,
-    })
 }

@@ -24,12 +24,15 @@ mod embedder;
 mod encoder;
 mod error;
 mod graph;
+mod graph_file;
 #[cfg(feature = "hub")]
 mod hub;
 mod modules;
 mod pooling;
 mod reranker;
+mod sentence_config;
 mod source;
+mod store;
 mod tokenizer;
 
 pub use builder::Builder;

@@ -1,11 +1,13 @@
 //! The steps that a sentence-transformers model lists in `modules.json`, and their settings.
 
+use inferry_model::Port;
 use ndarray::{Array1, ArrayView2};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use crate::dense::Dense;
-use crate::source::Store;
+use crate::graph::Head;
+use crate::store::Store;
 use crate::{Error, Pooling, Result};
 
 /// The floor under a length that is divided by, as in PyTorch's `normalize`.
@@ -17,6 +19,10 @@ pub(crate) struct Modules {
     pub(crate) transformer_prefix: String,
     /// The modes whose results are joined end to end.
     pooling: Vec<Pooling>,
+    /// Whether the list has a Pooling module, and so tells all that follows the transformer.
+    is_listed: bool,
+    /// Whether the caller chose the pooling.
+    is_chosen: bool,
     /// Whether a prompt's tokens are pooled with the text's.
     pub(crate) include_prompt: bool,
     steps: Vec<Step>,
@@ -78,6 +84,8 @@ impl Modules {
         let mut modules = Modules {
             transformer_prefix: String::new(),
             pooling: pooling.into_iter().collect(),
+            is_listed: false,
+            is_chosen: pooling.is_some(),
             include_prompt: true,
             steps: Vec::new(),
         };
@@ -99,12 +107,50 @@ impl Modules {
                 }
             }
         }
-        if modules.pooling.is_empty() { Err(Error::PoolingNotStated) } else { Ok(modules) }
+        Ok(modules)
+    }
+
+    /// Which of a graph's outputs the vector comes from. Where the list and the token vectors are
+    /// both there, they are what sentence-transformers runs, whatever else the graph gives.
+    pub(crate) fn head(&self, outputs: &[Port]) -> Result<Head> {
+        let can_pool = !self.pooling.is_empty();
+        if !Head::SentenceEmbedding.is_among(outputs) {
+            return if can_pool { Ok(Head::TokenVectors) } else { Err(Error::PoolingNotStated) };
+        }
+        if self.is_listed && can_pool && Head::TokenVectors.is_among(outputs) {
+            return Ok(Head::TokenVectors);
+        }
+        if self.is_chosen {
+            return Err(Error::BadInput(
+                "the graph gives its own sentence_embedding, so there is no pooling to choose"
+                    .into(),
+            ));
+        }
+        Ok(Head::SentenceEmbedding)
+    }
+
+    /// Leaves only what is still to do after a graph's own `sentence_embedding` of length `width`.
+    /// That is the result of every module, but normalising twice is harmless, and some exports
+    /// leave it out.
+    pub(crate) fn after_graph(mut self, width: usize) -> Result<Modules> {
+        let last_dense = self.steps.iter().rev().find_map(|step| match step {
+            Step::Dense(dense) => Some(dense.out_features()),
+            Step::Normalize => None,
+        });
+        if let Some(stated) = last_dense.filter(|stated| *stated != width) {
+            return Err(Error::Invalid(format!(
+                "the graph's sentence_embedding has {width} values, but the last Dense module gives {stated}"
+            )));
+        }
+        let last = self.steps.pop().filter(|step| matches!(step, Step::Normalize));
+        // The vector is the first and only row of a text's output.
+        Ok(Modules { pooling: vec![Pooling::Cls], steps: last.into_iter().collect(), ..self })
     }
 
     fn read_pooling(&mut self, store: &Store, prefix: &str) -> Result<()> {
         let file = format!("{prefix}config.json");
         let config: Map<String, Value> = store.json(&file)?.unwrap_or_default();
+        self.is_listed = true;
         self.include_prompt = config.get("include_prompt").is_none_or(|include| include != false);
         if self.pooling.is_empty() {
             self.pooling = pooling_modes(store, &file, &config)?;

@@ -28,6 +28,10 @@ pub struct Reranker {
 impl Builder<Reranker> {
     /// Loads the model.
     pub fn load(&self, source: &Source) -> Result<Reranker> {
+        source.load(|source| self.load_once(source))
+    }
+
+    fn load_once(&self, source: &Source) -> Result<Reranker> {
         let config = Config::read_cross_encoder(source)?;
         let pipeline = PipelineConfig::read(&source.settings)?;
         let prompt = pipeline.default_prompt()?.to_owned();
@@ -36,8 +40,8 @@ impl Builder<Reranker> {
             .or_else(|| config.model.sentence_transformers.as_ref()?.activation_fn.as_deref())
             .or(config.model.sbert_ce_default_activation_function.as_deref());
         let activation = stated.map_or(Ok(Activation::Sigmoid), Activation::named)?;
-        let encoder = Encoder::load(source, &config, Head::Logits, &self.options)?;
-        encoder.tokenizer.check_room(("", ""))?;
+        let encoder = Encoder::load(source, &config, |_| Ok(Head::Logits), &self.options)?;
+        encoder.tokenizer.check_room(encoder.max_tokens, true)?;
         if encoder.width != 1 {
             return Err(Error::Unsupported(format!(
                 "{} gives {} scores for a pair; ranking needs a model that gives one",
@@ -61,7 +65,7 @@ impl Reranker {
 
     /// The most tokens of a query and a text together, special ones included.
     pub fn max_tokens(&self) -> usize {
-        self.encoder.tokenizer.max_tokens
+        self.encoder.max_tokens
     }
 
     /// The score of each text, in order. Higher is better, and none depends on the other texts.
@@ -88,7 +92,7 @@ impl Reranker {
         texts: impl IntoIterator<Item = impl AsRef<str>>,
     ) -> impl Iterator<Item = Result<Answer<f32>>> {
         let query = [&self.prompt, query].concat();
-        let encode = move |text: &str| self.encoder.tokenizer.encode((query.as_str(), text));
+        let encode = move |text: &str| self.encoder.encode(&query, Some(text));
         let pairs = texts.into_iter().map(move |text| encode(text.as_ref()));
         self.encoder.stream(pairs, |logits| self.activation.apply(logits[0]), refuse_nothing)
     }

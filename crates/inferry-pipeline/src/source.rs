@@ -1,12 +1,13 @@
 //! Where a model's files come from.
 
-use std::path::{Component, Path, PathBuf};
-use std::{fmt, fs};
+use std::path::PathBuf;
 
-use serde::de::DeserializeOwned;
+#[cfg(feature = "hub")]
+use {crate::hub::Repository, inferry_ir::ErrorKind, std::sync::Arc};
 
-use crate::config::{Config, PipelineConfig};
-use crate::{Error, Result, modules};
+use crate::config::{ModelConfig, PipelineConfig};
+use crate::store::Store;
+use crate::{Error, Result, graph_file, modules};
 
 /// The files of a published model: a folder, or with the `hub` feature a repository of a `Hub`.
 #[derive(Clone, Debug)]
@@ -15,6 +16,8 @@ pub struct Source {
     pub(crate) weights: Store,
     /// Holds the sentence-transformers settings, which conversions to ONNX often leave behind.
     pub(crate) settings: Store,
+    /// The graph's file, if the caller chose one.
+    pub(crate) graph: Option<String>,
 }
 
 impl Source {
@@ -29,11 +32,32 @@ impl Source {
         Source { settings: other.settings, ..self }
     }
 
+    /// This model with another of its graphs, such as `onnx/model_quantized.onnx`. The path starts
+    /// at the top of the folder or repository.
+    pub fn with_graph(self, file: impl Into<String>) -> Source {
+        Source { graph: Some(file.into()), ..self }
+    }
+
+    /// This repository at a branch, a tag or a commit. A folder has none, and is refused.
+    ///
+    /// The Hub is asked where a branch or tag points now, so `main` brings a cached model up to date.
+    pub fn with_revision(self, revision: &str) -> Result<Source> {
+        match &self.weights {
+            Store::Folder(_) => Err(Error::BadInput(format!(
+                "{} is a folder, so it has no revision {revision:?}",
+                self.weights
+            ))),
+            #[cfg(feature = "hub")]
+            Store::Hub(repository) => Ok(self.with_repository(repository.at(revision)?.into())),
+        }
+    }
+
     /// Whether `config.json` names a model that gives scores, and so is for a
     /// [`Classifier`](crate::Classifier) or a [`Reranker`](crate::Reranker).
     pub fn is_classifier(&self) -> Result<bool> {
-        let config = Config::read(self, &modules::transformer_prefix(&self.settings)?)?;
-        let mut names = config.model.architectures.into_iter().flatten();
+        let file = modules::transformer_prefix(&self.settings)? + "config.json";
+        let config: ModelConfig = self.weights.json(&file)?.unwrap_or_default();
+        let mut names = config.architectures.into_iter().flatten();
         Ok(names.any(|name| name.ends_with("ForSequenceClassification")))
     }
 
@@ -42,83 +66,39 @@ impl Source {
         Ok(PipelineConfig::read(&self.settings)?.default_prompt()?.to_owned())
     }
 
-    /// The file of the transformer's graph.
+    /// The file of the transformer's graph, with any external data in place beside it.
     pub fn graph_file(&self) -> Result<PathBuf> {
-        Ok(self.weights.graph(&modules::transformer_prefix(&self.settings)?)?.1)
+        graph_file::fetch(self, &modules::transformer_prefix(&self.settings)?)
+    }
+
+    /// Runs `load`. A cached commit that does not load may have been mended or removed since, so
+    /// then the whole load starts again at the Hub's newest.
+    pub(crate) fn load<T>(&self, load: impl Fn(&Source) -> Result<T>) -> Result<T> {
+        let loaded = load(self);
+        #[cfg(feature = "hub")]
+        if let (Err(error), Store::Hub(repository)) = (&loaded, &self.weights)
+            && !matches!(error.kind(), ErrorKind::BadInput | ErrorKind::LimitExceeded)
+            && let Some(newer) = repository.newer().map(Arc::new)
+        {
+            return load(&self.with_repository(newer.clone())).inspect(|_| newer.make_default());
+        }
+        loaded
+    }
+
+    /// This source with other weights. Settings that were beside the old ones move with them.
+    #[cfg(feature = "hub")]
+    fn with_repository(&self, repository: Arc<Repository>) -> Source {
+        let weights = Store::Hub(repository);
+        let settings = match (&self.weights, &self.settings) {
+            (Store::Hub(a), Store::Hub(b)) if Arc::ptr_eq(a, b) => weights.clone(),
+            _ => self.settings.clone(),
+        };
+        Source { weights, settings, graph: self.graph.clone() }
     }
 }
 
 impl From<Store> for Source {
     fn from(store: Store) -> Source {
-        Source { weights: store.clone(), settings: store }
-    }
-}
-
-/// One set of files, named by relative paths.
-#[derive(Clone, Debug)]
-pub(crate) enum Store {
-    Folder(PathBuf),
-    #[cfg(feature = "hub")]
-    Hub(crate::hub::Repository),
-}
-
-impl Store {
-    /// The local path of the file `name`, if there is such a file.
-    pub(crate) fn find(&self, name: &str) -> Result<Option<PathBuf>> {
-        let inside = |part| matches!(part, Component::Normal(_) | Component::CurDir);
-        if !Path::new(name).components().all(inside) {
-            return Err(Error::Invalid(format!("{self}: {name:?} is outside the model's folder")));
-        }
-        match self {
-            Store::Folder(folder) if !folder.is_dir() => {
-                Err(Error::Io(format!("{self} is not a folder")))
-            }
-            Store::Folder(folder) => Ok(Some(folder.join(name)).filter(|path| path.is_file())),
-            #[cfg(feature = "hub")]
-            Store::Hub(repository) => repository.fetch(name),
-        }
-    }
-
-    /// The name and the local path of the graph among the files that start with `prefix`.
-    pub(crate) fn graph(&self, prefix: &str) -> Result<(String, PathBuf)> {
-        for name in ["onnx/model.onnx", "model.onnx", "model.inferry"] {
-            let name = format!("{prefix}{name}");
-            if let Some(path) = self.find(&name)? {
-                return Ok((name, path));
-            }
-        }
-        Err(self.missing(
-            "onnx/model.onnx, model.onnx or model.inferry; export the model to ONNX first",
-        ))
-    }
-
-    pub(crate) fn text(&self, name: &str) -> Result<Option<String>> {
-        let Some(path) = self.find(name)? else { return Ok(None) };
-        let text = fs::read_to_string(&path)
-            .map_err(|error| Error::Io(format!("cannot read {}: {error}", path.display())))?;
-        Ok(Some(text.trim_start_matches('\u{feff}').to_owned()))
-    }
-
-    pub(crate) fn json<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
-        let parsed = self.text(name)?.map(|text| serde_json::from_str(&text));
-        parsed.transpose().map_err(|error| self.malformed(name, error))
-    }
-
-    pub(crate) fn missing(&self, name: &str) -> Error {
-        Error::Invalid(format!("{self} has no {name}"))
-    }
-
-    pub(crate) fn malformed(&self, name: &str, why: impl fmt::Display) -> Error {
-        Error::Invalid(format!("{name} in {self}: {why}"))
-    }
-}
-
-impl fmt::Display for Store {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Store::Folder(folder) => folder.display().fmt(f),
-            #[cfg(feature = "hub")]
-            Store::Hub(repository) => f.write_str(&repository.id),
-        }
+        Source { weights: store.clone(), settings: store, graph: None }
     }
 }

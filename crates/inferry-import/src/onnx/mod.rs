@@ -1,6 +1,7 @@
 //! Reads ONNX models, and reads and writes the `.pb` files that hold their inputs and outputs.
 
 mod attribute;
+mod external;
 mod graph;
 mod map;
 mod order;
@@ -18,6 +19,7 @@ use inferry_ir::{ErrorKind, MAX_NESTING, Program};
 use inferry_proto::onnx::ModelProto;
 use inferry_proto::{DecodeError, Message};
 
+pub use external::external_files;
 pub use value::{decode_name, decode_value, encode_value};
 
 use self::graph::Reader;

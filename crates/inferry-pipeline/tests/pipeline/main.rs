@@ -1,7 +1,13 @@
 //! The pipelines on the tiny models that `write_cases.py` makes.
 
 mod cases;
+#[cfg(feature = "hub")]
+mod hub;
+#[cfg(feature = "hub")]
+mod mock_hub;
+mod one_hot;
 mod refusals;
+mod settings;
 mod streams;
 
 use std::fs;

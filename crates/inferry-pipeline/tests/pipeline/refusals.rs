@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::Folder;
 
 #[track_caller]
-fn assert_refused<T>(result: Result<T, Error>, cause: &str) {
+pub(crate) fn assert_refused<T>(result: Result<T, Error>, cause: &str) {
     let message = result.err().expect("a refusal").to_string();
     assert!(message.contains(cause), "{message}");
 }

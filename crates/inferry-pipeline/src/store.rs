@@ -1,0 +1,105 @@
+//! One set of a model's files, in a folder or on the Hub. It knows nothing of what they hold.
+
+use std::path::{Component, Path, PathBuf};
+use std::{fmt, fs};
+
+use serde::de::DeserializeOwned;
+
+use crate::{Error, Result};
+
+/// Files that are named by relative paths.
+#[derive(Clone, Debug)]
+pub(crate) enum Store {
+    Folder(PathBuf),
+    #[cfg(feature = "hub")]
+    Hub(std::sync::Arc<crate::hub::Repository>),
+}
+
+impl Store {
+    /// The local path of the file `name`, if there is such a file.
+    pub(crate) fn find(&self, name: &str) -> Result<Option<PathBuf>> {
+        let name = self.confine(name)?;
+        match self {
+            Store::Folder(folder) if !folder.is_dir() => {
+                Err(Error::Io(format!("{self} is not a folder")))
+            }
+            Store::Folder(folder) => {
+                let path = folder.join(name);
+                match path.metadata() {
+                    // A settings file that is a broken link must not pass for one that is absent.
+                    Err(error) if path.is_symlink() => Err(unreadable(&path, error)),
+                    found => Ok(found.is_ok_and(|found| found.is_file()).then_some(path)),
+                }
+            }
+            #[cfg(feature = "hub")]
+            Store::Hub(repository) => repository.fetch(&name),
+        }
+    }
+
+    /// The plain spelling of a name that a model's files give, if it is one that they may give.
+    fn confine(&self, name: &str) -> Result<String> {
+        let part = |part| match part {
+            Component::Normal(part) if !part.as_encoded_bytes().starts_with(b".") => {
+                Ok(part.to_string_lossy())
+            }
+            Component::Normal(_) => Err(Error::Invalid(format!("{self}: {name:?} is hidden"))),
+            _ => Err(Error::Invalid(format!("{self}: {name:?} is outside the model's folder"))),
+        };
+        let parts = Path::new(name).components().filter(|part| *part != Component::CurDir);
+        Ok(parts.map(part).collect::<Result<Vec<_>>>()?.join("/"))
+    }
+
+    /// Whether a file is on this machine only once it has been [found](Self::find).
+    pub(crate) fn is_remote(&self) -> bool {
+        !matches!(self, Store::Folder(_))
+    }
+
+    pub(crate) fn text(&self, name: &str) -> Result<Option<String>> {
+        let Some(path) = self.find(name)? else { return Ok(None) };
+        let text = fs::read_to_string(&path).map_err(|error| unreadable(&path, error))?;
+        Ok(Some(text.trim_start_matches('\u{feff}').to_owned()))
+    }
+
+    pub(crate) fn json<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
+        let parsed = self.text(name)?.map(|text| serde_json::from_str(&text));
+        parsed.transpose().map_err(|error| self.malformed(name, error))
+    }
+
+    /// [`json`](Self::json) for a file that the libraries no longer write. Few clients ask for
+    /// such a file, so where only the cache can answer, what it lacks counts as absent.
+    pub(crate) fn legacy_json<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
+        #[cfg(feature = "hub")]
+        if let Store::Hub(repository) = self
+            && !repository.may_have(&self.confine(name)?)?
+        {
+            return Ok(None);
+        }
+        self.json(name)
+    }
+
+    pub(crate) fn missing(&self, name: &str) -> Error {
+        Error::Invalid(format!("{self} has no {name}"))
+    }
+
+    pub(crate) fn malformed(&self, name: &str, why: impl fmt::Display) -> Error {
+        Error::Invalid(format!("{name} in {self}: {why}"))
+    }
+
+    pub(crate) fn unsupported(&self, name: &str, what: impl fmt::Display) -> Error {
+        Error::Unsupported(format!("{name} in {self}: {what}"))
+    }
+}
+
+fn unreadable(path: &Path, error: std::io::Error) -> Error {
+    Error::Io(format!("cannot read {}: {error}", path.display()))
+}
+
+impl fmt::Display for Store {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Store::Folder(folder) => folder.display().fmt(f),
+            #[cfg(feature = "hub")]
+            Store::Hub(repository) => repository.fmt(f),
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! From a text or a pair to token ids, as transformers makes them. It knows nothing of graphs.
+
+mod class;
+mod config;
+mod cuts;
+mod definition;
+mod excerpt;
+mod frame;
+#[cfg(test)]
+mod tests;
+
+use tokenizers::{EncodeOptions, Encoding, PaddingDirection, TruncationDirection};
+
+use self::class::Class;
+pub(crate) use self::config::{Side, TokenizerConfig};
+use self::cuts::Cuts;
+use self::definition::Definition;
+use self::excerpt::Excerpt;
+use self::frame::Frame;
+use crate::store::Store;
+use crate::{Error, Result};
+
+/// The tokens of one text or pair, special ones included, with no padding.
+pub(crate) struct Tokens {
+    pub(crate) encoding: Encoding,
+    pub(crate) truncated: bool,
+}
+
+/// How a model's texts are brought to one length.
+#[derive(Clone, Copy)]
+pub(crate) struct Padding {
+    pub(crate) id: u32,
+    pub(crate) side: Side,
+}
+
+pub(crate) struct Tokenizer {
+    inner: tokenizers::Tokenizer,
+    /// For a text's own tokens, all of them.
+    options: EncodeOptions,
+    frame: Frame,
+    cuts: Cuts,
+    truncation_side: Side,
+    padding_side: Side,
+    pad_id: Option<u32>,
+    /// The tokens that the settings name, such as `sep_token`.
+    special_ids: Vec<u32>,
+}
+
+impl Tokenizer {
+    /// Reads the `tokenizer.json` whose name starts with `prefix`, and applies `config` to it.
+    pub(crate) fn load(store: &Store, prefix: &str, config: &TokenizerConfig) -> Result<Tokenizer> {
+        let file = format!("{prefix}tokenizer.json");
+        let text = store.text(&file)?.ok_or_else(|| store.missing(&file))?;
+        Tokenizer::from_json(&text, config).map_err(|error| match error {
+            Error::Unsupported(what) => store.unsupported(&file, what),
+            other => store.malformed(&file, other),
+        })
+    }
+
+    fn from_json(text: &str, config: &TokenizerConfig) -> Result<Tokenizer> {
+        let mut definition = Definition::parse(text)?;
+        let class = Class::of(config, &definition);
+        class.rebuild(&mut definition, config)?;
+        let special_tokens = config.special_tokens(class);
+        definition.add_tokens(config, class, &special_tokens)?;
+        if config.lower_case_first {
+            definition.lower_case_first();
+        }
+        let inner = definition.build()?;
+
+        let stored_padding = inner.get_padding();
+        let pads_left = stored_padding.is_some_and(|old| old.direction == PaddingDirection::Left);
+        let cuts_left =
+            inner.get_truncation().is_some_and(|old| old.direction == TruncationDirection::Left);
+        let side = |is_left| if is_left { Side::Left } else { Side::Right };
+        let pad_token = config.token("pad_token", class);
+        let pad_id = pad_token.and_then(|token| inner.token_to_id(&token.content));
+        let options = EncodeOptions::no_specials().without_padding().without_truncation();
+        Ok(Tokenizer {
+            options: options.with_encode_special_tokens(config.split_special_tokens == Some(true)),
+            frame: Frame::new(&inner, class, config)?,
+            cuts: Cuts::new(definition.has_plain_merges()),
+            truncation_side: config.truncation_side.unwrap_or(side(cuts_left)),
+            padding_side: config.padding_side.unwrap_or(side(pads_left)),
+            pad_id: pad_id.or(stored_padding.map(|old| old.pad_id)),
+            special_ids: (special_tokens.iter())
+                .filter_map(|token| inner.token_to_id(&token.content))
+                .collect(),
+            inner,
+        })
+    }
+
+    pub(crate) fn truncates_left(&self) -> bool {
+        self.truncation_side == Side::Left
+    }
+
+    /// Refuses a limit that the special tokens around a text, or a pair, fill by themselves.
+    pub(crate) fn check_room(&self, limit: usize, is_pair: bool) -> Result<()> {
+        let special = self.frame.len(is_pair);
+        if limit <= special {
+            return Err(Error::BadInput(format!(
+                "a limit of {limit} tokens leaves no room for text beside {special} special tokens"
+            )));
+        }
+        Ok(())
+    }
+
+    /// The model's own pad id comes first, because a model may look for it among the ids.
+    pub(crate) fn padding(&self, of_model: Option<i64>) -> Option<Padding> {
+        let id = of_model.and_then(|id| id.try_into().ok()).or(self.pad_id)?;
+        Some(Padding { id, side: self.padding_side })
+    }
+
+    /// At most `limit` tokens. Of a pair that is too long, the longer text is cut first.
+    pub(crate) fn encode(&self, first: &str, second: Option<&str>, limit: usize) -> Result<Tokens> {
+        let room = limit.saturating_sub(self.frame.len(second.is_some()));
+        let (mut a, mut b) = (Excerpt::new(self, first), Excerpt::new(self, second.unwrap_or("")));
+        // One token more than fits shows that a text must be cut.
+        let enough = room.saturating_add(1);
+        let (a_count, b_count) = (a.read(enough)?, b.read(enough)?);
+        let half = room / 2;
+        let (a_kept, b_kept) = if a_count <= half {
+            (a_count, b_count.min(room - a_count))
+        } else if b_count <= half {
+            (a_count.min(room - b_count), b_count)
+        } else if room % 2 == 1 && a.is_longer_than(&mut b)? {
+            (room - half, half)
+        } else {
+            (half, room - half)
+        };
+        Ok(Tokens {
+            encoding: self.frame.around(a.keep(a_kept), second.map(|_| b.keep(b_kept))),
+            truncated: a_count + b_count > room,
+        })
+    }
+
+    /// How many tokens a prompt takes at the start of a text, opening special ones included.
+    pub(crate) fn prompt_length(&self, prompt: &str, limit: usize) -> Result<usize> {
+        let tokens = self.encode(prompt, None, limit)?.encoding;
+        let is_closed = tokens.ids().last().is_some_and(|last| self.special_ids.contains(last));
+        Ok(tokens.len() - usize::from(is_closed))
+    }
+
+    /// All of a text's own tokens.
+    fn tokenize(&self, text: &str) -> Result<Vec<tokenizers::Token>> {
+        let mut tokens = Vec::new();
+        match self.inner.encode_into(text, &self.options, &mut tokens) {
+            Ok(()) => Ok(tokens),
+            Err(why) => Err(Error::BadInput(format!("cannot tokenise a text: {why}"))),
+        }
+    }
+}
