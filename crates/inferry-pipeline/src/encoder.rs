@@ -42,7 +42,7 @@ impl Encoder {
         choose_head: impl FnOnce(&[Port]) -> Result<Head>,
         options: &Options,
     ) -> Result<Encoder> {
-        let (store, max_tokens) = (&source.weights, config.max_tokens(options.max_tokens)?);
+        let store = &source.weights;
         // A model with no tokenizer is refused before its graph is downloaded.
         let file = format!("{}tokenizer.json", config.prefix);
         store.find(&file)?.ok_or_else(|| store.missing(&file))?;
@@ -54,6 +54,7 @@ impl Encoder {
             let tokenizer = tokenizer.join().unwrap_or_else(|cause| panic::resume_unwind(cause));
             Ok::<_, Error>((tokenizer?, graph?))
         })?;
+        let max_tokens = config.max_tokens(options.max_tokens)?;
         tokenizer.check_room(max_tokens, false)?;
         // Padding on the left moves a text's tokens, which absolute positions would show.
         let padding = tokenizer.padding(config.model.pad_token_id).filter(|padding| {

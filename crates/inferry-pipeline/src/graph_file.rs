@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use inferry_model::onnx;
+use inferry_tensor::Memory;
 
 use crate::{Result, Source};
 
@@ -15,7 +16,7 @@ pub(crate) fn fetch(source: &Source, prefix: &str) -> Result<PathBuf> {
     if store.is_remote() {
         let folder = name.trim_end_matches(|c| c != '/');
         // What is wrong with a file that cannot be read as ONNX is for its load to say.
-        for location in onnx::external_files(&path).unwrap_or_default() {
+        for location in onnx::external_files(&path, &Memory::default()).unwrap_or_default() {
             let file = format!("{folder}{location}");
             store
                 .find(&file)?

@@ -6,15 +6,15 @@ use std::path::Path;
 use inferry_proto::Message;
 use inferry_proto::onnx::tensor_proto::DataLocation;
 use inferry_proto::onnx::{AttributeProto, GraphProto, ModelProto, SparseTensorProto, TensorProto};
+use inferry_tensor::Memory;
 
-use super::storage::Storage;
 use super::undecodable;
-use crate::Result;
+use crate::{Result, file};
 
 /// The `location` of all the external data of a `.onnx` file, as the file spells them. None is
 /// opened or checked, so a program can use this to fetch them before the import.
-pub fn external_files(path: &Path) -> Result<BTreeSet<String>> {
-    let (_, bytes) = Storage::open(path)?;
+pub fn external_files(path: &Path, memory: &Memory) -> Result<Vec<String>> {
+    let bytes = file::read(path, memory)?;
     let model = ModelProto::decode(bytes).map_err(|error| undecodable(&error))?;
     let mut found = Locations::default();
     model.graph.iter().for_each(|graph| found.in_graph(graph));
@@ -22,7 +22,7 @@ pub fn external_files(path: &Path) -> Result<BTreeSet<String>> {
         let of_nodes = function.node.iter().flat_map(|node| &node.attribute);
         of_nodes.chain(&function.attribute_proto).for_each(|value| found.in_attribute(value));
     }
-    Ok(found.0)
+    Ok(found.0.into_iter().collect())
 }
 
 #[derive(Default)]

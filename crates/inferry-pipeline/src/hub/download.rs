@@ -100,7 +100,9 @@ impl Transfer<'_> {
             match body.read(&mut buffer).map_err(ureq::Error::from)? {
                 0 if done == size => break,
                 0 => {
-                    return Err(Failure::passing(format_args!("it ended at byte {done} of {size}")));
+                    return Err(Failure::passing(format_args!(
+                        "it ended at byte {done} of {size}"
+                    )));
                 }
                 count => {
                     file.write_all(&buffer[..count]).map_err(&unwritable)?;

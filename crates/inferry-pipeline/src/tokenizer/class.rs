@@ -145,7 +145,7 @@ impl Class {
         definition: &mut Definition<'_>,
         config: &TokenizerConfig,
     ) -> Result<()> {
-        let Some(model) = self.model(config) else {
+        let Some(model) = self.model(config, definition) else {
             return if self == Class::Generic {
                 Ok(())
             } else {
@@ -160,11 +160,7 @@ impl Class {
                 model["type"]
             )));
         }
-        let unk_id = definition.model.options.get("unk_id").cloned();
         definition.model.options = model;
-        if let Some(unk_id) = unk_id {
-            definition.model.options["unk_id"] = unk_id;
-        }
         let normalizers = self.normalizers(config, definition.step("normalizer", "Precompiled"));
         definition.steps["normalizer"] = sequence("normalizers", normalizers);
         definition.steps["pre_tokenizer"] = sequence("pretokenizers", self.pre_tokenizers(config)?);
@@ -173,9 +169,12 @@ impl Class {
         Ok(())
     }
 
-    fn model(self, config: &TokenizerConfig) -> Option<Value> {
+    fn model(self, config: &TokenizerConfig, definition: &Definition<'_>) -> Option<Value> {
         use Class::*;
         let unknown = config.token("unk_token", self).map(|token| token.content);
+        let unknown_id = || definition.unigram_id(unknown.as_deref()?);
+        let unigram =
+            |unk_id| json!({ "type": "Unigram", "unk_id": unk_id, "byte_fallback": false });
         Some(match self {
             Unstated | Generic | Other => return None,
             Bert | DistilBert | MpNet => json!({
@@ -184,9 +183,11 @@ impl Class {
                 "continuing_subword_prefix": "##",
                 "max_input_chars_per_word": 100,
             }),
-            Albert | Camembert | DebertaV2 | T5 | XlmRoberta => {
-                json!({ "type": "Unigram", "byte_fallback": false })
-            }
+            Albert => unigram(1),
+            T5 => unigram(2),
+            XlmRoberta => unigram(3),
+            Camembert => unigram(unknown_id().unwrap_or(0)),
+            DebertaV2 => unigram(unknown_id().unwrap_or(1)),
             Deberta | Gpt2 | GptNeoX | Qwen2 | Roberta => json!({ "type": "BPE" }),
             Gemma | Llama => json!({
                 "type": "BPE",

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -56,6 +57,13 @@ impl<'a> Definition<'a> {
             None if options.get("unk_id").is_some() => "Unigram",
             None => "WordLevel",
         }
+    }
+
+    /// The id of `token` in the vocabulary of a Unigram model.
+    pub(super) fn unigram_id(&self, token: &str) -> Option<usize> {
+        let vocabulary = self.model.large.get("vocab")?.get();
+        let scored: Vec<(String, IgnoredAny)> = serde_json::from_str(vocabulary).ok()?;
+        scored.iter().position(|(piece, _)| piece == token)
     }
 
     /// The step of this type in `slot`, such as `normalizer`, whether alone or in a sequence.
