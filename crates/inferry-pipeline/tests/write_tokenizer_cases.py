@@ -41,6 +41,7 @@ def word_piece_cases() -> list[Json]:
 
     generic = "PreTrainedTokenizerFast"
     switches = {"do_lower_case": False, "strip_accents": False, "tokenize_chinese_chars": False}
+    detailed = {"__type": "AddedToken", "content": "</s>"}
     decoder = {"7": {"content": "[SEP]", "special": True}, "900": {"content": "at noon", "normalized": True}}
     return [
         *variants("BertTokenizer", **switches, split_special_tokens=True),
@@ -49,7 +50,7 @@ def word_piece_cases() -> list[Json]:
         case("DistilBertTokenizerFast"),
         case("ElectraTokenizer", do_lower_case=False, strip_accents=True),
         case("BertTokenizer", model_input_names=["input_ids", "attention_mask"]),
-        case("BertTokenizer", cls_token="<s>", sep_token={"__type": "AddedToken", "content": "</s>"}, unk_token="<unk>"),
+        case("BertTokenizer", cls_token="<s>", sep_token=detailed, unk_token="<unk>"),
         case("BertTokenizer", added_tokens_decoder=decoder),
         case("BertTokenizer", {"do_lower_case": False}, do_lower_case=True),
         case("BertTokenizer", files={"special_tokens_map.json": {"cls_token": "<s>"}}, cls_token="[CLS]"),

@@ -22,6 +22,7 @@ pub(crate) struct MockHub {
     state: Arc<Mutex<State>>,
 }
 
+type Linger = Box<dyn FnOnce(&mut TcpStream) + Send>;
 type Fault = Box<dyn FnMut(&Request, &mut Reply) + Send>;
 
 #[derive(Default)]
@@ -45,7 +46,7 @@ pub(crate) struct Reply {
     pub(crate) headers: BTreeMap<&'static str, String>,
     pub(crate) body: Vec<u8>,
     /// Runs after the body is sent, and before the connection is closed.
-    pub(crate) linger: Option<Box<dyn FnOnce(&mut TcpStream) + Send>>,
+    pub(crate) linger: Option<Linger>,
 }
 
 impl Reply {
