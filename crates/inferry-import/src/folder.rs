@@ -26,7 +26,14 @@ pub(crate) fn confine(folder: &Path, location: &Path) -> Result<PathBuf> {
 
     // A Hugging Face cache keeps REPO/snapshots/REVISION/NAME as a link to REPO/blobs/HASH.
     let is_cached_blob = folder.ancestors().skip(1).any(|ancestor| {
-        ancestor.ends_with("snapshots") && real.parent() == Some(&ancestor.with_file_name("blobs"))
+        // That may in turn be a link into blobs/XX beside REPO, which all repositories share.
+        let is_shared = ancestor.parent().is_some_and(|repository| {
+            let store = repository.with_file_name("blobs");
+            real.ancestors().nth(2) == Some(&store)
+                && store.join(".huggingface-shared-blobs").is_file()
+        });
+        ancestor.ends_with("snapshots")
+            && (is_shared || real.parent() == Some(&ancestor.with_file_name("blobs")))
     });
     let inner = match real.strip_prefix(&folder) {
         Ok(inner) => inner,

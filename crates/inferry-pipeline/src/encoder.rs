@@ -3,11 +3,12 @@
 use std::{panic, thread};
 
 use inferry_batch::Planner;
+use inferry_model::Port;
 
 use crate::builder::Options;
-use crate::config::{Config, Side};
+use crate::config::Config;
 use crate::graph::{Graph, Head};
-use crate::tokenizer::{Padding, Tokenizer, Tokens};
+use crate::tokenizer::{Tokenizer, Tokens};
 use crate::{Error, Result, Source};
 
 /// What a pipeline gives for one text.
@@ -25,10 +26,11 @@ pub struct Answer<T> {
 pub(crate) struct Encoder {
     pub(crate) tokenizer: Tokenizer,
     pub(crate) graph: Graph,
-    /// The length of each token's vector, or the number of scores.
+    /// The most tokens of a text or pair, special ones included.
+    pub(crate) max_tokens: usize,
+    /// The length of each vector, or the number of scores.
     pub(crate) width: usize,
-    /// `None` where padding could change a result, so that only texts of one length run together.
-    padding: Option<Padding>,
+    pad_id: u32,
     planner: Planner,
 }
 
@@ -36,30 +38,31 @@ impl Encoder {
     pub(crate) fn load(
         source: &Source,
         config: &Config,
-        head: Head,
+        choose_head: impl FnOnce(&[Port]) -> Result<Head>,
         options: &Options,
     ) -> Result<Encoder> {
-        let (store, max_tokens) = (&source.weights, config.max_tokens(options.max_tokens)?);
+        let store = &source.weights;
         // A model with no tokenizer is refused before its graph is downloaded.
         let file = format!("{}tokenizer.json", config.prefix);
         store.find(&file)?.ok_or_else(|| store.missing(&file))?;
         let (tokenizer, graph) = thread::scope(|scope| {
             let tokenizer = thread::Builder::new()
-                .spawn_scoped(scope, || Tokenizer::load(store, config, max_tokens))
+                .spawn_scoped(scope, || Tokenizer::load(store, &config.prefix, &config.tokenizer))
                 .map_err(|error| Error::Io(format!("cannot start a thread: {error}")))?;
-            let graph = Graph::load(store, config, head, &options.model);
+            let graph = Graph::load(source, config, choose_head, &options.model);
             let tokenizer = tokenizer.join().unwrap_or_else(|cause| panic::resume_unwind(cause));
             Ok::<_, Error>((tokenizer?, graph?))
         })?;
-        tokenizer.check_room("")?;
-        // Padding on the left moves a text's tokens, which absolute positions would show.
-        let padding = tokenizer.padding(config).filter(|padding| {
-            graph.takes_mask()
-                && (padding.side == Side::Right || config.model.has_relative_positions())
-        });
-        let most = if graph.runs_texts_alone() { 1 } else { usize::MAX };
-        let planner = Planner::new(options.token_budget).window(options.window).max_items(most);
-        Ok(Encoder { width: graph.width()?, tokenizer, graph, padding, planner })
+        let max_tokens = config.max_tokens(options.max_tokens)?;
+        tokenizer.check_room(max_tokens, false)?;
+        let pad_id = tokenizer.pad_id(config.model.pad_token_id);
+        let planner = Planner::new(options.token_budget).window(options.window);
+        Ok(Encoder { width: graph.width()?, tokenizer, graph, max_tokens, pad_id, planner })
+    }
+
+    /// The tokens of a text or a pair, within the limit.
+    pub(crate) fn encode(&self, first: &str, second: Option<&str>) -> Result<Tokens> {
+        self.tokenizer.encode(first, second, self.max_tokens)
     }
 
     /// Runs tokenised texts a window at a time, and yields what `read` makes of each one's output.
@@ -75,12 +78,11 @@ impl Encoder {
             let batch = batch.into_iter().collect::<Result<Vec<Tokens>>>()?;
             let texts: Vec<_> = batch.iter().map(|text| &text.encoding).collect();
             let mut values = Vec::with_capacity(texts.len());
-            let together = |a: usize, b: usize| a == b || self.padding.is_some() && a.min(b) > 0;
-            for group in texts.chunk_by(|a, b| together(a.len(), b.len())) {
+            for group in texts.chunk_by(|a, b| a.is_empty() == b.is_empty()) {
                 values.extend(if group[0].is_empty() {
                     group.iter().map(|_| of_nothing()).collect::<Result<_>>()?
                 } else {
-                    self.graph.run(group, self.padding, self.width, &read)?
+                    self.graph.run(group, self.pad_id, self.width, &read)?
                 });
             }
             let answer = |(value, text): (T, &Tokens)| Answer {

@@ -6,10 +6,11 @@ use inferry_model::{Model, ModelBuilder, Port};
 use inferry_tensor::{DType, Memory, Tensor};
 use tokenizers::Encoding;
 
-use crate::config::{Config, Side};
-use crate::source::Store;
-use crate::tokenizer::Padding;
-use crate::{Error, Result};
+use crate::config::Config;
+use crate::{Error, Result, Source, graph_file};
+
+/// sentence-transformers' name for a text's finished vector, which exporters keep.
+const SENTENCE_EMBEDDING: &str = "sentence_embedding";
 
 /// The inputs that can be made from a text's tokens.
 #[derive(Clone, Copy, PartialEq)]
@@ -21,10 +22,12 @@ enum Feed {
 }
 
 /// Which output a pipeline reads.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Head {
     /// `[texts, tokens, width]`, of which the rows at masked positions are never read.
     TokenVectors,
+    /// `[texts, width]`, from a graph that pools by itself.
+    SentenceEmbedding,
     /// `[texts, width]`
     Logits,
 }
@@ -32,19 +35,20 @@ pub(crate) enum Head {
 pub(crate) struct Graph {
     model: Model,
     feeds: Vec<(String, Feed, DType)>,
-    head: Head,
+    pub(crate) head: Head,
     output: Port,
 }
 
 impl Graph {
+    /// `choose_head` is given the graph's outputs.
     pub(crate) fn load(
-        store: &Store,
+        source: &Source,
         config: &Config,
-        head: Head,
+        choose_head: impl FnOnce(&[Port]) -> Result<Head>,
         builder: &ModelBuilder,
     ) -> Result<Graph> {
-        let model =
-            load_model(store, &config.prefix, &builder.clone().padding_mask("attention_mask"))?;
+        let (store, path) = (&source.weights, graph_file::fetch(source, &config.prefix)?);
+        let model = builder.clone().padding_mask("attention_mask").load(path)?;
         let mut feeds = Vec::new();
         for Port { name, value_type, optional, .. } in model.inputs() {
             let feed = match name.as_str() {
@@ -70,6 +74,7 @@ impl Graph {
         if !feeds.iter().any(|(_, feed, _)| *feed == Feed::Ids) {
             return Err(Error::Unsupported(format!("{store}: the graph does not take input_ids")));
         }
+        let head = choose_head(model.outputs())?;
         let output = head.choose(model.outputs())?.clone();
         Ok(Graph { model, feeds, head, output })
     }
@@ -78,40 +83,55 @@ impl Graph {
         self.model.memory()
     }
 
-    pub(crate) fn takes_mask(&self) -> bool {
-        self.feeds.iter().any(|(_, feed, _)| *feed == Feed::Mask)
-    }
-
-    /// Whether a text must run by itself: others would change its result, or do not fit the inputs.
-    pub(crate) fn runs_texts_alone(&self) -> bool {
-        let is_single = |port| dims(port).and_then(|dims| dims.first()?.size()) == Some(1);
-        self.model.mixes_rows() || self.model.inputs().iter().any(is_single)
-    }
-
     /// The output's last dimension. A graph that does not declare it is run once.
     pub(crate) fn width(&self) -> Result<usize> {
         if let Some(declared) = dims(&self.output).and_then(|dims| dims.last()?.size()) {
             return Ok(declared);
         }
-        let output = self.output_for(&[&Encoding::new(vec![0.into()], None, None)], None)?;
+        let output =
+            self.output_for(self.inputs(&[&Encoding::new(vec![0.into()], None, None)], 0)?)?;
         Ok(output.shape().last().copied().unwrap_or(0))
     }
 
-    /// Runs a batch, and hands `read` each text's own part of the output, as rows of `width`.
-    /// With no `padding`, the texts must be of one length.
+    /// Hands `read` each text's own part of the output, as rows of `width`.
+    ///
+    /// The texts run as one batch only if that is proved to leave each one's output unchanged.
+    /// Otherwise those of one length do, on the same condition, or else each runs alone.
     pub(crate) fn run<T>(
         &self,
         texts: &[&Encoding],
-        padding: Option<Padding>,
+        pad_id: u32,
         width: usize,
-        read: impl Fn(&[f32]) -> T,
+        read: &impl Fn(&[f32]) -> T,
     ) -> Result<Vec<T>> {
-        let longest = texts.iter().map(|text| text.len()).max().unwrap_or(0);
+        let lengths: Vec<usize> = texts.iter().map(|text| text.len()).collect();
+        let is_padded = lengths.iter().any(|length| *length != lengths[0]);
+        let inputs = self.inputs(texts, pad_id)?;
+        if texts.len() == 1
+            || (!is_padded && self.model.has_independent_rows())
+            || self.model.ignores_padding(&inputs, &lengths)
+        {
+            return self.split(&self.output_for(inputs)?, &lengths, width, read);
+        }
+        let mut values = Vec::with_capacity(texts.len());
+        for group in texts.chunk_by(|a, b| is_padded && a.len() == b.len()) {
+            values.extend(self.run(group, pad_id, width, read)?);
+        }
+        Ok(values)
+    }
+
+    fn split<T>(
+        &self,
+        output: &Tensor,
+        lengths: &[usize],
+        width: usize,
+        read: &impl Fn(&[f32]) -> T,
+    ) -> Result<Vec<T>> {
+        let longest = lengths.iter().copied().max().unwrap_or(0);
         let expected = match self.head {
-            Head::TokenVectors => vec![texts.len(), longest, width],
-            Head::Logits => vec![texts.len(), width],
+            Head::TokenVectors => vec![lengths.len(), longest, width],
+            Head::SentenceEmbedding | Head::Logits => vec![lengths.len(), width],
         };
-        let output = self.output_for(texts, padding)?;
         if output.shape() != expected || output.is_empty() {
             let (name, found) = (&self.output.name, output.shape());
             return Err(Error::Invalid(format!(
@@ -119,20 +139,15 @@ impl Graph {
                 self.head.content()
             )));
         }
-        let parts = output.as_slice::<f32>()?.chunks(output.len() / texts.len());
-        let own = parts.zip(texts).map(|(part, text)| match (self.head, padding) {
-            (Head::Logits, _) => part,
-            (_, Some(Padding { side: Side::Left, .. })) => &part[(longest - text.len()) * width..],
-            _ => &part[..text.len() * width],
+        let parts = output.as_slice::<f32>()?.chunks(output.len() / lengths.len());
+        let own = parts.zip(lengths).map(|(part, length)| match self.head {
+            Head::TokenVectors => &part[..length * width],
+            Head::SentenceEmbedding | Head::Logits => part,
         });
         Ok(own.map(read).collect())
     }
 
-    fn output_for(&self, texts: &[&Encoding], padding: Option<Padding>) -> Result<Tensor> {
-        let mut inputs = Vec::with_capacity(self.feeds.len());
-        for ((name, _, dtype), array) in self.feeds.iter().zip(self.batchify(texts, padding)?) {
-            inputs.push((name, array.cast(*dtype, self.memory())?));
-        }
+    fn output_for(&self, inputs: Vec<(&str, Tensor)>) -> Result<Tensor> {
         let outputs = self.model.run(inputs)?;
         let name = self.output.name.as_str();
         let output = outputs[name].as_tensor();
@@ -141,20 +156,25 @@ impl Graph {
         Ok(output.cast(DType::F32, self.memory())?)
     }
 
-    /// An int64 matrix for each feed. All but the ids are padded with zeros, which makes the mask.
-    fn batchify(&self, texts: &[&Encoding], padding: Option<Padding>) -> Result<Vec<Tensor>> {
+    /// A matrix for each feed. All but the ids are padded with zeros, which makes the mask. The
+    /// padding is on the right whatever the tokenizer says, so that it moves no token.
+    fn inputs(&self, texts: &[&Encoding], pad_id: u32) -> Result<Vec<(&str, Tensor)>> {
         let mut batchifier = PaddingStackBatchifier::builder().memory(self.memory().clone());
-        if let Some(Padding { id, side }) = padding {
-            for (array, (_, feed, _)) in self.feeds.iter().enumerate() {
-                let pad = Pad::array(array).with_value(if *feed == Feed::Ids { id } else { 0 });
-                batchifier = batchifier.pad(if side == Side::Left { pad.on_left() } else { pad });
-            }
+        for (array, (_, feed, _)) in self.feeds.iter().enumerate() {
+            batchifier = batchifier.pad(Pad::array(array).with_value(if *feed == Feed::Ids {
+                pad_id
+            } else {
+                0
+            }));
         }
         let sample = |text: &&Encoding| {
             self.feeds.iter().map(|(_, feed, _)| Tensor::vector(feed.values(text))).collect()
         };
         let samples: Vec<Vec<Tensor>> = texts.iter().map(sample).collect();
-        Ok(batchifier.build()?.batchify(&samples)?)
+        let arrays = self.feeds.iter().zip(batchifier.build()?.batchify(&samples)?);
+        arrays
+            .map(|((name, _, dtype), array)| Ok((&**name, array.cast(*dtype, self.memory())?)))
+            .collect()
     }
 }
 
@@ -174,22 +194,33 @@ impl Head {
     fn content(self) -> &'static str {
         match self {
             Head::TokenVectors => "a vector for each token",
+            Head::SentenceEmbedding => "a vector for each text",
             Head::Logits => "a row of scores for each text",
         }
+    }
+
+    /// Whether one of `outputs` can be read as this.
+    pub(crate) fn is_among(self, outputs: &[Port]) -> bool {
+        self.choose(outputs).is_ok()
     }
 
     /// The output with the name that exporters give it, or else the only one that could be it.
     fn choose(self, outputs: &[Port]) -> Result<&Port> {
         let (names, rank, others): (&[&str], _, &[&str]) = match self {
-            Head::TokenVectors => (&["last_hidden_state", "token_embeddings"], 3, &["logits"]),
-            Head::Logits => (&["logits"], 2, &["pooler_output", "sentence_embedding"]),
+            Head::TokenVectors => {
+                (&["last_hidden_state", "token_embeddings"], 3, &["logits", SENTENCE_EMBEDDING])
+            }
+            Head::SentenceEmbedding => (&[SENTENCE_EMBEDDING], 2, &[]),
+            Head::Logits => (&["logits"], 2, &["pooler_output", SENTENCE_EMBEDDING]),
         };
         let fits = |port: &&Port| {
             !others.contains(&&*port.name) && dims(port).is_none_or(|dims| dims.len() == rank)
         };
         let possible: Vec<&Port> = outputs.iter().filter(fits).collect();
         match (possible.iter().find(|port| names.contains(&&*port.name)), &possible[..]) {
-            (Some(port), _) | (None, [port]) => Ok(port),
+            (Some(port), _) => Ok(port),
+            // Under another name it could be logits, or BERT's pooler, which is no embedding.
+            (None, [port]) if self != Head::SentenceEmbedding => Ok(port),
             _ => Err(Error::Unsupported(format!(
                 "cannot tell which of the outputs {:?} has {}; one of rank {rank} named {} would work",
                 outputs.iter().map(|port| &port.name).collect::<Vec<_>>(),
@@ -205,18 +236,4 @@ fn dims(port: &Port) -> Option<&[Dim]> {
         ValueType::Tensor { shape, .. } => shape.as_deref(),
         _ => None,
     }
-}
-
-fn load_model(store: &Store, prefix: &str, builder: &ModelBuilder) -> Result<Model> {
-    let (name, path) = store.graph(prefix)?;
-    Ok(match builder.load(&path) {
-        // A large graph keeps its weights in a second file, which may have to be downloaded.
-        Err(_)
-            if !path.with_extension("onnx_data").exists()
-                && matches!(store.find(&format!("{name}_data")), Ok(Some(_))) =>
-        {
-            builder.load(&path)?
-        }
-        loaded => loaded?,
-    })
 }
