@@ -195,6 +195,7 @@ fn filters_with_a_structure_are_not_transformed() {
     };
     assert!(is_transformed(|_, weight| weight));
     assert!(is_transformed(|_, _| 0.0), "a filter of zeros gives exact zeros");
+    assert!(is_transformed(|at, _| 1e-12 / (1 + at % 48 * 9999) as f32), "a decayed filter");
     assert!(!is_transformed(|_, _| 1.0));
     assert!(!is_transformed(|at, _| (at * 7919 % 100_003) as f32));
     assert!(!is_transformed(|at, _| (1 + at % 5) as f32 / 16.0));

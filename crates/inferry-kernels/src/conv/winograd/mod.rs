@@ -35,6 +35,9 @@ use crate::simd::{self, Level};
 /// Most tiles in a task. Each task fetches all its filters anew, which this many rows hide.
 const TASK_TILES: usize = 7 * TILE_ROWS;
 
+/// With a larger share of tiles to sum directly as well, direct sums alone are faster.
+const MOST_DIRECT_SHARE: f64 = 0.5;
+
 /// The outputs that are computed together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tile {
@@ -83,13 +86,13 @@ pub fn convolve(
     out: &mut [f32],
 ) {
     let pays = transformed.tile.beats_direct(conv.shape, conv.windows);
-    if !(pays && try_convolve(pool, conv, transformed, x, out)) {
+    if !(pays && convolve_tiles(pool, conv, transformed, x, out, MOST_DIRECT_SHARE)) {
         super::convolve(pool, conv, x, out);
     }
 }
 
 /// Convolves by Winograd's method, whatever it costs. Returns false, with anything in `out`, if the
-/// windows are not 3 x 3 with unit steps, a sum is not finite, or most tiles need direct sums.
+/// windows are not 3 x 3 with unit steps or a sum is not finite.
 ///
 /// # Panics
 /// If any sizes disagree.
@@ -101,6 +104,18 @@ pub fn try_convolve(
     x: &[f32],
     out: &mut [f32],
 ) -> bool {
+    convolve_tiles(pool, conv, transformed, x, out, 1.0)
+}
+
+/// [`try_convolve`], which also gives up if more than this share of the tiles need direct sums.
+fn convolve_tiles(
+    pool: &ThreadPool,
+    conv: &Convolution<'_>,
+    transformed: Transformed<'_>,
+    x: &[f32],
+    out: &mut [f32],
+    most_direct: f64,
+) -> bool {
     let Convolution { windows, shape, epilogue, .. } = *conv;
     let (channels, filters, tile) = (shape.channels(), shape.filters(), transformed.tile);
     assert_eq!(transformed.shape, shape, "the transformed filters have another shape");
@@ -111,7 +126,7 @@ pub fn try_convolve(
     }
     let (tiles, bands) = (tiling.count(), filters.div_ceil(BAND));
     let uneven = uneven::find(pool, &tiling, transformed, x);
-    if 2 * uneven.len() > tiles {
+    if uneven.len() as f64 > most_direct * tiles as f64 {
         return false;
     }
     let (tile_parts, band_parts) = share(pool.threads(), tiles, bands, transformed.values.len());
