@@ -1,15 +1,16 @@
 //! LongestHead: how long a query or a key can be, when it is a projection of a normalised vector.
 
 use inferry_ir::Fact;
+use inferry_kernels::ThreadPool;
 use inferry_kernels::gemm::{Epilogue, MatRef, PackedRef, gemm, packed_len};
 use inferry_tensor::{DType, Tensor};
 
 use crate::error::ensure;
 use crate::{Call, Registry, Result};
 
-/// Each squaring brings the bound closer to the largest singular value. After two it is within a
-/// factor of 1.3 for heads of 64 features.
-const SQUARINGS: i32 = 2;
+/// Each brings the bound closer to the largest singular value. After three it is within a factor of
+/// 1.3 for heads of 64 features.
+const GRAM_PRODUCTS: usize = 3;
 
 pub(super) fn register(ops: &mut Registry) {
     // Bounds the length of each block of `features` columns of `(x * gain + shift) x weights + bias`,
@@ -37,29 +38,37 @@ fn eval(call: &mut Call) -> Result<Tensor> {
     let (bias, gain, shift) =
         (vector(1, columns, 0.0)?, vector(2, inner, 1.0)?, vector(3, inner, 0.0)?);
     call.memory().check(features.saturating_mul(inner.max(features)), 2 * size_of::<f32>())?;
-    let (weights, mut head) = (PackedRef::new(packed, inner, columns), vec![0.0; inner * features]);
-    let mut longest = 0f64;
-    for (index, bias) in bias.chunks(features).enumerate() {
-        let mut centre = bias.to_vec();
-        for (row, values) in head.chunks_exact_mut(features).enumerate() {
-            weights.copy_row(row, index * features, values);
-            for (value, centre) in values.iter_mut().zip(&mut centre) {
-                *centre += shift[row] * *value;
-                *value *= gain[row];
+    let (weights, mut lengths) =
+        (PackedRef::new(packed, inner, columns), vec![0.0; columns / features]);
+    let share = lengths.len().div_ceil(call.pool().threads());
+    call.pool().for_each_chunk(&mut lengths, share, |first, lengths| {
+        let mut head = vec![0.0; inner * features];
+        for (length, start) in lengths.iter_mut().zip((first * features..).step_by(features)) {
+            let mut centre = bias[start..start + features].to_vec();
+            for (row, values) in head.chunks_exact_mut(features).enumerate() {
+                weights.copy_row(row, start, values);
+                let (shift, gain) = (shift[row], gain[row]);
+                for (value, centre) in values.iter_mut().zip(&mut centre) {
+                    *centre += shift * *value;
+                    *value *= gain;
+                }
             }
+            let stretch = spectral_bound(&mut head, features, GRAM_PRODUCTS);
+            *length = (inner as f64).sqrt() * stretch + norm(&centre);
         }
-        let stretch = spectral_bound(call, &mut head, features);
-        let length = (inner as f64).sqrt() * stretch + norm(&centre);
-        longest = if length.is_nan() { f64::INFINITY } else { longest.max(length) };
-    }
-    Ok(Tensor::scalar(longest))
+    });
+    let unless_nan = |length: f64| if length.is_nan() { f64::INFINITY } else { length };
+    Ok(Tensor::scalar(lengths.into_iter().map(unless_nan).fold(0.0, f64::max)))
 }
 
 fn norm(values: &[f32]) -> f64 {
     // Several sums, so that the additions need not wait for one another.
     let mut sums = [0f64; 16];
-    for values in values.chunks(sums.len()) {
-        sums.iter_mut().zip(values).for_each(|(sum, &value)| *sum += f64::from(value).powi(2));
+    let (lines, rest) = values.as_chunks::<16>();
+    for values in lines.iter().map(|line| &line[..]).chain([rest]) {
+        sums.iter_mut()
+            .zip(values)
+            .for_each(|(sum, &value)| *sum += f64::from(value) * f64::from(value));
     }
     sums.iter().sum::<f64>().sqrt()
 }
@@ -68,18 +77,15 @@ fn norm(values: &[f32]) -> f64 {
 ///
 /// The Frobenius norm is one. So is the root of any bound for the matrix's Gram matrix, whose
 /// singular values are the squares, and in which the largest stands out more.
-fn spectral_bound(call: &Call, matrix: &mut [f32], columns: usize) -> f64 {
-    fn bound(call: &Call, matrix: &mut [f32], columns: usize, products: i32) -> f64 {
-        let whole = norm(matrix);
-        let unit = whole.recip() as f32;
-        if products == 0 || !unit.is_normal() {
-            return whole;
-        }
-        matrix.iter_mut().for_each(|value| *value *= unit);
-        let view = MatRef::row_major(matrix, matrix.len() / columns, columns);
-        let mut gram = vec![0.0; columns * columns];
-        gemm(call.pool(), view.transposed(), view, &Epilogue::default(), &mut gram);
-        whole * bound(call, &mut gram, columns, products - 1).sqrt()
+fn spectral_bound(matrix: &mut [f32], columns: usize, products: usize) -> f64 {
+    let whole = norm(matrix);
+    let unit = whole.recip() as f32;
+    if products == 0 || !unit.is_normal() {
+        return whole;
     }
-    bound(call, matrix, columns, 1 + SQUARINGS)
+    matrix.iter_mut().for_each(|value| *value *= unit);
+    let view = MatRef::row_major(matrix, matrix.len() / columns, columns);
+    let mut gram = vec![0.0; columns * columns];
+    gemm(&ThreadPool::serial(), view.transposed(), view, &Epilogue::default(), &mut gram);
+    whole * spectral_bound(&mut gram, columns, products - 1).sqrt()
 }

@@ -66,7 +66,7 @@ const ENDINGS: [&str; 5] = [
     FIRST_TOKEN,
     "y = Slice x2 [-1] [99] [1]",
     "weighed = Mul x2 weights; y = ReduceSum weighed [1]",
-    "y = ReduceSum x2 [1]",
+    "half = Mul x2 0.5; y = ReduceSum half [1]",
     "out x1; y = Gather x2 -1 axis=1",
 ];
 

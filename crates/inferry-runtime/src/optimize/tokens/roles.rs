@@ -122,14 +122,14 @@ impl<'a> Space<'a> {
         let pair: [ValueId; 2] = operands(of(node, "Mul")?)?;
         let input =
             (0..2).find(|&at| self.late[pair[at].index()] && !self.late[pair[1 - at].index()])?;
-        let (weights, [a, b]) = (pair[1 - input], pair.map(|id| &self.graph[id].fact));
+        let weights = pair[1 - input];
+        let dims = self.graph[weights].fact.shape()?;
         let fits = pair.iter().all(|&id| self.token_axis(id) == Some(1))
-            && a.rank() == b.rank()
-            && self.graph[weights].fact.dtype() == Some(DType::F32);
-        // Other factors, such as the cosines of a rotary embedding, are seldom 0 for a whole token.
-        let features = &self.graph[weights].fact.shape()?[2.min(a.rank()?)..];
-        let is_mask = a.rank()? <= 3 || features.iter().all(|dim| dim.value() == Some(1));
-        (fits && is_mask).then_some(Role::Weighs { input, weights })
+            && self.graph[pair[input]].fact.rank() == Some(dims.len())
+            && self.graph[weights].fact.dtype() == Some(DType::F32)
+            // Factors for each head, such as a rotary embedding's, are seldom 0 for a whole token.
+            && (dims.len() <= 3 || dims[2..].iter().all(|dim| dim.value() == Some(1)));
+        fits.then_some(Role::Weighs { input, weights })
     }
 
     fn token_inputs(&self, node: &Node) -> Option<Vec<TokenInput>> {
