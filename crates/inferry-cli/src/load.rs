@@ -5,17 +5,20 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use inferry::rules::{RuleTable, Rules};
-use inferry::{Model, ModelBuilder};
+use inferry::{Memory, Model, ModelBuilder};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Loading")]
 pub(crate) struct LoadArgs {
-    /// Threads to compute with [default: one for each processor]
+    /// Threads to compute with [default: one for each core, up to OMP_NUM_THREADS]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
-    /// Most memory for the model and its runs, such as 512MiB or 2GB [default: the machine's]
+    /// Most memory for all models and their runs, such as 512MiB or 2GB [default: the machine's]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     max_memory: Option<usize>,
+    /// Fix a named dimension of the inputs, such as batch=1
+    #[arg(long = "dim", value_name = "NAME=SIZE", value_parser = parse_dim)]
+    dims: Vec<(String, usize)>,
     /// Run the graph as imported, with no folding or fusion
     #[arg(long)]
     no_optimize: bool,
@@ -67,15 +70,21 @@ impl LoadArgs {
             builder = builder.threads(threads.get());
         }
         if let Some(bytes) = self.max_memory {
-            builder = builder.max_memory(bytes);
+            builder = builder.memory(Memory::new(bytes));
         }
-        Ok(builder)
+        Ok(self.dims.iter().fold(builder, |builder, (name, size)| builder.dim(name, *size)))
     }
 
     /// The files that loading `model` reads.
     pub(crate) fn files_with(&self, model: &Path) -> Result<Vec<PathBuf>> {
         Ok([Model::builder().files(model)?, self.rules.tables.clone()].concat())
     }
+}
+
+fn parse_dim(text: &str) -> Result<(String, usize), &'static str> {
+    let pair =
+        text.rsplit_once('=').and_then(|(name, size)| Some((name.into(), size.parse().ok()?)));
+    pair.ok_or("expected a dimension's name, '=' and a whole number")
 }
 
 /// A bare letter is a power of 1024, as for `docker --memory`.

@@ -1,5 +1,6 @@
 //! The `inferry` command: arguments, files and the terminal. All else is in the libraries.
 
+mod advice;
 mod commands;
 mod destination;
 mod formats;
@@ -68,7 +69,7 @@ fn main() -> ExitCode {
         // A reader such as `head` has all that it wants.
         Err(error) if is_broken_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
-            tell(format_args!("error: {error:#}"));
+            tell(format_args!("error: {}", advice::explain(&error)));
             ExitCode::FAILURE
         }
     }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Result, anyhow, ensure};
-use inferry::pipeline::{Error, Source};
+use inferry::pipeline::Source;
 
 #[derive(clap::Args)]
 pub(crate) struct SourceArgs {
@@ -36,15 +36,6 @@ impl SourceArgs {
             source = source.with_graph(graph);
         }
         Ok(source)
-    }
-}
-
-/// Names the option that supplies what a model does not state.
-pub(crate) fn with_advice(error: Error) -> anyhow::Error {
-    match error {
-        Error::PoolingNotStated => anyhow!("{error}; give --pooling, such as mean or cls"),
-        Error::MaxTokensNotStated => anyhow!("{error}; give --max-tokens"),
-        other => other.into(),
     }
 }
 

@@ -50,7 +50,7 @@ pub(crate) struct TextArgs {
 }
 
 /// Streams texts through a pipeline, so that memory does not grow with their number.
-pub(crate) struct Job<'a> {
+pub(crate) struct TextJob<'a> {
     args: &'a TextArgs,
     format: Format,
     destination: Option<Destination>,
@@ -58,9 +58,9 @@ pub(crate) struct Job<'a> {
     failure: Cell<Option<anyhow::Error>>,
 }
 
-impl<'a> Job<'a> {
+impl<'a> TextJob<'a> {
     /// Refuses an output that would lose a file, before any time is spent.
-    pub(crate) fn new(args: &'a TextArgs) -> Result<Job<'a>> {
+    pub(crate) fn new(args: &'a TextArgs) -> Result<TextJob<'a>> {
         let format = Format::of(args.output.as_deref(), args.json)?;
         let destination = args.output.as_deref().map(Destination::new).transpose()?;
         match (&destination, &args.file) {
@@ -77,10 +77,10 @@ impl<'a> Job<'a> {
             ),
             (None, None) => {}
         }
-        Ok(Job { args, format, destination, failure: Cell::new(None) })
+        Ok(TextJob { args, format, destination, failure: Cell::new(None) })
     }
 
-    /// The texts, up to the first that cannot be read; [`Job::write`] reports that one.
+    /// The texts, up to the first that cannot be read; [`TextJob::write`] reports that one.
     pub(crate) fn texts(&self) -> Result<impl Iterator<Item = String>> {
         let TextArgs { texts, file, format, column, .. } = self.args;
         let texts: Texts = match file {

@@ -1,17 +1,20 @@
 //! Why a model could not be imported.
 
-use std::fmt;
+use std::sync::Arc;
+use std::{fmt, io};
 
-use inferry_ir::{ErrorKind, IrError};
+use inferry_ir::{Error, ErrorKind, IrError, Origin};
 use inferry_tensor::TensorError;
 
 /// A model, or a value in a framework's format, could not be imported.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct ImportError {
     kind: ErrorKind,
     message: String,
     missing_ops: Vec<MissingOp>,
+    node: Option<Arc<Origin>>,
+    source: Option<Arc<io::Error>>,
 }
 
 /// An op that a model uses and no rule table covers.
@@ -28,11 +31,21 @@ pub struct MissingOp {
 impl ImportError {
     /// An error for a rule function or an expander to return. The importer adds the node's name.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> ImportError {
-        ImportError { kind, message: message.into(), missing_ops: Vec::new() }
+        ImportError {
+            kind,
+            message: message.into(),
+            missing_ops: Vec::new(),
+            node: None,
+            source: None,
+        }
     }
 
     pub(crate) fn missing(message: String, missing_ops: Vec<MissingOp>) -> ImportError {
-        ImportError { kind: ErrorKind::Unsupported, message, missing_ops }
+        ImportError { missing_ops, ..ImportError::new(ErrorKind::Unsupported, message) }
+    }
+
+    pub(crate) fn io(message: String, error: io::Error) -> ImportError {
+        ImportError { source: Some(error.into()), ..ImportError::new(ErrorKind::Io, message) }
     }
 
     /// Whose fault the failure is.
@@ -43,6 +56,13 @@ impl ImportError {
     /// Every op that the model needs and the tables lack. It is empty for any other failure.
     pub fn missing_ops(&self) -> &[MissingOp] {
         &self.missing_ops
+    }
+
+    /// Says at which node the failure happened.
+    pub(crate) fn at(mut self, node: impl Into<Arc<Origin>>) -> ImportError {
+        let node = node.into();
+        self.node.get_or_insert_with(|| node.clone());
+        self.within(node)
     }
 
     /// Says where the failure happened.
@@ -64,6 +84,24 @@ impl fmt::Display for MissingOp {
     }
 }
 
+impl From<ImportError> for Error {
+    fn from(ImportError { kind, message, missing_ops, node, source }: ImportError) -> Error {
+        let mut error = Error::new(kind, message).with_node(node.as_ref());
+        if !missing_ops.is_empty() {
+            let ops = missing_ops.iter().map(ToString::to_string).collect();
+            error = error.with_missing_ops(ops).with_setting("rules");
+        }
+        // The error is shared only if this one was cloned.
+        let own = |shared| {
+            Arc::try_unwrap(shared).unwrap_or_else(|shared: Arc<io::Error>| shared.kind().into())
+        };
+        match source {
+            Some(source) => error.with_source(own(source)),
+            None => error,
+        }
+    }
+}
+
 impl From<IrError> for ImportError {
     fn from(error: IrError) -> ImportError {
         invalid!("{error}")
@@ -72,9 +110,7 @@ impl From<IrError> for ImportError {
 
 impl From<TensorError> for ImportError {
     fn from(error: TensorError) -> ImportError {
-        let kind =
-            if error.is_limit() { ErrorKind::LimitExceeded } else { ErrorKind::InvalidModel };
-        ImportError::new(kind, error.to_string())
+        ImportError::new(ErrorKind::InvalidModel.unless_out_of_memory(&error), error.to_string())
     }
 }
 

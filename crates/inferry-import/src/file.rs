@@ -5,7 +5,6 @@ use std::io::{self, Read};
 use std::path::Path;
 use std::time::SystemTime;
 
-use inferry_ir::ErrorKind;
 use inferry_proto::Bytes;
 use inferry_tensor::Memory;
 
@@ -70,5 +69,5 @@ impl Version {
 }
 
 pub(crate) fn unreadable(path: &Path) -> impl Fn(io::Error) -> ImportError {
-    move |error| ImportError::new(ErrorKind::Io, format!("cannot read {}: {error}", path.display()))
+    move |error| ImportError::io(format!("cannot read {}: {error}", path.display()), error)
 }

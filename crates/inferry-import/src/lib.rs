@@ -20,6 +20,8 @@ mod folder;
 mod foreign;
 #[cfg(feature = "onnx")]
 pub mod onnx;
+#[cfg(any(feature = "onnx", feature = "tensorflow"))]
+mod overview;
 pub mod rules;
 #[cfg(feature = "tensorflow")]
 pub mod tensorflow;
@@ -29,6 +31,8 @@ pub use error::{ImportError, MissingOp};
 pub use foreign::describe_foreign_file;
 pub use inferry_ir as ir;
 pub use inferry_tensor::Memory;
+#[cfg(any(feature = "onnx", feature = "tensorflow"))]
+pub use overview::Overview;
 use rules::Rules;
 
 type Result<T> = std::result::Result<T, ImportError>;

@@ -80,6 +80,21 @@ impl Attr {
     }
 }
 
+impl Attr {
+    /// The size of the data that it holds. A list as short as a shape is a setting, and counts as 0.
+    pub(crate) fn weight_bytes(&self) -> usize {
+        let is_long = |len: usize| len > crate::Fact::MOST_ELEMENTS;
+        match self {
+            Attr::Tensor(tensor) => tensor.size_in_bytes(),
+            Attr::Tensors(tensors) => tensors.iter().map(Tensor::size_in_bytes).sum(),
+            Attr::Ints(list) if is_long(list.len()) => size_of_val(&list[..]),
+            Attr::Floats(list) if is_long(list.len()) => size_of_val(&list[..]),
+            Attr::Strings(list) if is_long(list.len()) => list.iter().map(Vec::len).sum(),
+            _ => self.graphs().iter().map(Graph::weight_bytes).sum(),
+        }
+    }
+}
+
 impl From<&str> for Attr {
     fn from(text: &str) -> Attr {
         Attr::String(text.into())

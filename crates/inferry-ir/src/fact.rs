@@ -8,6 +8,7 @@ use crate::{Dim, Value};
 
 /// The sort of a value, with as much of its element type and shape as is known.
 #[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
 pub enum ValueType {
     /// Nothing is known.
     #[default]

@@ -46,7 +46,7 @@ pub struct Output {
 }
 
 /// Where a node came from, for messages.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Origin {
     /// The source framework, such as `onnx`.
     pub framework: Arc<str>,
@@ -187,6 +187,15 @@ impl Graph {
     /// The id of every value.
     pub fn value_ids(&self) -> impl DoubleEndedIterator<Item = ValueId> + use<> {
         (0..self.values.len()).map(ValueId::from_index)
+    }
+
+    /// The size of the constants, of the inputs' defaults, and of the data in attributes, such as the
+    /// trees of an ensemble. Subgraphs count too.
+    pub fn weight_bytes(&self) -> usize {
+        let constants =
+            self.values.iter().filter_map(|info| info.fact.value().or(info.default.as_ref()));
+        let attrs = self.nodes.iter().flat_map(|node| node.attrs.iter());
+        constants.map(Value::size_in_bytes).chain(attrs.map(|(_, attr)| attr.weight_bytes())).sum()
     }
 
     /// The node that defines each value, by [`ValueId::index`].

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::{Graph, ValueId};
+use crate::{Graph, Metadata, ValueId};
 
 /// Everything that an importer makes of a model.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -11,13 +11,15 @@ pub struct Program {
     pub graphs: BTreeMap<String, Graph>,
     /// Runs once at load, with no inputs. The other graphs capture its outputs by name.
     pub init: Option<Graph>,
+    /// What the source file says about the model.
+    pub metadata: Metadata,
 }
 
 impl Program {
     /// The key of the graph in a format that has no signatures.
     pub const MAIN: &str = "main";
 
-    /// Adds the graphs of `other`, with its init graph. They replace any of the same keys.
+    /// Adds the graphs of `other`, with its init graph and metadata. They replace any of the same keys.
     pub fn merge(&mut self, mut other: Program) {
         if let Some(theirs) = other.init {
             let init = self.init.get_or_insert_default();
@@ -43,11 +45,12 @@ impl Program {
             }
         }
         self.graphs.append(&mut other.graphs);
+        self.metadata = other.metadata;
     }
 }
 
 impl From<Graph> for Program {
     fn from(graph: Graph) -> Program {
-        Program { graphs: BTreeMap::from([(Program::MAIN.into(), graph)]), init: None }
+        Program { graphs: BTreeMap::from([(Program::MAIN.into(), graph)]), ..Program::default() }
     }
 }

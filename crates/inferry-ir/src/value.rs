@@ -3,14 +3,14 @@
 use std::fmt;
 use std::sync::Arc;
 
-use inferry_tensor::{Element, SparseTensor, Tensor};
+use inferry_tensor::{Element, Memory, SparseTensor, Tensor};
 use ndarray::{ArrayView, Dimension};
 
-use crate::error::invalid;
-use crate::{IrError, List, Map, Table};
+use crate::{Error, ErrorKind, List, Map, Table};
 
 /// An input, output or intermediate result of a graph. Clones share their contents.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum Value {
     /// A dense tensor.
     Tensor(Tensor),
@@ -45,13 +45,41 @@ impl Value {
 
     /// The tensor, or an error that says what this is instead.
     #[inline]
-    pub fn tensor(&self) -> Result<&Tensor, IrError> {
-        self.as_tensor().ok_or_else(|| invalid!("expected a tensor, found {}", self.kind()))
+    pub fn tensor(&self) -> Result<&Tensor, Error> {
+        self.as_tensor().ok_or_else(|| self.not_a_tensor())
+    }
+
+    /// [`tensor`](Self::tensor), by value.
+    pub fn into_tensor(self) -> Result<Tensor, Error> {
+        match self {
+            Value::Tensor(tensor) => Ok(tensor),
+            other => Err(other.not_a_tensor()),
+        }
     }
 
     /// The tensor's elements as an `ndarray` view. Nothing is copied.
-    pub fn view<T: Element, D: Dimension>(&self) -> Result<ArrayView<'_, T, D>, IrError> {
-        self.tensor()?.view().map_err(|error| invalid!("{error}"))
+    pub fn view<T: Element, D: Dimension>(&self) -> Result<ArrayView<'_, T, D>, Error> {
+        Ok(self.tensor()?.view()?)
+    }
+
+    /// This value with a copy in the place of each [borrowed](Tensor::is_borrowed) tensor that it
+    /// is, or holds as a sequence or an optional.
+    pub fn unborrowed(self, memory: &Memory) -> Result<Value, Error> {
+        let copy = |value: &Value| value.clone().unborrowed(memory);
+        Ok(match self {
+            Value::Tensor(tensor) if tensor.is_borrowed() => {
+                memory.make_mut(tensor)?.finish().into()
+            }
+            Value::Sequence(items) => {
+                Value::Sequence(Arc::new(items.iter().map(copy).collect::<Result<_, _>>()?))
+            }
+            Value::Optional(Some(held)) => Value::Optional(Some(Arc::new(copy(&held)?))),
+            other => other,
+        })
+    }
+
+    fn not_a_tensor(&self) -> Error {
+        Error::new(ErrorKind::BadInput, format!("expected a tensor, found {}", self.kind()))
     }
 
     /// What sort of value this is, for messages: "a tensor", "a sequence".

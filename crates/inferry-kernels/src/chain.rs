@@ -24,7 +24,7 @@ const BLOCK: usize = 1024;
 
 /// A function and its arguments, which number first the operands and then the steps' results.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Step {
+pub enum Instruction {
     /// A function of one value.
     Unary(Unary, usize),
     /// A function of two values.
@@ -33,7 +33,7 @@ pub enum Step {
     Power(usize, usize),
 }
 
-impl Step {
+impl Instruction {
     /// What the step reads. A single argument is given twice.
     pub fn arguments(self) -> [usize; 2] {
         match self {
@@ -65,7 +65,7 @@ impl Step {
 
 /// An input of a [`Chain`].
 #[derive(Clone, Copy, Debug)]
-pub enum Operand<'a> {
+pub enum ChainInput<'a> {
     /// Row-major values, and their shape, which broadcasts to the output's.
     Values(&'a [f32], &'a [usize]),
     /// What the output holds beforehand.
@@ -76,7 +76,7 @@ pub enum Operand<'a> {
 #[derive(Clone, Debug)]
 pub struct Chain {
     operands: usize,
-    steps: Vec<Step>,
+    steps: Vec<Instruction>,
     /// The register for each step's result, but for the last one's.
     registers: Vec<usize>,
     register_count: usize,
@@ -85,8 +85,8 @@ pub struct Chain {
 
 impl Chain {
     /// The program, if it has 1 to [`MAX_STEPS`] steps and each reads only what comes before it.
-    pub fn new(operands: usize, steps: Vec<Step>) -> Option<Self> {
-        let reads_back = |(at, step): (usize, &Step)| {
+    pub fn new(operands: usize, steps: Vec<Instruction>) -> Option<Self> {
+        let reads_back = |(at, step): (usize, &Instruction)| {
             step.arguments().iter().all(|&value| value < operands.saturating_add(at))
         };
         if !(1..=MAX_STEPS).contains(&steps.len()) || !steps.iter().enumerate().all(reads_back) {
@@ -95,7 +95,8 @@ impl Chain {
         // For each register, the last step to read what it holds.
         let (mut registers, mut busy_until) = (Vec::new(), Vec::new());
         for at in 0..steps.len() - 1 {
-            let reads = |step: &Step| step.arguments().contains(&operands.saturating_add(at));
+            let reads =
+                |step: &Instruction| step.arguments().contains(&operands.saturating_add(at));
             let free = busy_until.iter().position(|&until| until < at).unwrap_or(busy_until.len());
             busy_until.resize(busy_until.len().max(free + 1), 0);
             busy_until[free] = steps.iter().rposition(reads).unwrap_or(at);
@@ -111,7 +112,7 @@ impl Chain {
     }
 
     /// The steps, in order.
-    pub fn steps(&self) -> &[Step] {
+    pub fn steps(&self) -> &[Instruction] {
         &self.steps
     }
 
@@ -119,7 +120,13 @@ impl Chain {
     ///
     /// # Panics
     /// If the operands are too few or too many, or a slice does not fit its shape.
-    pub fn run(&self, pool: &ThreadPool, operands: &[Operand], shape: &[usize], out: &mut [f32]) {
+    pub fn run(
+        &self,
+        pool: &ThreadPool,
+        operands: &[ChainInput],
+        shape: &[usize],
+        out: &mut [f32],
+    ) {
         assert_eq!(operands.len(), self.operands, "the operands do not fit the chain");
         let (level, total) = (simd::level(), out.len());
         split_work(pool, out, LINE, self.cost, |first, out| {
@@ -202,8 +209,8 @@ enum Reader<'a> {
 
 impl<'a> Reader<'a> {
     #[inline]
-    fn new(operand: Operand<'a>, shape: &[usize], total: usize, buffer: &'a mut [f32]) -> Self {
-        let Operand::Values(values, own) = operand else { return Self::Output(buffer) };
+    fn new(operand: ChainInput<'a>, shape: &[usize], total: usize, buffer: &'a mut [f32]) -> Self {
+        let ChainInput::Values(values, own) = operand else { return Self::Output(buffer) };
         let period = values.len();
         let trailing = &own[own.iter().take_while(|&&size| size == 1).count()..];
         if period == total {

@@ -49,7 +49,7 @@ pub use affine::Affine;
 pub use binary::{Binary, binary, binary_in_place};
 pub use group_norm::GroupNorm;
 pub use norm::Norm;
-pub use pool::ThreadPool;
+pub use pool::{Caller, ThreadPool};
 pub use pooling::{Pooling, pool_windows};
 pub use reduce::{Reduction, reduce};
 pub use rows::sum_rows;

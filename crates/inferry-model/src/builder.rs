@@ -1,18 +1,20 @@
 //! The settings that a model is loaded with.
 
 use std::borrow::Cow;
-use std::num::NonZero;
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Instant;
 
 #[cfg(any(feature = "onnx", feature = "tensorflow"))]
 use inferry_import::rules::Rules;
-use inferry_ir::Program;
+use inferry_ir::{ErrorKind, Program};
 use inferry_kernels::ThreadPool;
 use inferry_ops::{Context, Registry};
 use inferry_runtime::Engine;
 use inferry_tensor::Memory;
 
+use crate::error::bad_input;
 use crate::format::Format;
 use crate::reader::{Purpose, Reader};
 use crate::{Model, Result, Summary, padding, select};
@@ -21,22 +23,43 @@ use crate::{Model, Result, Summary, padding, select};
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct ModelBuilder {
-    threads: usize,
+    pool: Option<Arc<ThreadPool>>,
     unoptimized: bool,
-    max_memory: Option<usize>,
+    budget: Budget,
+    pub(crate) dims: BTreeMap<String, usize>,
     pub(crate) signature: Option<String>,
     pub(crate) outputs: Vec<String>,
-    padding_mask: Option<String>,
+    /// The input's name, and whether the model must have it.
+    padding_mask: Option<(String, bool)>,
     #[cfg(any(feature = "onnx", feature = "tensorflow"))]
     pub(crate) rules: Option<Rules>,
+    /// The framework, domain and name of each op that maps straight onto an IR op, and that op.
+    #[cfg(any(feature = "onnx", feature = "tensorflow"))]
+    pub(crate) mapped_ops: Vec<[String; 4]>,
     /// The user's own.
     pub(crate) ops: Registry,
 }
 
+/// The memory that a model draws on.
+#[derive(Clone, Debug, Default)]
+enum Budget {
+    #[default]
+    OfProcess,
+    /// A limit for each model that is loaded.
+    Own(usize),
+    Shared(Memory),
+}
+
 impl ModelBuilder {
-    /// The threads that a run uses, the caller's included. The default, 0, is one for each core.
+    /// The threads that runs use. By default, all models of a process share [`ThreadPool::global`].
+    pub fn pool(self, pool: Arc<ThreadPool>) -> Self {
+        ModelBuilder { pool: Some(pool), ..self }
+    }
+
+    /// A new [`pool`](Self::pool) of this many threads, the caller's included, which the models
+    /// loaded with this builder and its clones share. 0 is the default pool.
     pub fn threads(self, threads: usize) -> Self {
-        ModelBuilder { threads, ..self }
+        ModelBuilder { pool: (threads > 0).then(|| ThreadPool::new(threads).into()), ..self }
     }
 
     /// Whether to fold constants and fuse ops, as is the default.
@@ -44,10 +67,22 @@ impl ModelBuilder {
         ModelBuilder { unoptimized: !optimize, ..self }
     }
 
-    /// The bytes that the weights and all runs may hold together. The default is the machine's or
-    /// the container's memory.
+    /// The budget for the weights and all runs, which other models may share. By default, all models
+    /// of a process share [`Memory::global`].
+    pub fn memory(self, memory: Memory) -> Self {
+        ModelBuilder { budget: Budget::Shared(memory), ..self }
+    }
+
+    /// Gives each model a [`memory`](Self::memory) of its own, of this many bytes.
     pub fn max_memory(self, bytes: usize) -> Self {
-        ModelBuilder { max_memory: Some(bytes), ..self }
+        ModelBuilder { budget: Budget::Own(bytes), ..self }
+    }
+
+    /// Fixes a named dimension of the inputs, such as `batch`. The optimiser can then do more, and
+    /// runs refuse other sizes. It is an error if no input has a dimension of this name.
+    pub fn dim(mut self, name: &str, size: usize) -> Self {
+        self.dims.insert(name.into(), size);
+        self
     }
 
     /// The signature to run, where a model has several.
@@ -63,9 +98,14 @@ impl ModelBuilder {
     /// Promises that outputs of batch x position x feature are not read where the input of this name
     /// is 0. They are then zeros there, and a transformer does no work on its padding.
     ///
-    /// It has no effect on a model without that input, or on other outputs.
+    /// It is an error if the model has no such input of rank 2. Other outputs are not affected.
     pub fn padding_mask(self, input: &str) -> Self {
-        ModelBuilder { padding_mask: Some(input.into()), ..self }
+        ModelBuilder { padding_mask: Some((input.into(), true)), ..self }
+    }
+
+    /// [`padding_mask`](Self::padding_mask), for a program that also loads models without that input.
+    pub fn padding_mask_if_present(self, input: &str) -> Self {
+        ModelBuilder { padding_mask: Some((input.into(), false)), ..self }
     }
 
     /// The rules that ONNX and TensorFlow models are imported by: usually [`Rules::builtin`] with
@@ -81,22 +121,53 @@ impl ModelBuilder {
         ModelBuilder { ops, ..self }
     }
 
+    /// Imports the ONNX op of this domain and name as `target`, which is usually one of your own
+    /// [`ops`](Self::ops). Inputs and outputs pass by position, and attributes by name.
+    #[cfg(feature = "onnx")]
+    pub fn map_onnx_op(mut self, domain: &str, op: &str, target: &str) -> Self {
+        self.mapped_ops.push(["onnx", domain, op, target].map(String::from));
+        self
+    }
+
+    /// Imports the TensorFlow op of this name as `target`, which is usually one of your own
+    /// [`ops`](Self::ops). Inputs and outputs pass by position, and attributes by name.
+    #[cfg(feature = "tensorflow")]
+    pub fn map_tensorflow_op(mut self, op: &str, target: &str) -> Self {
+        self.mapped_ops.push(["tensorflow", "", op, target].map(String::from));
+        self
+    }
+
     /// Reads, checks and prepares a model: ONNX, a GraphDef, a SavedModel or an `.inferry` file.
     pub fn load(&self, path: impl AsRef<Path>) -> Result<Model> {
-        let (path, memory) = (path.as_ref(), self.memory());
+        let (path, memory) = (path.as_ref(), self.budget());
+        let _span = tracing::info_span!("load", path = %path.display()).entered();
         let reader = Reader { settings: self, memory: &memory };
         self.prepare(reader.file(path, Format::of(path)?, Purpose::Run)?, memory)
     }
 
     /// [`load`](Self::load) for the bytes of an `.inferry` or ONNX file, at any alignment.
     pub fn load_bytes(&self, bytes: &[u8]) -> Result<Model> {
-        let memory = self.memory();
-        self.prepare(Reader { settings: self, memory: &memory }.bytes(bytes)?, memory)
+        self.load_bytes_with_data(bytes, &[])
     }
 
-    /// Describes a model. Ops that are not supported are listed, not refused.
+    /// [`load_bytes`](Self::load_bytes) for an ONNX model with external data: the bytes of each
+    /// file, by the name that the model has for it.
+    pub fn load_bytes_with_data(
+        &self,
+        bytes: &[u8],
+        external_data: &[(&str, &[u8])],
+    ) -> Result<Model> {
+        let (_span, memory) =
+            (tracing::info_span!("load", bytes = bytes.len()).entered(), self.budget());
+        self.prepare(
+            Reader { settings: self, memory: &memory }.bytes(bytes, external_data)?,
+            memory,
+        )
+    }
+
+    /// Describes a model. One that needs what is not supported is described too, not refused.
     pub fn inspect(&self, path: impl AsRef<Path>) -> Result<Summary> {
-        let (path, memory) = (path.as_ref(), self.memory());
+        let (path, memory) = (path.as_ref(), self.budget());
         let (format, reader) = (Format::of(path)?, Reader { settings: self, memory: &memory });
         let read = match reader.file(path, format, Purpose::Describe) {
             // The default signature can be sound where another is not.
@@ -105,39 +176,50 @@ impl ModelBuilder {
             }
             read => read,
         };
-        match read {
-            Ok(program) if self.signature.is_none() && !select::has_default(&program.graphs) => {
-                Ok(Summary::of(format.name(), &program))
+        let program = match read {
+            Err(error) if error.kind() == ErrorKind::Unsupported => {
+                return reader.overview(path, format).ok_or(error.clone())?.refused(error);
             }
-            Ok(program) => {
-                let summary = Summary::of(format.name(), &program);
-                Ok(summary.with_prepared(&self.prepare(program, memory)?))
-            }
-            Err(error) if !error.missing_ops().is_empty() => {
-                Ok(Summary::refused(format.name(), error.missing_ops()))
-            }
-            Err(error) => Err(error),
+            read => read?,
+        };
+        let summary = Summary::of(format.name(), &program);
+        if self.signature.is_none() && !select::has_default(&program.graphs) {
+            return Ok(summary);
+        }
+        match self.prepare(program, memory) {
+            Ok(model) => Ok(summary.with_prepared(&model)),
+            Err(error) => summary.refused(error),
         }
     }
 
-    pub(crate) fn memory(&self) -> Memory {
-        self.max_memory.map_or_else(Memory::default, Memory::new)
+    pub(crate) fn budget(&self) -> Memory {
+        match &self.budget {
+            Budget::OfProcess => Memory::global(),
+            Budget::Own(bytes) => Memory::new(*bytes),
+            Budget::Shared(memory) => memory.clone(),
+        }
     }
 
     pub(crate) fn prepare(&self, program: Program, memory: Memory) -> Result<Model> {
-        let threads = NonZero::new(self.threads)
-            .or(std::thread::available_parallelism().ok())
-            .map_or(1, NonZero::get);
+        let start = Instant::now();
         let mut registry = Cow::Borrowed(Registry::builtin());
         if !self.ops.is_empty() {
             registry.to_mut().extend(&self.ops)?;
         }
-        let context = Context { pool: Arc::new(ThreadPool::new(threads)), memory };
+        let context =
+            Context { pool: self.pool.clone().unwrap_or_else(ThreadPool::global), memory };
         let engine = Engine { registry, context, optimize: !self.unoptimized };
         let (_, mut graph) = select::signature(program.graphs, self.signature.as_deref())?;
         select::outputs(&mut graph, &self.outputs)?;
-        if let Some(mask) = &self.padding_mask {
-            padding::mask_outputs(&mut graph, mask);
+        if let Some((mask, is_required)) = &self.padding_mask
+            && !padding::mask_outputs(&mut graph, mask)
+            && *is_required
+        {
+            let names = Vec::from_iter(graph.parameters().iter().map(|&id| &graph[id].name));
+            let message = format!(
+                "the padding mask {mask:?} is not an input of rank 2; the inputs are {names:?}"
+            );
+            return Err(bad_input(message).with_input(mask));
         }
         if let Some(init) = program.init {
             engine.initialize(&mut graph, init)?;
@@ -145,6 +227,8 @@ impl ModelBuilder {
         let executable = engine.prepare(graph)?;
         // What loading left in the pool has the sizes of weights, which runs seldom ask for.
         engine.context.memory.release_pool();
-        Ok(Model::new(executable))
+        let (nodes, threads) = (executable.graph().nodes.len(), engine.context.pool.threads());
+        tracing::info!(nodes, threads, time = ?start.elapsed(), "prepared the model");
+        Ok(Model::new(executable, program.metadata))
     }
 }

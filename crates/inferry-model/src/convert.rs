@@ -8,7 +8,7 @@ use inferry_ir::{ErrorKind, FILE_MAGIC, Program};
 
 use crate::format::{EXTENSION, Format, start_of};
 use crate::reader::{Purpose, Reader};
-use crate::{Error, ModelBuilder, Result, select};
+use crate::{Error, ModelBuilder, Result, error, select};
 
 impl ModelBuilder {
     /// Writes a model as one `.inferry` file, which loads without the importers.
@@ -20,12 +20,12 @@ impl ModelBuilder {
     pub fn convert(&self, model: impl AsRef<Path>, file: impl AsRef<Path>) -> Result<()> {
         let (model, file) = (model.as_ref(), file.as_ref());
         let target = self.target(model, file)?;
-        replace(&target, &self.converted(model)?).map_err(Error::io("write", file))
+        replace(&target, &self.converted(model)?).map_err(error::cannot("write", file))
     }
 
     /// What [`convert`](Self::convert) would write, for [`Program::write_to`] to send elsewhere.
     pub fn converted(&self, model: impl AsRef<Path>) -> Result<Program> {
-        let (model, memory) = (model.as_ref(), self.memory());
+        let (model, memory) = (model.as_ref(), self.budget());
         let reader = Reader { settings: self, memory: &memory };
         let mut program = reader.file(model, Format::of(model)?, Purpose::Store)?;
         if self.signature.is_some() || !self.outputs.is_empty() {
@@ -37,7 +37,9 @@ impl ModelBuilder {
             let trial = self.clone().signature(key).optimize(false).threads(1);
             let loaded = trial.prepare(program.clone(), memory.clone());
             let has_others = program.graphs.len() > 1;
-            loaded.map_err(|error| if has_others { error.of_signature(key) } else { error })?;
+            loaded.map_err(
+                |error| if has_others { error::of_signature(error, key) } else { error },
+            )?;
         }
         Ok(program)
     }

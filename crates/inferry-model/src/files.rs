@@ -22,7 +22,7 @@ impl ModelBuilder {
             #[cfg(feature = "onnx")]
             Format::Onnx => {
                 files.push(path.into());
-                let external = inferry_import::onnx::external_files(path, &self.memory())?;
+                let external = inferry_import::onnx::external_files(path, &self.budget())?;
                 files.extend(external.iter().map(|location| path.with_file_name(location)));
             }
             _ => files.push(path.into()),

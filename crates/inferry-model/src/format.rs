@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use inferry_ir::FILE_MAGIC;
 
-use crate::{Error, Result};
+use crate::{Result, error};
 
 /// The extension of Inferry's own files.
 pub(crate) const EXTENSION: &str = "inferry";
@@ -25,7 +25,7 @@ pub(crate) enum Format {
 
 impl Format {
     pub(crate) fn of(path: &Path) -> Result<Format> {
-        if std::fs::metadata(path).map_err(Error::io("read", path))?.is_dir() {
+        if std::fs::metadata(path).map_err(error::cannot("read", path))?.is_dir() {
             return Ok(Format::SavedModel);
         }
         let start = start_of(path)?;
@@ -66,5 +66,5 @@ pub(crate) fn start_of(path: &Path) -> Result<Vec<u8>> {
         Err(std::io::Error::other("not a regular file"))
     };
     let read = file.and_then(|file| file.take(START_LEN).read_to_end(&mut start));
-    read.map(|_| start).map_err(Error::io("read", path))
+    read.map(|_| start).map_err(error::cannot("read", path))
 }

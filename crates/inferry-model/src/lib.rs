@@ -14,9 +14,11 @@
 
 mod builder;
 mod convert;
+mod dims;
 mod error;
 mod files;
 mod format;
+mod input;
 mod model;
 mod outputs;
 mod padding;
@@ -25,12 +27,14 @@ mod select;
 mod summary;
 
 pub use builder::ModelBuilder;
-pub use error::Error;
 #[cfg(feature = "onnx")]
 pub use inferry_import::onnx;
 #[cfg(any(feature = "onnx", feature = "tensorflow"))]
 pub use inferry_import::{ImportError, rules};
-pub use inferry_runtime::{Port, Profile, ProfileEntry, RunOptions};
+pub use inferry_ir::{Error, Metadata};
+pub use inferry_kernels::ThreadPool;
+pub use inferry_runtime::{NodeProfile, Port, Profile, ProfileEntry, RunOptions};
+pub use input::Input;
 pub use model::Model;
 pub use outputs::Outputs;
 pub use summary::{SignatureSummary, Summary};

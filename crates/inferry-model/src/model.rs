@@ -4,15 +4,17 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
-use inferry_ir::{Graph, Value};
+use inferry_ir::{Graph, Metadata, Value};
 use inferry_runtime::{Executable, Port, RunOptions};
-use inferry_tensor::{Memory, Tensor};
+use inferry_tensor::{Loans, Memory, Tensor};
 
-use crate::{ModelBuilder, Outputs, Result};
+use crate::{Input, ModelBuilder, Outputs, Result};
 
-/// A model that is ready to run. It is `Send + Sync`, and runs through `&self`.
+/// A model that is ready to run. It is `Send + Sync`, runs through `&self`, and its clones share it.
+#[derive(Clone)]
 pub struct Model {
-    pub(crate) executable: Executable,
+    pub(crate) executable: Arc<Executable>,
+    metadata: Arc<Metadata>,
     output_names: Arc<[String]>,
 }
 
@@ -32,9 +34,14 @@ impl Model {
         ModelBuilder::default()
     }
 
-    pub(crate) fn new(executable: Executable) -> Model {
+    pub(crate) fn new(executable: Executable, metadata: Metadata) -> Model {
         let output_names = executable.outputs().iter().map(|port| port.name.clone()).collect();
-        Model { executable, output_names }
+        Model { executable: executable.into(), metadata: metadata.into(), output_names }
+    }
+
+    /// What the model's file says about it: its producer, opsets and properties.
+    pub fn metadata(&self) -> &Metadata {
+        &self.metadata
     }
 
     /// The inputs, with their types and named dimensions.
@@ -85,21 +92,58 @@ impl Model {
         self.executable.ignores_padding(inputs, lengths)
     }
 
-    /// Computes the outputs from inputs given by name.
-    pub fn run(
+    /// Computes the outputs from inputs given by name. Each is anything that makes an [`Input`], and
+    /// [`inputs!`](crate::inputs) mixes several kinds.
+    pub fn run<'a>(
         &self,
-        inputs: impl IntoIterator<Item = (impl AsRef<str>, impl Into<Value>)>,
+        inputs: impl IntoIterator<Item = (impl AsRef<str>, impl Into<Input<'a>>)>,
     ) -> Result<Outputs> {
         self.run_with(inputs, &RunOptions::default())
     }
 
     /// [`run`](Self::run), with a deadline, a way to cancel, or a profile.
-    pub fn run_with(
+    pub fn run_with<'a>(
         &self,
-        inputs: impl IntoIterator<Item = (impl AsRef<str>, impl Into<Value>)>,
+        inputs: impl IntoIterator<Item = (impl AsRef<str>, impl Into<Input<'a>>)>,
         options: &RunOptions,
     ) -> Result<Outputs> {
-        Ok(Outputs::new(self.output_names.clone(), self.executable.run(inputs, options)?))
+        let (names, inputs): (Vec<_>, Vec<_>) =
+            inputs.into_iter().map(|(name, input)| (name, input.into())).unzip();
+        let names = Vec::from_iter(names.iter().map(AsRef::as_ref));
+        Ok(Outputs::new(self.output_names.clone(), self.compute(&names, inputs, options)?))
+    }
+
+    /// No result may keep a borrowed input, as that of a Reshape would.
+    fn compute(
+        &self,
+        names: &[&str],
+        inputs: Vec<Input<'_>>,
+        options: &RunOptions,
+    ) -> Result<Vec<Value>> {
+        let unborrowed = |values: Vec<Value>| -> Result<Vec<Value>> {
+            values.into_iter().map(|value| value.unborrowed(self.memory())).collect()
+        };
+        let run = |values: Vec<Value>| self.executable.run(names.iter().zip(values), options);
+        let borrows = inputs.iter().any(Input::is_borrowed);
+        Loans::scope(|loans| {
+            let lend = |inputs: Vec<_>| -> Result<Vec<Value>> {
+                names
+                    .iter()
+                    .zip(inputs)
+                    .map(|(name, input)| Input::into_value(input, name, loans))
+                    .collect()
+            };
+            if !borrows {
+                return run(lend(inputs)?);
+            }
+            let outputs = unborrowed(run(lend(inputs.clone())?)?)?;
+            if loans.are_returned() {
+                return Ok(outputs);
+            }
+            // A result of a rare kind, such as a map, holds an input where it cannot be replaced.
+            drop(outputs);
+            run(unborrowed(lend(inputs)?)?)
+        })
     }
 }
 

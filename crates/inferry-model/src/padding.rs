@@ -4,9 +4,10 @@ use inferry_ir::{Graph, Node};
 use inferry_tensor::{DType, Tensor};
 
 /// Multiplies each output that has a vector for each token by 0 where the input `mask` is 0.
-pub(crate) fn mask_outputs(graph: &mut Graph, mask: &str) {
+/// Tells whether there is such an input.
+pub(crate) fn mask_outputs(graph: &mut Graph, mask: &str) -> bool {
     let is_mask = |id: &_| *graph[*id].name == *mask && graph[*id].fact.rank() == Some(2);
-    let Some(mask) = graph.inputs.iter().copied().find(is_mask) else { return };
+    let Some(mask) = graph.inputs.iter().copied().find(is_mask) else { return false };
     let [real, ones, weights] =
         ["real tokens", "ones", "token weights"].map(|name| graph.add_value(name));
     let last_axis = graph.add_constant("last axis", Tensor::vector([2i64]));
@@ -23,4 +24,5 @@ pub(crate) fn mask_outputs(graph: &mut Graph, mask: &str) {
             graph.nodes.push(Node::new("Mul", [value, weights], [graph.outputs[index].value]));
         }
     }
+    true
 }

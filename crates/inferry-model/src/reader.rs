@@ -3,16 +3,17 @@
 use std::fs::File;
 use std::io::BufReader;
 use std::path::Path;
+use std::time::Instant;
 
 #[cfg(feature = "tensorflow")]
 use inferry_import::tensorflow::Selection;
 #[cfg(any(feature = "onnx", feature = "tensorflow"))]
-use inferry_import::{Importer, describe_foreign_file, rules::Rules};
+use inferry_import::{Importer, Overview, describe_foreign_file, rules::Rules};
 use inferry_ir::{ErrorKind, FILE_MAGIC, FileError, Program};
 use inferry_tensor::Memory;
 
 use crate::format::Format;
-use crate::{Error, ModelBuilder, Result};
+use crate::{Error, ModelBuilder, Result, Summary, dims, error};
 
 /// What a program is read for. TensorFlow's importer leaves out what is not needed.
 #[derive(Clone, Copy, PartialEq)]
@@ -26,14 +27,67 @@ pub(crate) enum Purpose {
 }
 
 pub(crate) struct Reader<'a> {
-    #[cfg_attr(not(any(feature = "onnx", feature = "tensorflow")), expect(dead_code))]
     pub(crate) settings: &'a ModelBuilder,
     pub(crate) memory: &'a Memory,
 }
 
 impl Reader<'_> {
-    #[cfg_attr(not(feature = "tensorflow"), expect(unused_variables))]
     pub(crate) fn file(&self, path: &Path, format: Format, purpose: Purpose) -> Result<Program> {
+        self.read(format, || self.import_file(path, format, purpose))
+    }
+
+    pub(crate) fn bytes(&self, bytes: &[u8], external_data: &[(&str, &[u8])]) -> Result<Program> {
+        let format = if bytes.starts_with(FILE_MAGIC) { Format::Inferry } else { Format::Onnx };
+        self.read(format, || match format {
+            Format::Inferry if external_data.is_empty() => {
+                Ok(Program::read_from(bytes, bytes.len() as u64, self.memory)?)
+            }
+            Format::Inferry => Err(error::bad_input("an Inferry file has no external data")),
+            #[cfg(feature = "onnx")]
+            _ => Ok(self.importer()?.import_onnx_bytes(bytes, external_data)?),
+            #[cfg(not(feature = "onnx"))]
+            _ => Err(Error::new(
+                ErrorKind::Unsupported,
+                "this is not an Inferry file, and this build does not read ONNX",
+            )),
+        })
+    }
+
+    /// What a framework's file says of a model that cannot be imported.
+    #[cfg(any(feature = "onnx", feature = "tensorflow"))]
+    pub(crate) fn overview(&self, path: &Path, format: Format) -> Option<Summary> {
+        let importer = self.importer().ok()?;
+        let overview = match format {
+            #[cfg(feature = "onnx")]
+            Format::Onnx => importer.describe_onnx_file(path),
+            #[cfg(feature = "tensorflow")]
+            Format::GraphDef => importer.describe_graph_def_file(path),
+            #[cfg(feature = "tensorflow")]
+            Format::SavedModel => {
+                importer.describe_saved_model(&crate::format::saved_model_folder(path))
+            }
+            _ => return None,
+        };
+        let Overview { mut interface, ops, weight_bytes, .. } = overview.ok()?;
+        dims::fix(&mut interface, &self.settings.dims).ok()?;
+        Some(Summary { ops, weight_bytes, ..Summary::of(format.name(), &interface) })
+    }
+
+    #[cfg(not(any(feature = "onnx", feature = "tensorflow")))]
+    pub(crate) fn overview(&self, _: &Path, _: Format) -> Option<Summary> {
+        None
+    }
+
+    fn read(&self, format: Format, import: impl FnOnce() -> Result<Program>) -> Result<Program> {
+        let start = Instant::now();
+        let mut program = import()?;
+        tracing::info!(format = format.name(), time = ?start.elapsed(), "read the model");
+        dims::fix(&mut program, &self.settings.dims)?;
+        Ok(program)
+    }
+
+    #[cfg_attr(not(feature = "tensorflow"), expect(unused_variables))]
+    fn import_file(&self, path: &Path, format: Format, purpose: Purpose) -> Result<Program> {
         match format {
             Format::Inferry => self.own_file(path),
             #[cfg(feature = "onnx")]
@@ -52,24 +106,11 @@ impl Reader<'_> {
         }
     }
 
-    pub(crate) fn bytes(&self, bytes: &[u8]) -> Result<Program> {
-        let is_own = bytes.starts_with(FILE_MAGIC);
-        #[cfg(feature = "onnx")]
-        if !is_own {
-            return Ok(self.importer()?.import_onnx_bytes(bytes)?);
-        }
-        if !is_own {
-            let message = "this is not an Inferry file, and this build does not read ONNX";
-            return Err(Error::new(ErrorKind::Unsupported, message));
-        }
-        Ok(Program::read_from(bytes, bytes.len() as u64, self.memory)?)
-    }
-
     fn own_file(&self, path: &Path) -> Result<Program> {
-        let file = File::open(path).map_err(Error::io("read", path))?;
-        let len = file.metadata().map_err(Error::io("read", path))?.len();
+        let file = File::open(path).map_err(error::cannot("read", path))?;
+        let len = file.metadata().map_err(error::cannot("read", path))?.len();
         match Program::read_from(BufReader::new(file), len, self.memory) {
-            Err(FileError::Io(error)) => Err(Error::io("read", path)(error)),
+            Err(FileError::Io(error)) => Err(error::cannot("read", path)(error)),
             #[cfg(any(feature = "onnx", feature = "tensorflow"))]
             Err(FileError::Foreign)
                 if let Some(cause) = describe_foreign_file(&crate::format::start_of(path)?) =>
@@ -84,6 +125,9 @@ impl Reader<'_> {
     fn importer(&self) -> Result<Importer> {
         let mut rules = self.settings.rules.clone().unwrap_or_else(Rules::builtin);
         self.settings.ops.signatures().iter().for_each(|op| rules.add_op(op.clone()));
+        for [framework, domain, op, target] in &self.settings.mapped_ops {
+            rules.map_op(framework, domain, op, target);
+        }
         Ok(Importer::new(self.memory.clone()).with_rules(rules)?)
     }
 
@@ -109,7 +153,7 @@ impl Reader<'_> {
         for key in importer.saved_model_signatures(&folder)? {
             let selection = Selection { signature: Some(&key), ..selection };
             let imported = importer.import_saved_model(&folder, selection);
-            program.merge(imported.map_err(|error| Error::from(error).of_signature(&key))?);
+            program.merge(imported.map_err(|error| error::of_signature(error, &key))?);
         }
         Ok(program)
     }

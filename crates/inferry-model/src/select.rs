@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use inferry_ir::{ErrorKind, Fact, Graph, Node, Output};
+use inferry_ir::{Fact, Graph, Node, Output};
 
-use crate::{Error, Result};
+use crate::Result;
+use crate::error::bad_input;
 
 /// The signature that serves when there are several and none is asked for.
 const DEFAULT_SIGNATURE: &str = "serving_default";
@@ -60,8 +61,4 @@ fn find(graph: &Graph, name: &str) -> Result<Option<Output>> {
         return Err(bad_input(format!("several values of the model have the name {name:?}")));
     }
     Ok(Some(Output { name: name.into(), value, declared: Fact::default() }))
-}
-
-fn bad_input(message: String) -> Error {
-    Error::new(ErrorKind::BadInput, message)
 }

@@ -2,30 +2,34 @@
 
 use std::collections::BTreeMap;
 
-use inferry_ir::{Graph, Program};
+use inferry_ir::{ErrorKind, Graph, Metadata, Program};
 use inferry_runtime::Port;
 
-use crate::Model;
+use crate::{Error, Model, Result};
 
 /// What [`ModelBuilder::inspect`](crate::ModelBuilder::inspect) finds.
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct Summary {
     /// The file's format.
     pub format: &'static str,
+    /// What the file says about the model.
+    pub metadata: Metadata,
     /// Each way to call the model.
     pub signatures: Vec<SignatureSummary>,
-    /// How many nodes of each IR op the import gives.
+    /// How many nodes of each IR op the import gives; of the framework's ops if it fails.
     pub ops: BTreeMap<String, usize>,
     /// How many nodes of each op the chosen signature runs.
     pub optimized_ops: BTreeMap<String, usize>,
-    /// The size of the constants.
+    /// The size of the constants, and of data in attributes, such as trees.
     pub weight_bytes: usize,
-    /// The ops that keep the model from loading.
+    /// What keeps the model from loading: ops, or the form of one.
     pub unsupported: Vec<String>,
 }
 
 /// One way to call a model.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct SignatureSummary {
     /// The name to choose it by.
     pub key: String,
@@ -37,7 +41,8 @@ pub struct SignatureSummary {
 
 impl Summary {
     pub(crate) fn of(format: &'static str, program: &Program) -> Summary {
-        let mut summary = Summary { format, ..Summary::default() };
+        let mut summary =
+            Summary { format, metadata: program.metadata.clone(), ..Summary::default() };
         for (key, graph) in &program.graphs {
             let (inputs, outputs) = (Port::inputs_of(graph), Port::outputs_of(graph));
             summary.signatures.push(SignatureSummary { key: key.clone(), inputs, outputs });
@@ -46,23 +51,23 @@ impl Summary {
             });
         }
         // Signatures share their weights, so a sum would count those several times.
-        let largest = program.graphs.values().map(constant_bytes).max();
+        let largest = program.graphs.values().map(Graph::weight_bytes).max();
         summary.weight_bytes =
-            largest.into_iter().chain(program.init.iter().map(constant_bytes)).sum();
+            largest.into_iter().chain(program.init.iter().map(Graph::weight_bytes)).sum();
         summary
     }
 
-    pub(crate) fn refused(format: &'static str, unsupported: &[String]) -> Summary {
-        Summary { format, unsupported: unsupported.into(), ..Summary::default() }
+    /// Lists what `error` says is not supported. Any other fault is an error.
+    pub(crate) fn refused(self, error: Error) -> Result<Summary> {
+        let unsupported = match (error.kind(), error.missing_ops()) {
+            (ErrorKind::Unsupported, []) => vec![error.to_string()],
+            (ErrorKind::Unsupported, ops) => ops.into(),
+            _ => return Err(error),
+        };
+        Ok(Summary { unsupported, ..self })
     }
 
     pub(crate) fn with_prepared(self, model: &Model) -> Summary {
         Summary { optimized_ops: model.executable.op_counts(), ..self }
     }
-}
-
-fn constant_bytes(graph: &Graph) -> usize {
-    let own = graph.values.iter().filter_map(|info| info.fact.value().or(info.default.as_ref()));
-    let nested = graph.nodes.iter().flat_map(|node| node.attrs.graphs()).map(constant_bytes);
-    own.map(|value| value.size_in_bytes()).chain(nested).sum()
 }

@@ -9,7 +9,7 @@ use inferry_tensor::{DType, Memory, Shape, Tensor};
 use smallvec::SmallVec;
 
 use crate::error::{ensure, invalid, unsupported};
-use crate::{Attributes, FromAttr, OpError, Result};
+use crate::{Attributes, Error, FromAttr, Result};
 
 /// The threads and memory that ops work with.
 #[derive(Clone)]
@@ -188,15 +188,15 @@ impl<'a> Call<'a> {
         }
     }
 
-    fn missing(&self, index: usize) -> OpError {
+    fn missing(&self, index: usize) -> Error {
         invalid!("{} is missing", self.name(index))
     }
 
-    fn not_a_tensor(&self, index: usize, value: &Value) -> OpError {
+    fn not_a_tensor(&self, index: usize, value: &Value) -> Error {
         invalid!("{} must be a tensor, found {}", self.name(index), value.kind())
     }
 
-    fn not_single(&self, index: usize) -> OpError {
+    fn not_single(&self, index: usize) -> Error {
         let shape = self.tensor(index).map_or(&[][..], Tensor::shape);
         invalid!("{} must hold one element, found shape {shape:?}", self.name(index))
     }

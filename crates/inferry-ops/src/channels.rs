@@ -1,10 +1,11 @@
 //! The two places for the channels of a batch of images: after the batch axis, or last.
 
+use inferry_tensor::DType;
 use inferry_tensor::{Shape, Tensor};
 
 use crate::error::invalid;
 use crate::layout::View;
-use crate::{Attributes, Call, Result};
+use crate::{Attributes, Call, Layout, Result, Site};
 
 /// What the attribute `channels_last: int = 0` says.
 #[derive(Clone, Copy, PartialEq)]
@@ -77,5 +78,15 @@ impl Channels {
             Channels::First => View::of(x).permuted(&order.collect::<Shape>()).to_tensor(call),
             Channels::Last => Ok(x.clone()),
         }
+    }
+}
+
+/// The layout rule of an op whose float32 kernel wants the channels last.
+pub(crate) fn last_for_floats(site: &Site) -> Layout {
+    // A fourth input, such as the sizes of a result, would have to move too.
+    if site.dtype(0) == Some(DType::F32) && !site.has(3) {
+        Layout::ChannelsLast
+    } else {
+        Layout::Fixed
     }
 }

@@ -106,6 +106,7 @@ pub struct BoundOp {
     pub(crate) signature: Arc<Signature>,
     pub(crate) attrs: Attrs,
     pub(crate) wanted: SmallVec<[bool; 8]>,
+    pub(crate) is_builtin: bool,
 }
 
 impl BoundOp {
@@ -129,6 +130,10 @@ impl BoundOp {
         inputs: &mut [Option<Value>],
         subgraphs: Option<&dyn Subgraphs>,
     ) -> Result<(Outputs, u64)> {
+        // A user's op may keep an input for later, which a borrowed one must not be.
+        for input in inputs.iter_mut().filter(|_| !self.is_builtin) {
+            *input = input.take().map(|value| value.unborrowed(&context.memory)).transpose()?;
+        }
         let (attrs, wanted) = (self.attributes(), &self.wanted[..]);
         let mut call = Call { attrs, inputs, wanted, context, subgraphs, flops: Cell::new(0) };
         let mut outputs = self.op.eval(&mut call)?;

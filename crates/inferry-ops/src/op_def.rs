@@ -10,6 +10,18 @@ use crate::{Attributes, InputBounds, Op, Result, Site, magnitude};
 pub(crate) type Prepare = dyn Fn(Attributes) -> Result<Arc<dyn Op>> + Send + Sync;
 type SlicingRule = dyn Fn(&Site, OutputAxis) -> Slicing + Send + Sync;
 
+/// Whether a node should work with the channels of its first input last, which its attribute
+/// `channels_last` then says.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Layout {
+    /// It must stay as it is.
+    Fixed,
+    /// It works as well either way, so it takes the layout that its input has.
+    Follows,
+    /// It is so much faster with the channels last that this is worth a transpose.
+    ChannelsLast,
+}
+
 /// An op's signature, how to make it ready for a node, and its properties.
 ///
 /// Declare properties on what [`Registry::add`](crate::Registry::add) returns. The optimiser trusts
@@ -21,16 +33,20 @@ type SlicingRule = dyn Fn(&Site, OutputAxis) -> Slicing + Send + Sync;
 /// let mut ops = Registry::default();
 /// ops.add("Keep(x) -> (y)", Site::like_input, |call| call.take(0)).elementwise();
 /// assert!(ops.get("Keep")?.is_elementwise());
-/// # Ok::<(), inferry_ops::OpError>(())
+/// # Ok::<(), inferry_ops::Error>(())
 /// ```
 #[derive(Clone)]
 pub struct OpDef {
     pub(crate) signature: Arc<Signature>,
     pub(crate) prepare: Arc<Prepare>,
+    /// Whether it is known to keep no input beyond its results.
+    pub(crate) is_builtin: bool,
     deterministic: bool,
     elementwise: bool,
     rearranges: bool,
     takes_epilogue: bool,
+    activation: fn(Attributes) -> Option<&'static str>,
+    layout: fn(&Site) -> Layout,
     slicing: Option<Arc<SlicingRule>>,
     mixes_rows: fn(Attributes) -> bool,
     magnitude: fn(&Site, InputBounds) -> f64,
@@ -42,10 +58,13 @@ impl OpDef {
         OpDef {
             signature: Arc::new(signature),
             prepare,
+            is_builtin: false,
             deterministic: true,
             elementwise: false,
             rearranges: false,
             takes_epilogue: false,
+            activation: |_| None,
+            layout: |_| Layout::Fixed,
             slicing: None,
             mixes_rows: |_| false,
             magnitude: |_, _| f64::INFINITY,
@@ -107,6 +126,21 @@ impl OpDef {
         self
     }
 
+    /// The op is the activation that `name` gives, which an epilogue can apply.
+    pub(crate) fn activation(
+        &mut self,
+        name: fn(Attributes) -> Option<&'static str>,
+    ) -> &mut OpDef {
+        self.activation = name;
+        self
+    }
+
+    /// The op has the attribute `channels_last`, and `rule` says when to set it.
+    pub(crate) fn layout(&mut self, rule: fn(&Site) -> Layout) -> &mut OpDef {
+        self.layout = rule;
+        self
+    }
+
     /// The op only moves, drops or repeats the elements of its first input.
     pub fn rearranges(&mut self) -> &mut OpDef {
         self.rearranges = true;
@@ -137,7 +171,9 @@ impl OpDef {
     }
 }
 
-/// Asking for them. A node must fit the op's signature, and belong to the graph that comes with it.
+/// What the optimiser asks. A node must fit the op's signature, and belong to the graph that comes
+/// with it.
+#[doc(hidden)]
 impl OpDef {
     /// What the op takes and gives.
     pub fn signature(&self) -> &Signature {
@@ -167,6 +203,21 @@ impl OpDef {
     /// Whether it can apply a bias, a residual and an activation to its sums.
     pub fn has_epilogue(&self) -> bool {
         self.takes_epilogue
+    }
+
+    /// The name under which an epilogue can apply the node.
+    pub fn as_activation(&self, node: &Node) -> Option<&'static str> {
+        (self.activation)(self.attributes(node))
+    }
+
+    /// Where the node wants its channels. One that has them last already stays so.
+    pub fn preferred_layout(&self, node: &Node, graph: &Graph) -> Layout {
+        if self.signature.attr("channels_last").is_none()
+            || self.attributes(node).get("channels_last")
+        {
+            return Layout::Fixed;
+        }
+        self.at_site(node, graph, self.layout)
     }
 
     /// Whether the node takes statistics over a whole batch.

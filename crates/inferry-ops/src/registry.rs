@@ -8,7 +8,7 @@ use inferry_ir::{ErrorKind, Node, OpSet, Signature};
 
 use crate::error::unsupported;
 use crate::op_def::Prepare;
-use crate::{Attributes, BoundOp, Call, Facts, Op, OpDef, OpError, Outputs, Result, Site};
+use crate::{Attributes, BoundOp, Call, Facts, Op, OpDef, Outputs, Result, Site};
 
 const FAMILIES: &[fn(&mut Registry)] = &[
     // Each family's module registers its own ops.
@@ -19,7 +19,7 @@ const FAMILIES: &[fn(&mut Registry)] = &[
     crate::reduce::register,
     crate::attention::register,
     crate::detection::register,
-    crate::generate::register,
+    crate::fill::register,
     crate::image::register,
     crate::index::register,
     crate::layout::register,
@@ -30,13 +30,13 @@ const FAMILIES: &[fn(&mut Registry)] = &[
     crate::conv::register,
     crate::pool::register,
     crate::quantize::register,
-    crate::example::register,
+    crate::parse_example::register,
     crate::ragged::register,
     crate::segment::register,
-    crate::block::register,
+    crate::space_shuffle::register,
     crate::order::register,
     crate::pad::register,
-    crate::scan::register,
+    crate::cumulative::register,
     crate::signal::register,
     crate::loss::register,
     crate::random::register,
@@ -57,6 +57,7 @@ impl Registry {
         static BUILTIN: LazyLock<Registry> = LazyLock::new(|| {
             let mut registry = Registry::default();
             FAMILIES.iter().for_each(|register| register(&mut registry));
+            registry.0.values_mut().for_each(|def| def.is_builtin = true);
             registry
         });
         &BUILTIN
@@ -122,11 +123,17 @@ impl Registry {
         def.signature.check(node)?;
         let op = (def.prepare)(def.attributes(node)).map_err(|error| match error.kind() {
             // No input has been seen yet, so the fault is the model's.
-            ErrorKind::BadInput => OpError::new(ErrorKind::InvalidModel, error.to_string()),
+            ErrorKind::BadInput => error.with_kind(ErrorKind::InvalidModel),
             _ => error,
         })?;
         let wanted = node.outputs.iter().map(Option::is_some).collect();
-        Ok(BoundOp { op, signature: def.signature.clone(), attrs: node.attrs.clone(), wanted })
+        Ok(BoundOp {
+            op,
+            signature: def.signature.clone(),
+            attrs: node.attrs.clone(),
+            wanted,
+            is_builtin: def.is_builtin,
+        })
     }
 
     fn add_functions(&mut self, signature: &str, functions: Functions) -> &mut OpDef {

@@ -69,7 +69,7 @@ impl Slide {
         (input.clone() + self.slack().into()).floor_div(self.stride) + 1.into()
     }
 
-    fn over(&self, input: usize) -> Result<Axis> {
+    fn divide(&self, input: usize) -> Result<Axis> {
         let size = input as i64;
         let output = (size + self.slack()).div_euclid(self.stride) + 1;
         ensure!(
@@ -135,7 +135,7 @@ impl Sliding {
 
     /// The windows over an input.
     pub(crate) fn windows(&self, input: &ImageAxes<usize>) -> Result<Windows> {
-        let axes = self.slides.iter().zip(input.spatial).map(|(slide, &size)| slide.over(size));
+        let axes = self.slides.iter().zip(input.spatial).map(|(slide, &size)| slide.divide(size));
         Ok(Windows { batch: input.batch, axes: axes.collect::<Result<_>>()? })
     }
 

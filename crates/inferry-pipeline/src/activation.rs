@@ -2,9 +2,9 @@
 
 use std::f32::consts::FRAC_1_SQRT_2;
 
-use crate::{Error, Result};
+use crate::{Result, error};
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) enum Activation {
     Identity,
     Sigmoid,
@@ -30,7 +30,7 @@ impl Activation {
         let found = CLASSES.into_iter().find(|(known, _)| Some(*known) == name);
         found.map(|(_, activation)| activation).ok_or_else(|| {
             let known = CLASSES.map(|(name, _)| name).join(", ");
-            Error::Unsupported(format!("the activation {class:?} is not one of torch.nn's {known}"))
+            error::unsupported(format!("the activation {class:?} is not one of torch.nn's {known}"))
         })
     }
 

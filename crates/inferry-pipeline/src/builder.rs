@@ -14,12 +14,14 @@ const TOKEN_BUDGET: usize = 512;
 const WINDOW: usize = 1024;
 
 /// Loads the pipeline `P` with settings beyond those in the model's files.
+#[derive(Clone, Debug)]
 #[must_use]
 pub struct Builder<P> {
     pub(crate) options: Options,
     pipeline: PhantomData<fn() -> P>,
 }
 
+#[derive(Clone, Debug)]
 pub(crate) struct Options {
     pub(crate) model: ModelBuilder,
     pub(crate) pooling: Option<Pooling>,

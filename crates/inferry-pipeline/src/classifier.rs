@@ -1,12 +1,13 @@
 //! From texts to labels.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use crate::activation::Activation;
 use crate::config::{Config, Problem};
 use crate::encoder::{Encoder, refuse_nothing};
 use crate::graph::Head;
-use crate::{Answer, Builder, Error, Result, Source};
+use crate::{Answer, Builder, Result, RunOptions, Source, Tokenizer, error};
 
 /// Labels texts as transformers' text classification pipeline does. Threads can share one.
 ///
@@ -18,9 +19,10 @@ use crate::{Answer, Builder, Error, Result, Source};
 /// println!("{}", answers[0].value.label);
 /// # Ok::<(), inferry_pipeline::Error>(())
 /// ```
+#[derive(Clone, Debug)]
 pub struct Classifier {
     encoder: Encoder,
-    labels: Vec<String>,
+    labels: Arc<[String]>,
     /// What makes each score by itself. With none, a softmax makes them together.
     activation: Option<Activation>,
 }
@@ -58,7 +60,7 @@ impl Builder<Classifier> {
             (Some(Problem::MultiLabelClassification), _) | (_, 1) => Some(Activation::Sigmoid),
             _ => None,
         };
-        Ok(Classifier { encoder, labels, activation })
+        Ok(Classifier { encoder, labels: labels.into(), activation })
     }
 }
 
@@ -71,6 +73,17 @@ impl Classifier {
     /// A way to supply or replace settings.
     pub fn builder() -> Builder<Classifier> {
         Builder::new()
+    }
+
+    /// The same model, with a deadline, a way to cancel, or a profile for all that it runs.
+    #[must_use]
+    pub fn with_options(&self, options: RunOptions) -> Classifier {
+        Classifier { encoder: self.encoder.with_options(options), ..self.clone() }
+    }
+
+    /// The tokenizer, with the model's settings.
+    pub fn tokenizer(&self) -> &Tokenizer {
+        &self.encoder.tokenizer
     }
 
     /// The labels, in the order of the scores. A model that names none has `LABEL_0` and so on.
@@ -130,14 +143,14 @@ fn labels(id2label: Option<BTreeMap<usize, String>>, count: usize) -> Result<Vec
         return Ok((0..count).map(|id| format!("LABEL_{id}")).collect());
     };
     if !stated.keys().copied().eq(0..count) {
-        return Err(Error::Invalid(format!(
+        return Err(error::invalid(format!(
             "id2label in config.json has the ids {:?}, but the graph gives {count} scores",
             stated.keys()
         )));
     }
     let mut seen = BTreeSet::new();
     if let Some(label) = stated.values().find(|label| !seen.insert(*label)) {
-        return Err(Error::Invalid(format!(
+        return Err(error::invalid(format!(
             "id2label in config.json has {label:?} twice; each score needs a name of its own"
         )));
     }

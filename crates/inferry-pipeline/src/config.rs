@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::sentence_config::SentenceConfig;
 use crate::store::Store;
 use crate::tokenizer::TokenizerConfig;
-use crate::{Error, Result, Source, modules};
+use crate::{Result, Source, error, modules};
 
 /// The settings of a transformer and its tokenizer. A file that is absent states nothing.
 pub(crate) struct Config {
@@ -96,7 +96,7 @@ impl Config {
         if let Some(limit) = asked.or(stated) {
             return Ok(limit);
         }
-        let limit = of_tokenizer.ok_or(Error::MaxTokensNotStated)?;
+        let limit = of_tokenizer.ok_or_else(error::max_tokens_not_stated)?;
         let positions = self.model.max_position_embeddings.and_then(|most| most.try_into().ok());
         Ok(positions.map_or(limit, |most: usize| most.min(limit)))
     }
@@ -120,7 +120,7 @@ impl PipelineConfig {
         let stated = self.prompts.iter().flatten();
         known.extend(stated.map(|(name, text)| (name.as_str(), text.as_deref().unwrap_or(""))));
         known.get(name).copied().ok_or_else(|| {
-            Error::BadInput(format!("the model has no prompt {name:?}; it has {:?}", known.keys()))
+            error::bad_input(format!("the model has no prompt {name:?}; it has {:?}", known.keys()))
         })
     }
 

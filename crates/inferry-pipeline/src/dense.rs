@@ -1,7 +1,5 @@
 //! sentence-transformers' Dense module: a linear layer on the pooled vector.
 
-use std::fs;
-
 use half::{bf16, f16};
 use ndarray::{Array1, Array2};
 use safetensors::{Dtype, SafeTensors};
@@ -9,7 +7,7 @@ use serde::Deserialize;
 
 use crate::activation::Activation;
 use crate::store::Store;
-use crate::{Error, Result};
+use crate::{Result, error};
 
 #[derive(Deserialize)]
 struct DenseConfig {
@@ -45,9 +43,7 @@ impl Dense {
 
         let file = format!("{prefix}model.safetensors");
         let missing = || store.missing(&format!("{file}; save the Dense module as safetensors"));
-        let path = store.find(&file)?.ok_or_else(missing)?;
-        let bytes = fs::read(&path)
-            .map_err(|error| Error::Io(format!("cannot read {}: {error}", path.display())))?;
+        let bytes = store.bytes(&file)?.ok_or_else(missing)?;
         let tensors =
             SafeTensors::deserialize(&bytes).map_err(|why| store.malformed(&file, why))?;
         let read = |name, shape: &[usize]| {
@@ -76,7 +72,7 @@ impl Dense {
     pub(crate) fn dimension(&self, input: usize) -> Result<usize> {
         match self.weight.dim() {
             (output, expected) if expected == input => Ok(output),
-            (_, expected) => Err(Error::Invalid(format!(
+            (_, expected) => Err(error::invalid(format!(
                 "a Dense module takes {expected} values, but the step before it gives {input}"
             ))),
         }

@@ -1,5 +1,6 @@
 //! From texts to vectors.
 
+use std::fmt;
 use std::sync::Arc;
 
 use ndarray::{Array1, Array2, ArrayView2, s};
@@ -9,12 +10,13 @@ use crate::encoder::Encoder;
 use crate::graph::Head;
 use crate::modules::Modules;
 use crate::sentence_config::SentenceConfig;
-use crate::{Answer, Builder, Error, Result, Source};
+use crate::{Answer, Builder, Result, RunOptions, Source, Tokenizer, error};
 
 /// Turns texts into vectors as sentence-transformers does. Threads can share one, and its clones
 /// share the model.
 #[derive(Clone)]
 pub struct Embedder {
+    encoder: Encoder,
     shared: Arc<Shared>,
     prompt: String,
     /// The tokens at the start of each text that are left out of the pooling.
@@ -23,7 +25,6 @@ pub struct Embedder {
 }
 
 struct Shared {
-    encoder: Encoder,
     modules: Modules,
     config: PipelineConfig,
     sentence: SentenceConfig,
@@ -64,8 +65,15 @@ impl Builder<Embedder> {
         let dimension = config.truncate_dim.map_or(full, |kept| kept.min(full));
         let (sentence, is_limit_chosen) = (transformer.sentence, self.options.max_tokens.is_some());
         let max_tokens = encoder.max_tokens;
-        let shared = Shared { encoder, modules, config, sentence, is_limit_chosen, dimension };
-        Embedder::prompted(shared.into(), &prompt, max_tokens)
+        let shared = Shared { modules, config, sentence, is_limit_chosen, dimension };
+        let plain = Embedder {
+            encoder,
+            shared: shared.into(),
+            prompt: String::new(),
+            skipped: 0,
+            max_tokens,
+        };
+        plain.prompted(&prompt, max_tokens)
     }
 }
 
@@ -82,33 +90,45 @@ impl Embedder {
 
     /// The same model, with `prompt` before each text in place of its default prompt.
     pub fn with_prompt(&self, prompt: &str) -> Result<Embedder> {
-        Embedder::prompted(self.shared.clone(), prompt, self.shared.encoder.max_tokens)
+        self.prompted(prompt, self.encoder.max_tokens)
     }
 
     /// The same model, with one of the prompts that it states. Every model has `query` and
     /// `document`, which are empty unless it states them, and which bring its `query_length` and
     /// `document_length` as the [limit](Self::max_tokens).
     pub fn with_prompt_name(&self, name: &str) -> Result<Embedder> {
-        let Shared { encoder, config, sentence, is_limit_chosen, .. } = &*self.shared;
+        let (encoder, Shared { config, sentence, is_limit_chosen, .. }) =
+            (&self.encoder, &*self.shared);
         let own_limit = sentence.length_for(name).filter(|_| !is_limit_chosen);
         let max_tokens = own_limit.unwrap_or(encoder.max_tokens);
         encoder.tokenizer.check_room(max_tokens, false)?;
-        Embedder::prompted(self.shared.clone(), config.prompt(name)?, max_tokens)
+        self.prompted(config.prompt(name)?, max_tokens)
     }
 
-    fn prompted(shared: Arc<Shared>, prompt: &str, max_tokens: usize) -> Result<Embedder> {
-        let Shared { encoder, modules, .. } = &*shared;
+    fn prompted(&self, prompt: &str, max_tokens: usize) -> Result<Embedder> {
+        let (encoder, modules) = (&self.encoder, &self.shared.modules);
         let skipped = if modules.include_prompt || prompt.is_empty() {
             0
         } else if encoder.graph.head == Head::SentenceEmbedding {
-            return Err(Error::Unsupported(
+            return Err(error::unsupported(
                 "include_prompt is false, but the graph pools by itself, and would pool the prompt"
                     .into(),
             ));
         } else {
             encoder.tokenizer.prompt_length(prompt, encoder.max_tokens)?
         };
-        Ok(Embedder { shared, prompt: prompt.into(), skipped, max_tokens })
+        Ok(Embedder { prompt: prompt.into(), skipped, max_tokens, ..self.clone() })
+    }
+
+    /// The same model, with a deadline, a way to cancel, or a profile for all that it runs.
+    #[must_use]
+    pub fn with_options(&self, options: RunOptions) -> Embedder {
+        Embedder { encoder: self.encoder.with_options(options), ..self.clone() }
+    }
+
+    /// The tokenizer, with the model's settings.
+    pub fn tokenizer(&self) -> &Tokenizer {
+        &self.encoder.tokenizer
     }
 
     /// The length of each vector.
@@ -126,7 +146,7 @@ impl Embedder {
     /// A text with no tokens at all, not even special ones, gives zeros.
     pub fn embed(&self, texts: &[impl AsRef<str>]) -> Result<Embeddings> {
         let row_bytes = self.dimension() * size_of::<f32>();
-        self.shared.encoder.graph.memory().check(texts.len(), row_bytes)?;
+        self.encoder.graph.memory().check(texts.len(), row_bytes)?;
         let mut vectors = Array2::zeros((texts.len(), self.dimension()));
         let mut truncated = 0;
         for (answer, mut row) in self.stream(texts).zip(vectors.outer_iter_mut()) {
@@ -143,7 +163,7 @@ impl Embedder {
         &self,
         texts: impl IntoIterator<Item = impl AsRef<str>>,
     ) -> impl Iterator<Item = Result<Answer<Array1<f32>>>> {
-        let Shared { encoder, modules, dimension, .. } = &*self.shared;
+        let (encoder, Shared { modules, dimension, .. }) = (&self.encoder, &*self.shared);
         let encode = move |text: &str| {
             encoder.tokenizer.encode(&[&self.prompt, text].concat(), None, self.max_tokens)
         };
@@ -154,5 +174,13 @@ impl Embedder {
         };
         let texts = texts.into_iter().map(move |text| encode(text.as_ref()));
         encoder.stream(texts, pool, || Ok(Array1::zeros(*dimension)))
+    }
+}
+
+impl fmt::Debug for Embedder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("Embedder");
+        fields.field("encoder", &self.encoder).field("prompt", &self.prompt);
+        fields.field("dimension", &self.dimension()).finish_non_exhaustive()
     }
 }

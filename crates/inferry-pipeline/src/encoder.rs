@@ -1,15 +1,16 @@
 //! What the pipelines share: a tokenizer, a graph, and batches that leave each answer unchanged.
 
-use std::{panic, thread};
+use std::sync::Arc;
+use std::{fmt, panic, thread};
 
 use inferry_batch::Planner;
-use inferry_model::Port;
+use inferry_model::{Port, RunOptions};
 
 use crate::builder::Options;
 use crate::config::Config;
 use crate::graph::{Graph, Head};
 use crate::tokenizer::{Tokenizer, Tokens};
-use crate::{Error, Result, Source};
+use crate::{Error, Result, Source, error};
 
 /// What a pipeline gives for one text.
 #[derive(Clone, Debug, PartialEq)]
@@ -23,8 +24,9 @@ pub struct Answer<T> {
     pub truncated: bool,
 }
 
+#[derive(Clone)]
 pub(crate) struct Encoder {
-    pub(crate) tokenizer: Tokenizer,
+    pub(crate) tokenizer: Arc<Tokenizer>,
     pub(crate) graph: Graph,
     /// The most tokens of a text or pair, special ones included.
     pub(crate) max_tokens: usize,
@@ -44,11 +46,11 @@ impl Encoder {
         let store = &source.weights;
         // A model with no tokenizer is refused before its graph is downloaded.
         let file = format!("{}tokenizer.json", config.prefix);
-        store.find(&file)?.ok_or_else(|| store.missing(&file))?;
+        store.has(&file)?.then_some(()).ok_or_else(|| store.missing(&file))?;
         let (tokenizer, graph) = thread::scope(|scope| {
             let tokenizer = thread::Builder::new()
                 .spawn_scoped(scope, || Tokenizer::load(store, &config.prefix, &config.tokenizer))
-                .map_err(|error| Error::Io(format!("cannot start a thread: {error}")))?;
+                .map_err(|error| error::io(format!("cannot start a thread: {error}")))?;
             let graph = Graph::load(source, config, choose_head, &options.model);
             let tokenizer = tokenizer.join().unwrap_or_else(|cause| panic::resume_unwind(cause));
             Ok::<_, Error>((tokenizer?, graph?))
@@ -57,7 +59,20 @@ impl Encoder {
         tokenizer.check_room(max_tokens, false)?;
         let pad_id = tokenizer.pad_id(config.model.pad_token_id);
         let planner = Planner::new(options.token_budget).window(options.window);
-        Ok(Encoder { width: graph.width()?, tokenizer, graph, max_tokens, pad_id, planner })
+        Ok(Encoder {
+            width: graph.width()?,
+            tokenizer: tokenizer.into(),
+            graph,
+            max_tokens,
+            pad_id,
+            planner,
+        })
+    }
+
+    pub(crate) fn with_options(&self, options: RunOptions) -> Encoder {
+        let mut encoder = self.clone();
+        encoder.graph.options = options;
+        encoder
     }
 
     /// The tokens of a text or a pair, within the limit.
@@ -95,9 +110,19 @@ impl Encoder {
     }
 }
 
+impl fmt::Debug for Encoder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("Encoder");
+        fields
+            .field("model", &self.graph.model)
+            .field("max_tokens", &self.max_tokens)
+            .finish_non_exhaustive()
+    }
+}
+
 /// For a pipeline that has no answer without tokens.
 pub(crate) fn refuse_nothing<T>() -> Result<T> {
-    Err(Error::BadInput(
+    Err(error::bad_input(
         "a text has no tokens, and this model's tokenizer adds none to score".into(),
     ))
 }

@@ -2,12 +2,12 @@
 
 use inferry_batch::{Batchifier, Pad, PaddingStackBatchifier};
 use inferry_ir::{Dim, ValueType};
-use inferry_model::{Model, ModelBuilder, Port};
+use inferry_model::{Model, ModelBuilder, Port, RunOptions};
 use inferry_tensor::{DType, Memory, Tensor};
 use tokenizers::Encoding;
 
 use crate::config::Config;
-use crate::{Error, Result, Source, graph_file};
+use crate::{Result, Source, error, graph_file};
 
 /// sentence-transformers' name for a text's finished vector, which exporters keep.
 const SENTENCE_EMBEDDING: &str = "sentence_embedding";
@@ -32,8 +32,10 @@ pub(crate) enum Head {
     Logits,
 }
 
+#[derive(Clone)]
 pub(crate) struct Graph {
-    model: Model,
+    pub(crate) model: Model,
+    pub(crate) options: RunOptions,
     feeds: Vec<(String, Feed, DType)>,
     pub(crate) head: Head,
     output: Port,
@@ -47,8 +49,9 @@ impl Graph {
         choose_head: impl FnOnce(&[Port]) -> Result<Head>,
         builder: &ModelBuilder,
     ) -> Result<Graph> {
-        let (store, path) = (&source.weights, graph_file::fetch(source, &config.prefix)?);
-        let model = builder.clone().padding_mask("attention_mask").load(path)?;
+        let (store, builder) =
+            (&source.weights, builder.clone().padding_mask_if_present("attention_mask"));
+        let model = graph_file::load(source, &config.prefix, &builder)?;
         let mut feeds = Vec::new();
         for Port { name, value_type, optional, .. } in model.inputs() {
             let feed = match name.as_str() {
@@ -59,7 +62,7 @@ impl Graph {
                 // Where absolute positions start depends on the architecture, and no file says.
                 "position_ids" if config.model.has_relative_positions() => Feed::Positions,
                 _ => {
-                    return Err(Error::Unsupported(format!(
+                    return Err(error::unsupported(format!(
                         "{store}: the graph needs the input {name:?}; only input_ids, \
                          attention_mask, token_type_ids and rotary position_ids can be made from a text"
                     )));
@@ -72,11 +75,11 @@ impl Graph {
             feeds.push((name.clone(), feed, dtype));
         }
         if !feeds.iter().any(|(_, feed, _)| *feed == Feed::Ids) {
-            return Err(Error::Unsupported(format!("{store}: the graph does not take input_ids")));
+            return Err(error::unsupported(format!("{store}: the graph does not take input_ids")));
         }
         let head = choose_head(model.outputs())?;
         let output = head.choose(model.outputs())?.clone();
-        Ok(Graph { model, feeds, head, output })
+        Ok(Graph { model, options: RunOptions::default(), feeds, head, output })
     }
 
     pub(crate) fn memory(&self) -> &Memory {
@@ -134,7 +137,7 @@ impl Graph {
         };
         if output.shape() != expected || output.is_empty() {
             let (name, found) = (&self.output.name, output.shape());
-            return Err(Error::Invalid(format!(
+            return Err(error::invalid(format!(
                 "output {name:?} has shape {found:?}, but {} would have {expected:?}",
                 self.head.content()
             )));
@@ -148,11 +151,11 @@ impl Graph {
     }
 
     fn output_for(&self, inputs: Vec<(&str, Tensor)>) -> Result<Tensor> {
-        let outputs = self.model.run(inputs)?;
+        let outputs = self.model.run_with(inputs, &self.options)?;
         let name = self.output.name.as_str();
         let output = outputs[name].as_tensor();
         let output =
-            output.ok_or_else(|| Error::Invalid(format!("output {name:?} is not a tensor")))?;
+            output.ok_or_else(|| error::invalid(format!("output {name:?} is not a tensor")))?;
         Ok(output.cast(DType::F32, self.memory())?)
     }
 
@@ -171,7 +174,12 @@ impl Graph {
             self.feeds.iter().map(|(_, feed, _)| Tensor::vector(feed.values(text))).collect()
         };
         let samples: Vec<Vec<Tensor>> = texts.iter().map(sample).collect();
-        let arrays = self.feeds.iter().zip(batchifier.build()?.batchify(&samples)?);
+        let arrays = self.feeds.iter().zip(
+            batchifier
+                .build()
+                .and_then(|batchifier| batchifier.batchify(&samples))
+                .map_err(error::of_batch)?,
+        );
         arrays
             .map(|((name, _, dtype), array)| Ok((&**name, array.cast(*dtype, self.memory())?)))
             .collect()
@@ -221,7 +229,7 @@ impl Head {
             (Some(port), _) => Ok(port),
             // Under another name it could be logits, or BERT's pooler, which is no embedding.
             (None, [port]) if self != Head::SentenceEmbedding => Ok(port),
-            _ => Err(Error::Unsupported(format!(
+            _ => Err(error::unsupported(format!(
                 "cannot tell which of the outputs {:?} has {}; one of rank {rank} named {} would work",
                 outputs.iter().map(|port| &port.name).collect::<Vec<_>>(),
                 self.content(),

@@ -39,11 +39,12 @@ pub use builder::Builder;
 pub use classifier::{Classification, Classifier};
 pub use embedder::{Embedder, Embeddings};
 pub use encoder::Answer;
-pub use error::Error;
 #[cfg(feature = "hub")]
 pub use hub::{Download, Hub};
+pub use inferry_model::{Error, RunOptions};
 pub use pooling::Pooling;
 pub use reranker::Reranker;
 pub use source::Source;
+pub use tokenizer::Tokenizer;
 
 type Result<T> = std::result::Result<T, Error>;

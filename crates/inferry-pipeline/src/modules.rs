@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use crate::dense::Dense;
 use crate::graph::Head;
 use crate::store::Store;
-use crate::{Error, Pooling, Result};
+use crate::{Error, Pooling, Result, error};
 
 /// The floor under a length that is divided by, as in PyTorch's `normalize`.
 const LEAST_NORM: f32 = 1e-12;
@@ -25,10 +25,10 @@ pub(crate) struct Modules {
     is_chosen: bool,
     /// Whether a prompt's tokens are pooled with the text's.
     pub(crate) include_prompt: bool,
-    steps: Vec<Step>,
+    steps: Vec<PostProcess>,
 }
 
-enum Step {
+enum PostProcess {
     Dense(Box<Dense>),
     Normalize,
 }
@@ -56,7 +56,7 @@ impl Entry {
     }
 
     fn refusal(&self, store: &Store, position: usize, possible: &str) -> Error {
-        Error::Unsupported(format!(
+        error::unsupported(format!(
             "{store}: module {position} of modules.json is {}; only {possible} can be run",
             self.class
         ))
@@ -68,7 +68,7 @@ impl Entry {
         let config: Value = store.json(&file)?.unwrap_or_default();
         for key in ["module_input_name", "module_output_name"] {
             if !config[key].is_null() && config[key] != "sentence_embedding" {
-                return Err(Error::Unsupported(format!(
+                return Err(error::unsupported(format!(
                     "{file} in {store}: {key} is {}; only sentence_embedding can be run",
                     config[key]
                 )));
@@ -95,11 +95,13 @@ impl Modules {
                 (1, Some("Pooling")) => modules.read_pooling(store, &entry.prefix())?,
                 (2.., Some("Dense")) => {
                     entry.check_operands(store)?;
-                    modules.steps.push(Step::Dense(Box::new(Dense::load(store, &entry.prefix())?)));
+                    modules
+                        .steps
+                        .push(PostProcess::Dense(Box::new(Dense::load(store, &entry.prefix())?)));
                 }
                 (2.., Some("Normalize")) => {
                     entry.check_operands(store)?;
-                    modules.steps.push(Step::Normalize);
+                    modules.steps.push(PostProcess::Normalize);
                 }
                 _ => {
                     let possible = "Transformer, then Pooling, then Dense and Normalize";
@@ -115,13 +117,17 @@ impl Modules {
     pub(crate) fn head(&self, outputs: &[Port]) -> Result<Head> {
         let can_pool = !self.pooling.is_empty();
         if !Head::SentenceEmbedding.is_among(outputs) {
-            return if can_pool { Ok(Head::TokenVectors) } else { Err(Error::PoolingNotStated) };
+            return if can_pool {
+                Ok(Head::TokenVectors)
+            } else {
+                Err(error::pooling_not_stated())
+            };
         }
         if self.is_listed && can_pool && Head::TokenVectors.is_among(outputs) {
             return Ok(Head::TokenVectors);
         }
         if self.is_chosen {
-            return Err(Error::BadInput(
+            return Err(error::bad_input(
                 "the graph gives its own sentence_embedding, so there is no pooling to choose"
                     .into(),
             ));
@@ -134,15 +140,15 @@ impl Modules {
     /// leave it out.
     pub(crate) fn after_graph(mut self, width: usize) -> Result<Modules> {
         let last_dense = self.steps.iter().rev().find_map(|step| match step {
-            Step::Dense(dense) => Some(dense.out_features()),
-            Step::Normalize => None,
+            PostProcess::Dense(dense) => Some(dense.out_features()),
+            PostProcess::Normalize => None,
         });
         if let Some(stated) = last_dense.filter(|stated| *stated != width) {
-            return Err(Error::Invalid(format!(
+            return Err(error::invalid(format!(
                 "the graph's sentence_embedding has {width} values, but the last Dense module gives {stated}"
             )));
         }
-        let last = self.steps.pop().filter(|step| matches!(step, Step::Normalize));
+        let last = self.steps.pop().filter(|step| matches!(step, PostProcess::Normalize));
         // The vector is the first and only row of a text's output.
         Ok(Modules { pooling: vec![Pooling::Cls], steps: last.into_iter().collect(), ..self })
     }
@@ -162,8 +168,8 @@ impl Modules {
     pub(crate) fn dimension(&self, width: usize) -> Result<usize> {
         let pooled = width.saturating_mul(self.pooling.len());
         self.steps.iter().try_fold(pooled, |input, step| match step {
-            Step::Dense(dense) => dense.dimension(input),
-            Step::Normalize => Ok(input),
+            PostProcess::Dense(dense) => dense.dimension(input),
+            PostProcess::Normalize => Ok(input),
         })
     }
 
@@ -171,8 +177,8 @@ impl Modules {
     pub(crate) fn apply(&self, tokens: ArrayView2<'_, f32>, skipped: usize) -> Array1<f32> {
         let pooled = self.pooling.iter().flat_map(|mode| mode.apply(tokens, skipped)).collect();
         self.steps.iter().fold(pooled, |vector: Array1<f32>, step| match step {
-            Step::Dense(dense) => dense.apply(vector),
-            Step::Normalize => {
+            PostProcess::Dense(dense) => dense.apply(vector),
+            PostProcess::Normalize => {
                 let norm = vector.dot(&vector).sqrt().max(LEAST_NORM);
                 vector / norm
             }
@@ -210,7 +216,7 @@ fn pooling_modes(store: &Store, file: &str, config: &Map<String, Value>) -> Resu
     for (key, value) in config.iter().filter(|(key, _)| key.starts_with("pooling_mode_")) {
         let known = Pooling::ALL.iter().any(|mode| mode.switch() == key);
         if !(value == false || known && value == true) {
-            return Err(Error::Unsupported(format!(
+            return Err(error::unsupported(format!(
                 "{file} in {store}: {key} = {value} is not a pooling mode that can be run"
             )));
         }

@@ -6,6 +6,7 @@ use std::str::FromStr;
 use ndarray::{Array1, ArrayView2, Axis};
 
 use crate::Error;
+use crate::error;
 
 /// How a text's token vectors become one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -89,7 +90,7 @@ impl FromStr for Pooling {
     fn from_str(name: &str) -> Result<Pooling, Error> {
         Pooling::ALL.into_iter().find(|mode| mode.name() == name).ok_or_else(|| {
             let known = Pooling::ALL.map(Pooling::name).join(", ");
-            Error::Unsupported(format!("the pooling mode {name:?} is not one of {known}"))
+            error::unsupported(format!("the pooling mode {name:?} is not one of {known}"))
         })
     }
 }

@@ -4,7 +4,7 @@ use crate::activation::Activation;
 use crate::config::{Config, PipelineConfig};
 use crate::encoder::{Encoder, refuse_nothing};
 use crate::graph::Head;
-use crate::{Answer, Builder, Error, Result, Source};
+use crate::{Answer, Builder, Result, RunOptions, Source, Tokenizer, error};
 
 /// Scores texts against a query as sentence-transformers' cross-encoder does. Threads can share one.
 ///
@@ -18,6 +18,7 @@ use crate::{Answer, Builder, Error, Result, Source};
 /// }
 /// # Ok::<(), inferry_pipeline::Error>(())
 /// ```
+#[derive(Clone, Debug)]
 pub struct Reranker {
     encoder: Encoder,
     activation: Activation,
@@ -43,7 +44,7 @@ impl Builder<Reranker> {
         let encoder = Encoder::load(source, &config, |_| Ok(Head::Logits), &self.options)?;
         encoder.tokenizer.check_room(encoder.max_tokens, true)?;
         if encoder.width != 1 {
-            return Err(Error::Unsupported(format!(
+            return Err(error::unsupported(format!(
                 "{} gives {} scores for a pair; ranking needs a model that gives one",
                 source.weights, encoder.width
             )));
@@ -61,6 +62,17 @@ impl Reranker {
     /// A way to supply or replace settings.
     pub fn builder() -> Builder<Reranker> {
         Builder::new()
+    }
+
+    /// The same model, with a deadline, a way to cancel, or a profile for all that it runs.
+    #[must_use]
+    pub fn with_options(&self, options: RunOptions) -> Reranker {
+        Reranker { encoder: self.encoder.with_options(options), ..self.clone() }
+    }
+
+    /// The tokenizer, with the model's settings.
+    pub fn tokenizer(&self) -> &Tokenizer {
+        &self.encoder.tokenizer
     }
 
     /// The most tokens of a query and a text together, special ones included.

@@ -1,5 +1,7 @@
 //! Where a model's files come from.
 
+use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 #[cfg(feature = "hub")]
@@ -7,9 +9,9 @@ use {crate::hub::Repository, inferry_ir::ErrorKind, std::sync::Arc};
 
 use crate::config::{ModelConfig, PipelineConfig};
 use crate::store::Store;
-use crate::{Error, Result, graph_file, modules};
+use crate::{Result, error, graph_file, modules};
 
-/// The files of a published model: a folder, or with the `hub` feature a repository of a `Hub`.
+/// The files of a published model: a folder, bytes, or with the `hub` feature a repository of a `Hub`.
 #[derive(Clone, Debug)]
 pub struct Source {
     /// Holds the graph and the tokenizer.
@@ -25,6 +27,15 @@ impl Source {
     /// `model.onnx` and `model.inferry`.
     pub fn folder(path: impl Into<PathBuf>) -> Source {
         Store::Folder(path.into()).into()
+    }
+
+    /// The files of such a folder as bytes, such as `include_bytes!` gives, each by its path in the
+    /// folder: `tokenizer.json`, `1_Pooling/config.json`. A settings file that is left out is absent.
+    pub fn from_bytes(
+        files: impl IntoIterator<Item = (impl Into<String>, impl Into<Cow<'static, [u8]>>)>,
+    ) -> Source {
+        let files = files.into_iter().map(|(name, bytes)| (name.into(), bytes.into()));
+        Store::Bytes(BTreeMap::from_iter(files).into()).into()
     }
 
     /// This graph and tokenizer, with the pooling and the token limit that `other` states.
@@ -43,8 +54,8 @@ impl Source {
     /// The Hub is asked where a branch or tag points now, so `main` brings a cached model up to date.
     pub fn with_revision(self, revision: &str) -> Result<Source> {
         match &self.weights {
-            Store::Folder(_) => Err(Error::BadInput(format!(
-                "{} is a folder, so it has no revision {revision:?}",
+            Store::Folder(_) | Store::Bytes(_) => Err(error::bad_input(format!(
+                "{} is a folder or bytes, so it has no revision {revision:?}",
                 self.weights
             ))),
             #[cfg(feature = "hub")]
@@ -77,7 +88,7 @@ impl Source {
         let loaded = load(self);
         #[cfg(feature = "hub")]
         if let (Err(error), Store::Hub(repository)) = (&loaded, &self.weights)
-            && !matches!(error.kind(), ErrorKind::BadInput | ErrorKind::LimitExceeded)
+            && !matches!(error.kind(), ErrorKind::BadInput | ErrorKind::OutOfMemory)
             && let Some(newer) = repository.newer().map(Arc::new)
         {
             return load(&self.with_repository(newer.clone())).inspect(|_| newer.make_default());

@@ -1,27 +1,52 @@
-//! One set of a model's files, in a folder or on the Hub. It knows nothing of what they hold.
+//! One set of a model's files, in a folder, in memory or on the Hub. It knows nothing of what they hold.
 
+use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
 use std::{fmt, fs};
 
 use serde::de::DeserializeOwned;
 
-use crate::{Error, Result};
+use crate::{Error, Result, error};
 
 /// Files that are named by relative paths.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(crate) enum Store {
     Folder(PathBuf),
+    Bytes(Arc<BTreeMap<String, Cow<'static, [u8]>>>),
     #[cfg(feature = "hub")]
-    Hub(std::sync::Arc<crate::hub::Repository>),
+    Hub(Arc<crate::hub::Repository>),
 }
 
 impl Store {
+    /// Whether there is a file `name`. One on the Hub is downloaded.
+    pub(crate) fn has(&self, name: &str) -> Result<bool> {
+        match self {
+            Store::Bytes(_) => Ok(self.bytes(name)?.is_some()),
+            _ => Ok(self.find(name)?.is_some()),
+        }
+    }
+
+    pub(crate) fn bytes(&self, name: &str) -> Result<Option<Cow<'_, [u8]>>> {
+        if let Store::Bytes(files) = self {
+            return Ok(files.get(&self.confine(name)?).map(|bytes| Cow::Borrowed(&**bytes)));
+        }
+        let read = |path: PathBuf| {
+            fs::read(&path).map(Cow::Owned).map_err(|error| unreadable(&path, error))
+        };
+        self.find(name)?.map(read).transpose()
+    }
+
     /// The local path of the file `name`, if there is such a file.
     pub(crate) fn find(&self, name: &str) -> Result<Option<PathBuf>> {
         let name = self.confine(name)?;
         match self {
+            Store::Bytes(_) => {
+                Err(error::bad_input(format!("{name} is in memory, and has no path")))
+            }
             Store::Folder(folder) if !folder.is_dir() => {
-                Err(Error::Io(format!("{self} is not a folder")))
+                Err(error::io(format!("{self} is not a folder")))
             }
             Store::Folder(folder) => {
                 let path = folder.join(name);
@@ -42,8 +67,8 @@ impl Store {
             Component::Normal(part) if !part.as_encoded_bytes().starts_with(b".") => {
                 Ok(part.to_string_lossy())
             }
-            Component::Normal(_) => Err(Error::Invalid(format!("{self}: {name:?} is hidden"))),
-            _ => Err(Error::Invalid(format!("{self}: {name:?} is outside the model's folder"))),
+            Component::Normal(_) => Err(error::invalid(format!("{self}: {name:?} is hidden"))),
+            _ => Err(error::invalid(format!("{self}: {name:?} is outside the model's folder"))),
         };
         let parts = Path::new(name).components().filter(|part| *part != Component::CurDir);
         Ok(parts.map(part).collect::<Result<Vec<_>>>()?.join("/"))
@@ -51,12 +76,12 @@ impl Store {
 
     /// Whether a file is on this machine only once it has been [found](Self::find).
     pub(crate) fn is_remote(&self) -> bool {
-        !matches!(self, Store::Folder(_))
+        !matches!(self, Store::Folder(_) | Store::Bytes(_))
     }
 
     pub(crate) fn text(&self, name: &str) -> Result<Option<String>> {
-        let Some(path) = self.find(name)? else { return Ok(None) };
-        let text = fs::read_to_string(&path).map_err(|error| unreadable(&path, error))?;
+        let Some(bytes) = self.bytes(name)? else { return Ok(None) };
+        let text = str::from_utf8(&bytes).map_err(|why| self.malformed(name, why))?;
         Ok(Some(text.trim_start_matches('\u{feff}').to_owned()))
     }
 
@@ -78,28 +103,35 @@ impl Store {
     }
 
     pub(crate) fn missing(&self, name: &str) -> Error {
-        Error::Invalid(format!("{self} has no {name}"))
+        error::invalid(format!("{self} has no {name}"))
     }
 
     pub(crate) fn malformed(&self, name: &str, why: impl fmt::Display) -> Error {
-        Error::Invalid(format!("{name} in {self}: {why}"))
+        error::invalid(format!("{name} in {self}: {why}"))
     }
 
     pub(crate) fn unsupported(&self, name: &str, what: impl fmt::Display) -> Error {
-        Error::Unsupported(format!("{name} in {self}: {what}"))
+        error::unsupported(format!("{name} in {self}: {what}"))
     }
 }
 
 fn unreadable(path: &Path, error: std::io::Error) -> Error {
-    Error::Io(format!("cannot read {}: {error}", path.display()))
+    Error::from(error).within(format_args!("cannot read {}", path.display()))
 }
 
 impl fmt::Display for Store {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Store::Folder(folder) => folder.display().fmt(f),
+            Store::Bytes(_) => f.write_str("the model in memory"),
             #[cfg(feature = "hub")]
             Store::Hub(repository) => repository.fmt(f),
         }
+    }
+}
+
+impl fmt::Debug for Store {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}", self.to_string())
     }
 }

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use inferry_ir::{ErrorKind, Graph, Value, ValueType};
 
-use crate::{Result, RunError};
+use crate::{Error, Result};
 
 /// An input or output of a model.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct Port {
     /// The name to pass it or ask for it by.
     pub name: String,
@@ -63,7 +64,7 @@ impl Inputs {
                     "input {name:?} is declared {value_type}, but its default is {}",
                     ValueType::of(default)
                 );
-                return Err(RunError::new(ErrorKind::InvalidModel, message));
+                return Err(Error::new(ErrorKind::InvalidModel, message));
             }
         }
         Ok(Inputs { ports, defaults })
@@ -80,7 +81,8 @@ impl Inputs {
             let names: Vec<&str> = self.ports.iter().map(|port| port.name.as_str()).collect();
             return Err(bad_input(format!(
                 "the model has no input {name:?}; its inputs are {names:?}"
-            )));
+            ))
+            .with_input(name));
         };
         let expected = &self.ports[index].value_type;
         let value = match (expected, value) {
@@ -93,10 +95,11 @@ impl Inputs {
             return Err(bad_input(format!(
                 "input {name:?} is {}, expected {expected}",
                 ValueType::of(&value)
-            )));
+            ))
+            .with_input(name));
         }
         match values[index].replace(value) {
-            Some(_) => Err(bad_input(format!("input {name:?} is given twice"))),
+            Some(_) => Err(bad_input(format!("input {name:?} is given twice")).with_input(name)),
             None => Ok(()),
         }
     }
@@ -107,16 +110,15 @@ impl Inputs {
         for ((value, port), default) in values.iter_mut().zip(&self.ports).zip(&self.defaults) {
             if value.is_none() {
                 value.clone_from(default);
-                missing.extend(
-                    (!port.optional).then(|| format!("{:?} ({})", port.name, port.value_type)),
-                );
+                missing.extend((!port.optional).then_some(port));
             }
         }
-        match missing.len() {
-            0 => Ok(()),
-            1 => Err(bad_input(format!("input {} is missing", missing[0]))),
-            _ => Err(bad_input(format!("inputs {} are missing", missing.join(", ")))),
-        }
+        let Some(first) = missing.first() else { return Ok(()) };
+        let list: Vec<_> =
+            missing.iter().map(|port| format!("{:?} ({})", port.name, port.value_type)).collect();
+        let (inputs, are) = if list.len() == 1 { ("input", "is") } else { ("inputs", "are") };
+        Err(bad_input(format!("{inputs} {} {are} missing", list.join(", ")))
+            .with_input(&first.name))
     }
 
     /// How the sizes of `values` bear on the dimensions that the model leaves open.
@@ -162,6 +164,6 @@ pub(crate) enum Sizes {
     Disagree(String),
 }
 
-fn bad_input(message: String) -> RunError {
-    RunError::new(ErrorKind::BadInput, message)
+fn bad_input(message: String) -> Error {
+    Error::new(ErrorKind::BadInput, message)
 }

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use inferry_ir::{ErrorKind, Fact, Graph, Value};
 use inferry_ops::{Context, Registry};
 
-use crate::{Executable, Result, RunError, RunOptions};
+use crate::{Error, Executable, Result, RunOptions};
 
 /// The ops, threads and memory that graphs are prepared and run with.
 #[derive(Clone)]
@@ -42,7 +42,7 @@ impl Engine {
         let outputs = captured.iter().map(|&id| {
             let name = &graph[id].name;
             init.outputs.iter().find(|output| output.name == *name).cloned().ok_or_else(|| {
-                RunError::new(
+                Error::new(
                     ErrorKind::InvalidModel,
                     format!("the init graph does not compute {name:?}"),
                 )

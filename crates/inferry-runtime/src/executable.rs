@@ -14,7 +14,7 @@ use crate::optimize::{Assume, Optimizer, rows};
 use crate::padding::PaddingCheck;
 use crate::plan::Plan;
 use crate::prune::prune;
-use crate::{Engine, Port, Result, RunError, RunOptions};
+use crate::{Engine, Port, Result, RunOptions};
 
 /// A checked, optimised and planned graph. Any number of threads may run it at once.
 ///
@@ -45,8 +45,9 @@ impl Executable {
         let read = prune(&mut graph);
         let (inputs, mut outputs) = (Inputs::new(&graph, &read)?, Port::outputs_of(&graph));
         let (mut fallback, mut has_independent_rows, mut padding_check) = (None, false, None);
-        let optimizer = Optimizer::new(&engine);
+        let optimizer = Optimizer::new(&engine, &graph);
         if engine.optimize {
+            let (_span, imported) = (tracing::debug_span!("optimize").entered(), graph.nodes.len());
             optimizer.rewrite(&mut graph, &inputs.ports, Assume::Nothing)?;
             if Assume::can_help(&inputs.ports) {
                 let mut general = graph.clone();
@@ -60,6 +61,8 @@ impl Executable {
                 padding_check = PaddingCheck::new(&graph, &engine.registry);
             }
             optimizer.restructure(&mut graph);
+            let (nodes, may_pad) = (graph.nodes.len(), padding_check.is_some());
+            tracing::debug!(imported, nodes, has_independent_rows, may_pad, "optimised the graph");
         }
         let _growth = optimizer.finish();
         for (port, output) in outputs.iter_mut().zip(&graph.outputs) {
@@ -194,12 +197,12 @@ impl Executable {
                 .as_ref()
                 .map_err(Clone::clone)?,
         };
+        let _caller = self.context().pool.enter();
         let outputs = Executor { context: self.context(), options }.run(plan, values.into_iter());
         outputs.map_err(|error| match sizes {
-            Sizes::Disagree(how) if error.kind() == ErrorKind::BadInput => RunError::new(
-                ErrorKind::BadInput,
-                format!("{how}, and the model cannot run them: {error}"),
-            ),
+            Sizes::Disagree(how) if error.kind() == ErrorKind::BadInput => {
+                error.within(format_args!("{how}, and the model cannot run them"))
+            }
             _ => error,
         })
     }

@@ -4,10 +4,10 @@ use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use inferry_ir::{ErrorKind, Value};
-use inferry_ops::{Context, OpError, Outputs, Subgraphs};
+use inferry_ops::{Context, Outputs, Subgraphs};
 
-use crate::plan::{Operand, Plan, Step};
-use crate::{Result, RunError, RunOptions};
+use crate::plan::{Argument, Plan, Step};
+use crate::{Error, Result, RunOptions};
 
 /// What one run's steps have in common.
 #[derive(Clone, Copy)]
@@ -29,7 +29,7 @@ impl Executor<'_> {
                 plan.inputs.len(),
                 inputs.len()
             );
-            return Err(RunError::new(ErrorKind::InvalidModel, message));
+            return Err(Error::new(ErrorKind::InvalidModel, message));
         }
         self.options.check()?;
         let mut slots = vec![None; plan.slot_count];
@@ -40,10 +40,10 @@ impl Executor<'_> {
         }
         let mut arguments = Vec::new();
         for step in &plan.steps {
-            arguments.extend(step.inputs.iter().map(|operand| fetch(operand, &mut slots)));
+            arguments.extend(step.inputs.iter().map(|argument| fetch(argument, &mut slots)));
             let mut results = self
                 .eval(step, &mut arguments)
-                .map_err(|error| RunError::at(step.label(), &error))?
+                .map_err(|error| error.within(step.label()).with_node(step.origin.as_ref()))?
                 .into_iter();
             arguments.clear();
             for slot in &step.outputs {
@@ -55,7 +55,7 @@ impl Executor<'_> {
             }
             self.options.check()?;
         }
-        let outputs = plan.outputs.iter().map(|operand| fetch(operand, &mut slots));
+        let outputs = plan.outputs.iter().map(|argument| fetch(argument, &mut slots));
         outputs.collect::<Option<_>>().ok_or_else(|| too_few_outputs("the graph"))
     }
 
@@ -64,23 +64,23 @@ impl Executor<'_> {
         let start = self.options.profile.as_ref().map(|profile| (profile, Instant::now()));
         let (outputs, flops) = step.op.eval_in_graph(self.context, arguments, Some(&nested))?;
         if let Some((profile, start)) = start {
-            profile.record(&step.op_name, start.elapsed().saturating_sub(nested.time.get()), flops);
+            profile.record(step, start.elapsed().saturating_sub(nested.time.get()), flops);
         }
         Ok(outputs)
     }
 }
 
-fn fetch(operand: &Operand, slots: &mut [Option<Value>]) -> Option<Value> {
-    match operand {
-        Operand::Absent => None,
-        Operand::Constant(value) => Some(Value::clone(value)),
-        Operand::Share(slot) => slots[*slot].clone(),
-        Operand::Move(slot) => slots[*slot].take(),
+fn fetch(argument: &Argument, slots: &mut [Option<Value>]) -> Option<Value> {
+    match argument {
+        Argument::Absent => None,
+        Argument::Constant(value) => Some(Value::clone(value)),
+        Argument::Share(slot) => slots[*slot].clone(),
+        Argument::Move(slot) => slots[*slot].take(),
     }
 }
 
-fn too_few_outputs(label: &str) -> RunError {
-    RunError::new(
+fn too_few_outputs(label: &str) -> Error {
+    Error::new(
         ErrorKind::InvalidModel,
         format!("{label}: it gave fewer outputs than the model reads"),
     )
@@ -98,7 +98,7 @@ impl Subgraphs for Nested<'_> {
     fn run(&self, attr: &str, index: usize, inputs: Vec<Value>) -> inferry_ops::Result<Vec<Value>> {
         let plans = self.step.subgraphs.iter().find(|(name, _)| name == attr);
         let plan = plans.and_then(|(_, plans)| plans.get(index)).ok_or_else(|| {
-            OpError::new(
+            Error::new(
                 ErrorKind::InvalidModel,
                 format!("attribute {attr:?} has no graph at position {index}"),
             )
@@ -106,6 +106,6 @@ impl Subgraphs for Nested<'_> {
         let start = self.executor.options.profile.is_some().then(Instant::now);
         let outputs = self.executor.run(plan, inputs.into_iter().map(Some));
         self.time.set(self.time.get() + start.map_or(Duration::ZERO, |start| start.elapsed()));
-        outputs.map_err(|error| OpError::new(error.kind(), error.to_string()))
+        outputs
     }
 }

@@ -16,13 +16,12 @@
 //! let squares = Engine::default().prepare(graph)?;
 //! let outputs = squares.run([("x", Tensor::vector([2i64, 3]))], &RunOptions::default())?;
 //! assert_eq!(outputs[0], Tensor::vector([4i64, 9]).into());
-//! # Ok::<(), inferry_runtime::RunError>(())
+//! # Ok::<(), inferry_runtime::Error>(())
 //! ```
 
 mod annotate;
 mod boundary;
 mod engine;
-mod error;
 mod executable;
 mod executor;
 mod optimize;
@@ -34,9 +33,9 @@ mod prune;
 
 pub use boundary::Port;
 pub use engine::Engine;
-pub use error::RunError;
 pub use executable::Executable;
+pub use inferry_ir::Error;
 pub use options::RunOptions;
-pub use profile::{Profile, ProfileEntry};
+pub use profile::{NodeProfile, Profile, ProfileEntry};
 
-type Result<T> = std::result::Result<T, RunError>;
+type Result<T> = std::result::Result<T, Error>;

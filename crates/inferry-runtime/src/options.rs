@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use inferry_ir::ErrorKind;
 
-use crate::{Profile, Result, RunError};
+use crate::{Error, Profile, Result};
 
 /// Settings for one run. The deadline and the flag are checked between nodes and loop turns.
 #[derive(Clone, Debug, Default)]
@@ -20,11 +20,29 @@ pub struct RunOptions {
 }
 
 impl RunOptions {
+    /// These options, with a deadline that lies `time` from now.
+    #[must_use]
+    pub fn with_timeout(self, time: Duration) -> RunOptions {
+        RunOptions { deadline: Instant::now().checked_add(time), ..self }
+    }
+
+    /// These options, with a flag that cancels the run.
+    #[must_use]
+    pub fn with_cancel(self, flag: Arc<AtomicBool>) -> RunOptions {
+        RunOptions { cancel: Some(flag), ..self }
+    }
+
+    /// These options, with a profile to add to.
+    #[must_use]
+    pub fn with_profile(self, profile: &Profile) -> RunOptions {
+        RunOptions { profile: Some(profile.clone()), ..self }
+    }
+
     pub(crate) fn check(&self) -> Result<()> {
         if self.cancel.as_ref().is_some_and(|flag| flag.load(Ordering::Relaxed)) {
-            Err(RunError::new(ErrorKind::LimitExceeded, "the run was cancelled"))
+            Err(Error::new(ErrorKind::Cancelled, "the run was cancelled"))
         } else if self.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
-            Err(RunError::new(ErrorKind::LimitExceeded, "the run passed its deadline"))
+            Err(Error::new(ErrorKind::TimedOut, "the run passed its deadline"))
         } else {
             Ok(())
         }

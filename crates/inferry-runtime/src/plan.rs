@@ -6,7 +6,7 @@ use inferry_ir::{Attr, ErrorKind, Graph, Node, Origin, Value, ValueId};
 use inferry_ops::{BoundOp, Registry};
 use smallvec::SmallVec;
 
-use crate::{Result, RunError};
+use crate::{Error, Result};
 
 /// Steps in order, over slots that each run fills for itself.
 ///
@@ -16,7 +16,7 @@ pub(crate) struct Plan {
     /// The slot for each input; `None` if nothing reads it.
     pub(crate) inputs: Vec<Option<usize>>,
     pub(crate) steps: Vec<Step>,
-    pub(crate) outputs: Vec<Operand>,
+    pub(crate) outputs: Vec<Argument>,
     pub(crate) slot_count: usize,
 }
 
@@ -24,13 +24,13 @@ pub(crate) struct Step {
     pub(crate) op: BoundOp,
     pub(crate) op_name: Arc<str>,
     pub(crate) origin: Option<Arc<Origin>>,
-    pub(crate) inputs: Vec<Operand>,
+    pub(crate) inputs: Vec<Argument>,
     pub(crate) outputs: SmallVec<[Option<usize>; 1]>,
     /// The plans of each attribute that holds graphs.
     pub(crate) subgraphs: Vec<(String, Vec<Plan>)>,
 }
 
-pub(crate) enum Operand {
+pub(crate) enum Argument {
     Absent,
     Constant(Box<Value>),
     Share(usize),
@@ -59,9 +59,11 @@ impl Step {
             Ok((name.to_owned(), plans.collect::<Result<_>>()?))
         };
         let inputs =
-            node.inputs.iter().map(|input| input.map_or(Ok(Operand::Absent), |id| slots.read(id)));
+            node.inputs.iter().map(|input| input.map_or(Ok(Argument::Absent), |id| slots.read(id)));
         Ok(Step {
-            op: registry.bind(node).map_err(|error| RunError::at(node, &error))?,
+            op: registry
+                .bind(node)
+                .map_err(|error| error.within(node).with_node(node.origin.as_ref()))?,
             op_name: node.op.clone(),
             origin: node.origin.clone(),
             inputs: inputs.collect::<Result<_>>()?,
@@ -119,22 +121,22 @@ impl<'a> Slots<'a> {
         self.assigned[id.index()]
     }
 
-    fn read(&mut self, id: ValueId) -> Result<Operand> {
+    fn read(&mut self, id: ValueId) -> Result<Argument> {
         let info = &self.graph[id];
         if let Some(value) = info.fact.value() {
-            return Ok(Operand::Constant(Box::new(value.clone())));
+            return Ok(Argument::Constant(Box::new(value.clone())));
         }
         let slot = self.assigned[id.index()].ok_or_else(|| {
-            RunError::new(
+            Error::new(
                 ErrorKind::InvalidModel,
                 format!("the value {:?} is read before anything defines it", info.name),
             )
         })?;
         self.reads_left[id.index()] -= 1;
         if self.reads_left[id.index()] > 0 {
-            return Ok(Operand::Share(slot));
+            return Ok(Argument::Share(slot));
         }
         self.free.push(slot);
-        Ok(Operand::Move(slot))
+        Ok(Argument::Move(slot))
     }
 }

@@ -47,9 +47,11 @@ impl Catalog {
             } else {
                 Served::load(deployment, limits, metrics)
             };
-            models.push(
-                served.map_err(|why| Error::Model { name: name.clone(), reason: why.message })?,
-            );
+            models.push(served.map_err(|why| Error::Model {
+                name: name.clone(),
+                reason: why.message,
+                setting: why.setting,
+            })?);
         }
         Ok(Catalog(models))
     }

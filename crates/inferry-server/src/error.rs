@@ -14,6 +14,8 @@ pub enum Error {
         name: String,
         /// What was found, and what would work.
         reason: String,
+        /// The setting that can supply what the model lacks, as [`inferry::Error::setting`] names it.
+        setting: Option<&'static str>,
     },
     /// An address is taken or not this machine's.
     #[error("cannot listen on {0}: {1}")]

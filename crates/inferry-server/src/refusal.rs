@@ -1,7 +1,7 @@
 //! Why a request gets no answer, whichever protocol it came by.
 
 use inferry::batch::{BatchError, RequestError};
-use inferry::{ErrorKind, TensorError, pipeline};
+use inferry::{ErrorKind, TensorError};
 
 pub(crate) type Result<T> = std::result::Result<T, Refusal>;
 
@@ -10,6 +10,8 @@ pub(crate) type Result<T> = std::result::Result<T, Refusal>;
 pub(crate) struct Refusal {
     pub(crate) cause: Cause,
     pub(crate) message: String,
+    /// As [`inferry::Error::setting`] gives it.
+    pub(crate) setting: Option<&'static str>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -24,7 +26,7 @@ pub(crate) enum Cause {
 
 impl Cause {
     pub(crate) fn because(self, message: impl ToString) -> Refusal {
-        Refusal { cause: self, message: message.to_string() }
+        Refusal { cause: self, message: message.to_string(), setting: None }
     }
 
     pub(crate) fn label(self) -> &'static str {
@@ -41,7 +43,8 @@ impl Cause {
     fn of(kind: ErrorKind) -> Cause {
         match kind {
             ErrorKind::BadInput | ErrorKind::Unsupported => Cause::BadRequest,
-            ErrorKind::LimitExceeded => Cause::TooLarge,
+            ErrorKind::OutOfMemory | ErrorKind::LimitExceeded => Cause::TooLarge,
+            ErrorKind::TimedOut | ErrorKind::Cancelled => Cause::TimedOut,
             _ => Cause::Internal,
         }
     }
@@ -61,18 +64,7 @@ impl Refusal {
 
 impl From<inferry::Error> for Refusal {
     fn from(error: inferry::Error) -> Refusal {
-        Cause::of(error.kind()).because(error)
-    }
-}
-
-impl From<pipeline::Error> for Refusal {
-    fn from(error: pipeline::Error) -> Refusal {
-        let advice = match error {
-            pipeline::Error::PoolingNotStated => "; give one (--pooling NAME=mean, for example)",
-            pipeline::Error::MaxTokensNotStated => "; give one (--max-tokens NAME=N)",
-            _ => "",
-        };
-        Cause::of(error.kind()).because(format_args!("{error}{advice}"))
+        Refusal { setting: error.setting(), ..Cause::of(error.kind()).because(error) }
     }
 }
 

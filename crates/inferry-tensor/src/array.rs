@@ -14,6 +14,12 @@ impl Tensor {
                 shape: self.shape().into(),
             })
     }
+
+    /// The elements as an `ndarray` of rank `D`, copied as [`into_vec`](Self::into_vec) says.
+    pub fn into_array<T: Element, D: Dimension>(self) -> Result<Array<T, D>> {
+        let shape = self.view::<T, D>()?.raw_dim();
+        Ok(Array::from_shape_vec(shape, self.into_vec()?).expect("the view had this shape"))
+    }
 }
 
 impl<T: Element, D: Dimension> TryFrom<Array<T, D>> for Tensor {

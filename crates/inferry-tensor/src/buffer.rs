@@ -1,31 +1,26 @@
 //! The bytes behind a tensor.
 
-use crate::block::Block;
-use crate::memory::Charge;
+use std::any::Any;
+use std::marker::PhantomData;
+
+use crate::loan::Borrowed;
+use crate::memory::{Charge, Lease};
 use crate::{Element, Memory, Result};
 
 /// Shapes and scalars are most of a graph's values; this many bytes need no block of their own.
 pub(crate) const INLINE_BYTES: usize = 64;
 
-/// A block that goes back to its [`Memory`] when dropped.
-pub(crate) struct Lease {
-    block: Block,
-    memory: Memory,
-}
-
-impl Drop for Lease {
-    fn drop(&mut self) {
-        self.memory.give_back(std::mem::take(&mut self.block));
-    }
-}
-
-pub(crate) trait Elements: Send + Sync {
+/// Elements that something else has allocated.
+pub(crate) trait Elements: Any + Send + Sync {
     fn bytes(&self) -> &[u8];
 }
 
-impl<T: Element> Elements for Vec<T> {
+/// An owner of elements of type `T`.
+pub(crate) struct Foreign<O, T>(pub(crate) O, pub(crate) PhantomData<T>);
+
+impl<O: AsRef<[T]> + Send + Sync + 'static, T: Element> Elements for Foreign<O, T> {
     fn bytes(&self) -> &[u8] {
-        bytemuck::cast_slice(self)
+        bytemuck::cast_slice(self.0.as_ref())
     }
 }
 
@@ -40,7 +35,7 @@ impl BufferMut {
         if len <= INLINE_BYTES {
             return Ok(BufferMut::Inline([0; _]));
         }
-        Ok(BufferMut::Leased(Lease { block: memory.take(len)?, memory: memory.clone() }))
+        Ok(BufferMut::Leased(memory.take(len)?))
     }
 
     #[inline]
@@ -63,8 +58,10 @@ impl BufferMut {
 /// Storage that tensors share.
 pub(crate) enum Buffer {
     Own(BufferMut),
-    /// A caller's vector, taken over without a copy.
+    /// A caller's buffer, taken over without a copy.
     Adopted(Box<dyn Elements>, Option<Charge>),
+    /// A caller's slice. It lives only as long as the [`Loans`](crate::Loans) that hold this.
+    Borrowed(Borrowed),
 }
 
 impl Buffer {
@@ -73,6 +70,7 @@ impl Buffer {
         match self {
             Buffer::Own(buffer) => buffer.bytes(),
             Buffer::Adopted(elements, _) => elements.bytes(),
+            Buffer::Borrowed(slice) => slice.bytes(),
         }
     }
 }

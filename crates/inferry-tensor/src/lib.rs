@@ -25,6 +25,7 @@ mod display;
 mod dtype;
 mod element;
 mod error;
+mod loan;
 mod memory;
 mod minifloat;
 #[cfg(feature = "npy")]
@@ -42,6 +43,7 @@ pub use dtype::DType;
 pub use element::Element;
 pub use error::TensorError;
 pub use half::{bf16, f16};
+pub use loan::{Loans, TensorRef};
 pub use memory::{Exemption, Memory};
 pub use num_complex::{Complex32, Complex64};
 pub use ragged::RaggedTensor;

@@ -1,12 +1,14 @@
 //! The immutable, shared tensor.
 
+use std::any::Any;
 use std::hash::{Hash, Hasher};
+use std::marker::PhantomData;
 use std::ops::Range;
 use std::sync::Arc;
 
 use smallvec::smallvec;
 
-use crate::buffer::{Buffer, BufferMut, INLINE_BYTES};
+use crate::buffer::{Buffer, BufferMut, Foreign, INLINE_BYTES};
 use crate::memory::Charge;
 use crate::shape::fitting;
 use crate::{DType, Element, Memory, Result, Shape, Strings, TensorError, TensorMut};
@@ -42,7 +44,24 @@ impl Tensor {
     pub fn vector<T: Element>(elements: impl Into<Vec<T>>) -> Tensor {
         let elements: Vec<T> = elements.into();
         let (shape, bytes) = (smallvec![elements.len()], size_of_val(elements.as_slice()));
-        Tensor::from_buffer(T::DTYPE, shape, Buffer::Adopted(Box::new(elements), None), bytes)
+        Tensor::from_buffer(
+            T::DTYPE,
+            shape,
+            Buffer::Adopted(Box::new(Foreign(elements, PhantomData::<T>)), None),
+            bytes,
+        )
+    }
+
+    /// A tensor that reads its elements from `owner`, such as a mapped file or an Arrow buffer, and
+    /// drops that with its last clone. Nothing is copied.
+    pub fn from_owner<T: Element>(
+        shape: impl AsRef<[usize]>,
+        owner: impl AsRef<[T]> + Send + Sync + 'static,
+    ) -> Result<Tensor> {
+        let (shape, bytes) =
+            (fitting(shape.as_ref(), owner.as_ref().len())?, size_of_val(owner.as_ref()));
+        let buffer = Buffer::Adopted(Box::new(Foreign(owner, PhantomData::<T>)), None);
+        Ok(Tensor::from_buffer(T::DTYPE, shape, buffer, bytes))
     }
 
     /// A tensor of rank 0.
@@ -63,7 +82,16 @@ impl Tensor {
     }
 
     pub(crate) fn from_buffer(dtype: DType, shape: Shape, buffer: Buffer, bytes: usize) -> Tensor {
-        Tensor { dtype, shape, data: Data::Bytes(Arc::new(buffer), 0..bytes) }
+        Tensor::from_shared(dtype, shape, Arc::new(buffer), bytes)
+    }
+
+    pub(crate) fn from_shared(
+        dtype: DType,
+        shape: Shape,
+        buffer: Arc<Buffer>,
+        bytes: usize,
+    ) -> Tensor {
+        Tensor { dtype, shape, data: Data::Bytes(buffer, 0..bytes) }
     }
 
     /// The element type.
@@ -117,6 +145,26 @@ impl Tensor {
             Data::Bytes(buffer, range) => Ok(&buffer.bytes()[range.clone()]),
             Data::Strings(_) => Err(TensorError::Unsized),
         }
+    }
+
+    /// The elements in row-major order. They are copied, unless this is the only tensor that holds
+    /// the whole vector that it was made from.
+    pub fn into_vec<T: Element>(mut self) -> Result<Vec<T>> {
+        self.expect(T::DTYPE)?;
+        if let Data::Bytes(buffer, range) = &mut self.data
+            && let Some(Buffer::Adopted(elements, _)) = Arc::get_mut(buffer)
+            && range.len() == elements.bytes().len()
+            && let Some(Foreign(vector, _)) =
+                (&mut **elements as &mut dyn Any).downcast_mut::<Foreign<Vec<T>, T>>()
+        {
+            return Ok(std::mem::take(vector));
+        }
+        Ok(self.as_slice()?.to_vec())
+    }
+
+    /// Whether the elements are a caller's, and are [only lent](crate::Loans).
+    pub fn is_borrowed(&self) -> bool {
+        matches!(&self.data, Data::Bytes(buffer, _) if matches!(**buffer, Buffer::Borrowed(_)))
     }
 
     /// The strings in row-major order.

@@ -4,15 +4,9 @@
 
 use inferry::ir::Fact;
 use inferry::ops::{self, Call, Registry, Site};
-use inferry::rules::{RuleTable, Rules};
 use inferry::{DType, Model, Tensor};
 
 const MODEL: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/models/pre_emphasis.pbtxt");
-
-/// The node's input passes by position and its attribute by name, so the entry needs no rule.
-const TABLE: &str = r#"
-mappings { frameworkName: "tensorflow" inputFrameworkOpName: "PreEmphasis" opName: "PreEmphasis" }
-"#;
 
 /// What is known of the result before a run. The optimiser trusts it, so claim only what is sure.
 fn infer(site: &Site) -> Fact {
@@ -34,11 +28,13 @@ fn eval(call: &mut Call) -> ops::Result<Tensor> {
 
 fn main() -> anyhow::Result<()> {
     let mut ops = Registry::default();
-    ops.add("PreEmphasis(signal) -> (result) {coefficient: float = 0.97}", infer, eval);
-    let mut rules = Rules::builtin();
-    rules.add_table(RuleTable::from_text("the example's table", TABLE)?);
+    // Each signal is filtered by itself, so a server may join requests into one batch.
+    ops.add("PreEmphasis(signal) -> (result) {coefficient: float = 0.97}", infer, eval)
+        .token_wise(&["signal"]);
 
-    let model = Model::builder().ops(ops).rules(rules).load(MODEL)?;
+    // The node's input passes by position, and its attribute by name.
+    let model =
+        Model::builder().ops(ops).map_tensorflow_op("PreEmphasis", "PreEmphasis").load(MODEL)?;
     let outputs = model.run([("audio", Tensor::vector([2f32, 4.0, 8.0]))])?;
     println!("{}", outputs["emphasised"]);
     assert_eq!(outputs["emphasised"].tensor()?.as_slice::<f32>()?, [2.0, 3.0, 6.0]);

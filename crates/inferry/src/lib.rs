@@ -4,13 +4,13 @@
 //!
 //! ```
 //! use inferry::ndarray::{ArrayView2, array};
-//! use inferry::{Model, Tensor};
+//! use inferry::Model;
 //!
 //! let model = Model::load("examples/models/affine.onnx")?;
-//! let outputs = model.run([("x", Tensor::from_vec([1, 2], vec![1f32, 2.0])?)])?;
+//! let outputs = model.run([("x", array![[1f32, 2.0]])])?;
 //! let y: ArrayView2<f32> = outputs["y"].view()?;
 //! assert_eq!(y, array![[7.5, 9.5]]);
-//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! # Ok::<(), inferry::Error>(())
 //! ```
 //!
 //! | feature | adds | needs a C compiler |
@@ -27,18 +27,46 @@
 mod manual;
 
 pub use inferry_batch as batch;
-pub use inferry_ir as ir;
-pub use inferry_ir::{ErrorKind, Value, ValueType};
-pub use inferry_model as model;
+pub use inferry_ir::{ErrorKind, Origin, Value, ValueType};
 #[cfg(feature = "onnx")]
 pub use inferry_model::onnx;
-pub use inferry_model::{Error, Model, ModelBuilder, Outputs, Port, RunOptions};
+pub use inferry_model::{
+    Error, Input, Metadata, Model, ModelBuilder, NodeProfile, Outputs, Port, Profile, ProfileEntry,
+    RunOptions, SignatureSummary, Summary, ThreadPool, inputs,
+};
 #[cfg(any(feature = "onnx", feature = "tensorflow"))]
 pub use inferry_model::{ImportError, rules};
-pub use inferry_ops as ops;
 #[cfg(feature = "pipeline")]
 pub use inferry_pipeline as pipeline;
-pub use inferry_tensor as tensor;
-pub use inferry_tensor::{DType, Tensor, TensorError};
+pub use inferry_tensor::{DType, Memory, Tensor, TensorError};
 pub use inferry_text as text;
 pub use ndarray;
+
+/// The result of loading or running a model or a pipeline.
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// Graphs, and what is known of their values before a run.
+pub mod ir {
+    pub use inferry_ir::{
+        Attr, AttrKind, Attrs, Dim, FILE_MAGIC, Fact, Graph, List, Map, Node, Output, Program,
+        ValueId, ValueInfo,
+    };
+}
+
+/// What an op of your own is written with.
+pub mod ops {
+    pub use inferry_ops::{
+        Attributes, Call, Facts, FromAttr, InputBounds, Op, OpDef, OutputAxis, Outputs, Reads,
+        Registry, Result, Site,
+    };
+}
+
+/// Element types, and tensors of other kinds.
+pub mod tensor {
+    #[cfg(feature = "npy")]
+    pub use inferry_tensor::npy;
+    pub use inferry_tensor::{
+        Appender, Complex32, Complex64, DType, Element, Memory, RaggedTensor, Shape, SparseTensor,
+        Strings, Tensor, TensorMut, bf16, element_count, f16,
+    };
+}

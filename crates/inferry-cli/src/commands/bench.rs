@@ -5,9 +5,9 @@ use std::num::NonZeroUsize;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use inferry::model::{Profile, ProfileEntry};
 use inferry::tensor::{Memory, element_count};
 use inferry::{DType, Model, Port, RunOptions, Tensor, Value, ValueType};
+use inferry::{NodeProfile, Profile, ProfileEntry};
 use serde_json::json;
 
 use crate::inputs::ModelArgs;
@@ -22,6 +22,9 @@ const LEAST_TIME: Duration = Duration::from_secs(1);
 /// The size of a free dimension other than the batch: a short text, or a small image.
 const FREE_SIZE: usize = 64;
 
+/// The JSON has all nodes.
+const SHOWN_NODES: usize = 10;
+
 type Inputs = Vec<(String, Value)>;
 
 #[derive(clap::Args)]
@@ -35,16 +38,18 @@ pub(crate) struct Args {
     /// Print every run's time as JSON
     #[arg(long)]
     json: bool,
-    /// Also give the time and speed of each op, from further runs
+    /// Also give the time and speed of each op and of the slowest nodes, from further runs
     #[arg(long)]
     profile: bool,
     #[command(flatten)]
     load: LoadArgs,
 }
 
-/// One kind of op's part in a run.
-struct OpCost {
+/// The part that one kind of op, or one node, has in a run.
+struct Cost {
     op: String,
+    /// The model's name for the node.
+    node: Option<String>,
     calls: f64,
     ms: f64,
     gflops: Option<f64>,
@@ -61,10 +66,13 @@ pub(crate) fn execute(args: Args, out: &mut dyn Write) -> Result<()> {
     let costs = args.profile.then(|| profile(&model, &inputs, run_ms.len())).transpose()?;
     if args.json {
         let mut report = json!({ "load_ms": load_ms, "run_ms": run_ms });
-        if let Some(costs) = costs {
-            let row =
-                |c: OpCost| json!({ "op": c.op, "calls": c.calls, "ms": c.ms, "gflops": c.gflops });
-            report["profile"] = costs.into_iter().map(row).collect();
+        for (key, costs) in ["profile", "nodes"].into_iter().zip(costs.into_iter().flatten()) {
+            let row = |Cost { op, node, calls, ms, gflops }| {
+                let mut row = json!({ "op": op, "calls": calls, "ms": ms, "gflops": gflops });
+                node.into_iter().for_each(|name| row["node"] = name.into());
+                row
+            };
+            report[key] = costs.into_iter().map(row).collect();
         }
         return Ok(writeln!(out, "{report}")?);
     }
@@ -77,7 +85,12 @@ pub(crate) fn execute(args: Args, out: &mut dyn Write) -> Result<()> {
         "run   {median:.3} ms, the median of {runs} ({:.3} to {:.3})",
         run_ms[0], run_ms[last]
     )?;
-    costs.map_or(Ok(()), |costs| write_profile(out, costs))
+    let Some([ops, nodes]) = costs else { return Ok(()) };
+    let total = ops.iter().map(|cost| cost.ms).sum();
+    writeln!(out, "\nin each run")?;
+    write_costs(out, "op", &ops, total)?;
+    writeln!(out, "\nthe slowest nodes")?;
+    write_costs(out, "node", &nodes[..nodes.len().min(SHOWN_NODES)], total)
 }
 
 fn time_runs(model: &Model, inputs: &Inputs, runs: Option<NonZeroUsize>) -> Result<Vec<f64>> {
@@ -101,36 +114,39 @@ fn time_runs(model: &Model, inputs: &Inputs, runs: Option<NonZeroUsize>) -> Resu
     Ok(times)
 }
 
-/// These runs are separate, so that the timed ones do not pay for the clock readings.
-fn profile(model: &Model, inputs: &Inputs, runs: usize) -> Result<Vec<OpCost>> {
+/// The costs by op and by node. These runs are separate, so that the timed ones do not pay for the
+/// clock readings.
+fn profile(model: &Model, inputs: &Inputs, runs: usize) -> Result<[Vec<Cost>; 2]> {
     let profile = Profile::default();
-    let options = RunOptions { profile: Some(profile.clone()), ..RunOptions::default() };
+    let options = RunOptions::default().with_profile(&profile);
     for _ in 0..runs {
         model.run_with(inputs.clone(), &options)?;
     }
-    let cost = |ProfileEntry { op, calls, time, flops, .. }| OpCost {
+    let cost = |ProfileEntry { op, calls, time, flops, .. }, node| Cost {
         op,
+        node,
         calls: calls as f64 / runs as f64,
         ms: milliseconds(time) / runs as f64,
         gflops: (flops > 0 && !time.is_zero()).then(|| flops as f64 / time.as_secs_f64() / 1e9),
     };
-    Ok(profile.entries().into_iter().map(cost).collect())
+    let of_node =
+        |node: NodeProfile| cost(node.totals, node.origin.map(|origin| origin.name.to_string()));
+    let by_op = profile.entries().into_iter().map(|entry| cost(entry, None));
+    Ok([by_op.collect(), profile.nodes().into_iter().map(of_node).collect()])
 }
 
-fn write_profile(out: &mut dyn Write, costs: Vec<OpCost>) -> Result<()> {
-    let total: f64 = costs.iter().map(|cost| cost.ms).sum();
-    let heading = ["op", "calls", "ms", "share", "GFLOP/s"].map(String::from);
-    let rows = costs.into_iter().map(|OpCost { op, calls, ms, gflops }| {
+fn write_costs(out: &mut dyn Write, kind: &str, costs: &[Cost], total: f64) -> Result<()> {
+    let heading = [kind, "calls", "ms", "share", "GFLOP/s"].map(String::from);
+    let rows = costs.iter().map(|Cost { op, node, calls, ms, gflops }| {
         let speed = gflops.map_or_else(String::new, |gflops| format!("{gflops:.1}"));
         [
-            op,
+            node.as_ref().map_or_else(|| op.clone(), |name| format!("{name} ({op})")),
             format!("{calls:.0}"),
             format!("{ms:.3}"),
             format!("{:.1}%", 100.0 * ms / total),
             speed,
         ]
     });
-    writeln!(out, "\nin each run")?;
     Ok(table::write(out, 1, [heading].into_iter().chain(rows))?)
 }
 

@@ -8,9 +8,9 @@ use inferry::pipeline::{Classification, Classifier};
 use serde_json::json;
 
 use crate::formats::json_output;
-use crate::model_source::{SourceArgs, with_advice};
+use crate::model_source::SourceArgs;
 use crate::results::Report;
-use crate::text_job::{Job, TextArgs};
+use crate::text_job::{TextArgs, TextJob};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -24,10 +24,10 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn execute(args: Args, out: &mut dyn Write) -> Result<()> {
-    let job = Job::new(&args.text)?;
+    let job = TextJob::new(&args.text)?;
     let texts = job.texts()?;
     let builder = job.configure(Classifier::builder())?;
-    let classifier = builder.load(&args.source.locate(Some(&args.model))?).map_err(with_advice)?;
+    let classifier = builder.load(&args.source.locate(Some(&args.model))?)?;
     job.write(out, &classifier, classifier.stream(texts), classifier.max_tokens())
 }
 

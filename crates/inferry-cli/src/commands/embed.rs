@@ -9,9 +9,9 @@ use inferry::ndarray::Array1;
 use inferry::pipeline::{Embedder, Pooling};
 
 use crate::formats::json_output;
-use crate::model_source::{SourceArgs, with_advice};
+use crate::model_source::SourceArgs;
 use crate::results::Report;
-use crate::text_job::{Job, TextArgs};
+use crate::text_job::{TextArgs, TextJob};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -35,11 +35,10 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn execute(args: Args, out: &mut dyn Write) -> Result<()> {
-    let job = Job::new(&args.text)?;
+    let job = TextJob::new(&args.text)?;
     let texts = job.texts()?;
     let builder = job.configure(Embedder::builder())?.pooling(args.pooling);
-    let embedder =
-        builder.load(&args.source.locate(args.model.as_deref())?).map_err(with_advice)?;
+    let embedder = builder.load(&args.source.locate(args.model.as_deref())?)?;
     let embedder = match (&args.prompt, &args.prompt_name) {
         (Some(prompt), _) => embedder.with_prompt(prompt)?,
         (None, Some(name)) => embedder.with_prompt_name(name)?,

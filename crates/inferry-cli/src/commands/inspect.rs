@@ -7,8 +7,8 @@ use std::path::PathBuf;
 use anyhow::Result;
 use indicatif::HumanBytes;
 use inferry::ir::Dim;
-use inferry::model::{SignatureSummary, Summary};
-use inferry::{DType, Port, ValueType};
+use inferry::{DType, Metadata, Port, ValueType};
+use inferry::{SignatureSummary, Summary};
 use serde_json::{Value as Json, json};
 
 use crate::load::{ChoiceArgs, LoadArgs};
@@ -42,6 +42,7 @@ pub(crate) fn execute(args: Args, out: &mut dyn Write) -> Result<()> {
 fn describe(out: &mut dyn Write, summary: &Summary) -> Result<()> {
     let weights = HumanBytes(summary.weight_bytes as u64);
     writeln!(out, "{} model with {weights} of weights", summary.format)?;
+    table::write(out, 2, metadata_rows(&summary.metadata))?;
     for signature in &summary.signatures {
         writeln!(out, "\n{}", format!("signature {}", printable(&signature.key)).trim_end())?;
         let row = |role: &str, port: &Port| {
@@ -75,6 +76,22 @@ fn describe(out: &mut dyn Write, summary: &Summary) -> Result<()> {
     Ok(())
 }
 
+/// Long values, such as a list of classes, are cut. The JSON has them whole.
+fn metadata_rows(metadata: &Metadata) -> Vec<[String; 2]> {
+    const LONGEST: usize = 100;
+    let Metadata { producer, producer_version, description, opsets, properties, .. } = metadata;
+    let opsets =
+        Vec::from_iter(opsets.iter().map(|(domain, version)| format!("{domain} {version}")));
+    let (producer, opsets) = (format!("{producer} {producer_version}"), opsets.join(", "));
+    let stated = [("producer", producer.trim()), ("opsets", &opsets), ("description", description)];
+    let stated = stated.into_iter().filter(|(_, value)| !value.is_empty());
+    let row = |(key, value): (&str, &str)| match value.char_indices().nth(LONGEST) {
+        Some((end, _)) => [key.into(), format!("{}...", &value[..end])],
+        None => [key.into(), value.into()],
+    };
+    stated.chain(properties.iter().map(|(key, value)| (&**key, &**value))).map(row).collect()
+}
+
 fn to_json(summary: &Summary) -> Json {
     let signature = |signature: &SignatureSummary| {
         let ports = |ports: &[Port]| ports.iter().map(port_to_json).collect::<Json>();
@@ -84,8 +101,17 @@ fn to_json(summary: &Summary) -> Json {
             "outputs": ports(&signature.outputs),
         })
     };
+    let Metadata { producer, producer_version, description, opsets, properties, .. } =
+        &summary.metadata;
     json!({
         "format": summary.format,
+        "metadata": {
+            "producer": producer,
+            "producer_version": producer_version,
+            "description": description,
+            "opsets": opsets,
+            "properties": properties,
+        },
         "signatures": summary.signatures.iter().map(signature).collect::<Json>(),
         "ops": summary.ops,
         "optimized_ops": summary.optimized_ops,

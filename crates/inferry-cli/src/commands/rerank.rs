@@ -7,9 +7,9 @@ use anyhow::Result;
 use inferry::pipeline::Reranker;
 
 use crate::formats::json_output;
-use crate::model_source::{SourceArgs, with_advice};
+use crate::model_source::SourceArgs;
 use crate::results::Report;
-use crate::text_job::{Job, TextArgs};
+use crate::text_job::{TextArgs, TextJob};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -26,10 +26,10 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn execute(args: Args, out: &mut dyn Write) -> Result<()> {
-    let job = Job::new(&args.text)?;
+    let job = TextJob::new(&args.text)?;
     let texts = job.texts()?;
     let builder = job.configure(Reranker::builder())?;
-    let reranker = builder.load(&args.source.locate(Some(&args.model))?).map_err(with_advice)?;
+    let reranker = builder.load(&args.source.locate(Some(&args.model))?)?;
     job.write(out, &reranker, reranker.stream(&args.query, texts), reranker.max_tokens())
 }
 

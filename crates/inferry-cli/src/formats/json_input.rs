@@ -58,6 +58,7 @@ fn value(text: &str, declared: &ValueType, memory: &Memory) -> Result<Value> {
         }
         ValueType::Map { key, value } => map(text, *key, *value, memory)?.into(),
         ValueType::Unknown => tensor(text, None, &[], memory)?.into(),
+        other => bail!("JSON has no form for {other}"),
     })
 }
 

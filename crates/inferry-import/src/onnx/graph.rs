@@ -176,7 +176,7 @@ impl<'m> Reader<'m> {
         scope: &mut Scope<'m, '_>,
     ) -> Result<()> {
         for Scheduled { node, captures } in schedule(nodes)? {
-            let at_node = |error: crate::ImportError| error.within(describe(node));
+            let at_node = |error: crate::ImportError| error.at(describe(node));
             let source = self.source_node(node, &captures, scope).map_err(at_node)?;
             let results = match self.survey.role(node, scope.opsets) {
                 Role::Constant => vec![add_constant(&source, graph).map_err(at_node)?],

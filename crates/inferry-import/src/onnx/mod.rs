@@ -5,6 +5,7 @@ mod graph;
 mod map;
 mod order;
 mod outline;
+mod overview;
 mod packing;
 mod sparse;
 mod storage;
@@ -27,7 +28,7 @@ use self::outline::Fault;
 use self::storage::Storage;
 use self::survey::Survey;
 use crate::error::invalid;
-use crate::{ImportError, Importer, Result, describe_foreign_file};
+use crate::{ImportError, Importer, Overview, Result, describe_foreign_file};
 
 const FRAMEWORK: &str = "onnx";
 
@@ -42,10 +43,20 @@ impl Importer {
         storage.expect_unchanged().and(program)
     }
 
-    /// Imports a model from memory. It cannot have external data, for lack of a folder.
-    pub fn import_onnx_bytes(&self, bytes: &[u8]) -> Result<Program> {
+    /// Imports a model from memory. `external_data` has the bytes of each file that it names.
+    pub fn import_onnx_bytes(
+        &self,
+        bytes: &[u8],
+        external_data: &[(&str, &[u8])],
+    ) -> Result<Program> {
         let model = ModelProto::decode(bytes).map_err(|error| undecodable(error.into(), bytes))?;
-        self.import_onnx(&model, bytes, &Storage::default())
+        self.import_onnx(&model, bytes, &Storage::in_memory(external_data))
+    }
+
+    /// Describes a `.onnx` file without reading its weights or mapping its ops.
+    pub fn describe_onnx_file(&self, path: &Path) -> Result<Overview> {
+        let (_, model) = Storage::open(path, self.memory())?;
+        Ok(overview::overview(&model, graph_of(&model, &[])?))
     }
 
     fn import_onnx(&self, model: &ModelProto, bytes: &[u8], storage: &Storage) -> Result<Program> {
@@ -54,7 +65,8 @@ impl Importer {
             return Err(too_new(model.ir_version));
         }
         let survey = Survey::new(self, model, graph)?;
-        Ok(Reader::new(self, storage, &survey, model.ir_version).main_graph(graph)?.into())
+        let graph = Reader::new(self, storage, &survey, model.ir_version).main_graph(graph)?;
+        Ok(Program { metadata: overview::metadata(model), ..graph.into() })
     }
 }
 

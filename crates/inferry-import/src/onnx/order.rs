@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
+use inferry_ir::{Cycle, topological_order};
 use inferry_proto::onnx::{GraphProto, NodeProto};
 
 use super::sparse::sparse_name;
@@ -13,14 +14,6 @@ use crate::error::invalid;
 pub(super) struct Scheduled<'m> {
     pub(super) node: &'m NodeProto,
     pub(super) captures: Vec<&'m str>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum State {
-    Waiting,
-    /// On the stack, with this many of its reads looked at.
-    Open(usize),
-    Done,
 }
 
 /// Puts each node after those that it reads from. Nodes already in order stay as they are.
@@ -36,39 +29,24 @@ pub(super) fn schedule(nodes: &[NodeProto]) -> Result<Vec<Scheduled<'_>>> {
     }
 
     let mut captures: Vec<_> = nodes.iter().map(captured_names).collect();
-    let mut states = vec![State::Waiting; nodes.len()];
-    let mut order = Vec::with_capacity(nodes.len());
-    let mut stack: Vec<usize> = (0..nodes.len()).rev().collect();
-    while let Some(&index) = stack.last() {
-        let node = &nodes[index];
-        let seen = match states[index] {
-            State::Waiting => 0,
-            State::Open(seen) => seen,
-            State::Done => {
-                stack.pop();
-                continue;
-            }
-        };
-        let input = node.input.get(seen).map(String::as_str);
-        let Some(name) = input.or_else(|| captures[index].get(seen - node.input.len()).copied())
-        else {
-            states[index] = State::Done;
-            order.push(Scheduled { node, captures: std::mem::take(&mut captures[index]) });
-            continue;
-        };
-        states[index] = State::Open(seen + 1);
-        match producers.get(name).map(|&producer| (producer, states[producer])) {
-            Some((producer, State::Waiting)) => stack.push(producer),
-            Some((_, State::Open(_))) => {
-                let node = describe(node);
-                return Err(invalid!(
-                    "the graph has a cycle: {node} reads {name:?}, which depends on it"
-                ));
-            }
-            _ => {}
-        }
-    }
-    Ok(order)
+    let reads = |index: usize| {
+        nodes[index].input.iter().map(String::as_str).chain(captures[index].iter().copied())
+    };
+    let dependencies = |index| reads(index).filter_map(|name| producers.get(name).copied());
+    let order = topological_order(0..nodes.len(), dependencies).map_err(
+        |Cycle { reader, dependency }| {
+            let name = reads(reader)
+                .find(|name| producers.get(name) == Some(&dependency))
+                .unwrap_or_default();
+            let node = describe(&nodes[reader]);
+            invalid!("the graph has a cycle: {node} reads {name:?}, which depends on it")
+        },
+    )?;
+    let scheduled = |index: usize| Scheduled {
+        node: &nodes[index],
+        captures: std::mem::take(&mut captures[index]),
+    };
+    Ok(order.into_iter().map(scheduled).collect())
 }
 
 fn captured_names(node: &NodeProto) -> Vec<&str> {

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use inferry_proto::onnx::tensor_proto::DataLocation;
 use inferry_proto::onnx::{ModelProto, StringStringEntryProto};
@@ -21,7 +21,11 @@ const START_LEN: u64 = 256;
 
 /// The files of one model. The default has none.
 #[derive(Default)]
-pub(super) struct Storage(Option<ModelFile>);
+pub(super) struct Storage<'d> {
+    file: Option<ModelFile>,
+    /// The external data of a model that is in memory, by file name.
+    given: &'d [(&'d str, &'d [u8])],
+}
 
 struct ModelFile {
     path: PathBuf,
@@ -38,9 +42,13 @@ pub(super) enum Extent<'a> {
     File { file: File, offset: u64, path: PathBuf },
 }
 
-impl Storage {
+impl<'d> Storage<'d> {
+    pub(super) fn in_memory(given: &'d [(&'d str, &'d [u8])]) -> Self {
+        Storage { file: None, given }
+    }
+
     /// Opens and decodes a model. Its large weights stay in the file until they are asked for.
-    pub(super) fn open(path: &Path, memory: &Memory) -> Result<(Storage, ModelProto)> {
+    pub(super) fn open(path: &Path, memory: &Memory) -> Result<(Self, ModelProto)> {
         let mut file = open_regular(path)?;
         let version = Version::of_file(&file, path)?;
         let mut start = Vec::new();
@@ -55,14 +63,19 @@ impl Storage {
         super::graph_of(&model, &start)?;
         let external = RefCell::default();
         Ok((
-            Storage(Some(ModelFile { path: path.into(), file, version, skipped, external })),
+            Storage {
+                file: Some(ModelFile { path: path.into(), file, version, skipped, external }),
+                given: &[],
+            },
             model,
         ))
     }
 
     /// Fails if a file has changed since it was opened, so that what was read may mix two models.
     pub(super) fn expect_unchanged(&self) -> Result<()> {
-        let Some(ModelFile { path, file, version, external, .. }) = &self.0 else { return Ok(()) };
+        let Some(ModelFile { path, file, version, external, .. }) = &self.file else {
+            return Ok(());
+        };
         version.expect(Version::of_file(file, path)?, path)?;
         let external = external.borrow();
         // A file that was renamed over is still whole, but the data beside it may be its successor's.
@@ -73,7 +86,8 @@ impl Storage {
 
     /// The place and the size of a tensor's `raw_data`.
     pub(super) fn inline<'a>(&self, raw: &'a [u8]) -> Result<(Extent<'a>, usize)> {
-        let skipped = self.0.as_ref().and_then(|model| Some((model, model.skipped.place_of(raw)?)));
+        let skipped =
+            self.file.as_ref().and_then(|model| Some((model, model.skipped.place_of(raw)?)));
         let Some((ModelFile { path, file, .. }, place)) = skipped else {
             return Ok((Extent::Memory(raw), raw.len()));
         };
@@ -97,27 +111,34 @@ impl Storage {
         };
         let location =
             entry("location").ok_or_else(|| invalid!("its external data has no location"))?;
-        let model = self.0.as_ref().ok_or_else(|| {
-            unsupported!("its data is in {location:?}, so the model must be loaded from a path")
-        })?;
-        let path = confine(&model.path.with_file_name(""), location.as_ref())?;
         let (offset, size) = (number("offset")?.unwrap_or(0), size as u64);
         if let Some(length) = number("length")?.filter(|length| *length != size) {
             return Err(invalid!(
                 "its shape needs {size} bytes, but {location:?} gives it {length}"
             ));
         }
+        let expect_within = |available: u64| match offset.saturating_add(size) > available {
+            true => Err(invalid!(
+                "{location:?} is truncated: it has {available} bytes, and {size} are needed from offset {offset}"
+            )),
+            false => Ok(()),
+        };
+        let Some(model) = &self.file else {
+            let plain =
+                |name| Path::new(name).components().filter(|part| *part != Component::CurDir);
+            let (_, bytes) = self.given.iter().find(|(name, _)| plain(*name).eq(plain(location))).ok_or_else(|| {
+                unsupported!("its data is in {location:?}: give those bytes too, or load the model from a path")
+            })?;
+            expect_within(bytes.len() as u64)?;
+            return Ok(Extent::Memory(&bytes[offset as usize..][..size as usize]));
+        };
+        let path = confine(&model.path.with_file_name(""), location.as_ref())?;
         let file = open_regular(&path)?;
         let version = Version::of_file(&file, &path)?;
         // By the name that the model uses, so that a link which is turned elsewhere counts too.
         let named = model.path.with_file_name(location);
         model.external.borrow_mut().entry(named).or_insert(version).expect(version, &path)?;
-        let available = version.len;
-        if offset.saturating_add(size) > available {
-            return Err(invalid!(
-                "{location:?} is truncated: it has {available} bytes, and {size} are needed from offset {offset}"
-            ));
-        }
+        expect_within(version.len)?;
         Ok(Extent::File { file, offset, path })
     }
 }

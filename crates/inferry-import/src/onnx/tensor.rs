@@ -15,7 +15,7 @@ const _: () = assert!(cfg!(target_endian = "little"), "raw data is copied withou
 /// Makes tensors from messages, checking each size before it allocates.
 #[derive(Clone, Copy)]
 pub(super) struct Tensors<'a> {
-    pub(super) storage: &'a Storage,
+    pub(super) storage: &'a Storage<'a>,
     pub(super) memory: &'a Memory,
 }
 

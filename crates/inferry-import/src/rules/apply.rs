@@ -10,7 +10,7 @@ use super::functions::constant;
 use super::operand::Operand;
 use super::plan::Plan;
 use super::source::is_list;
-use super::step::{Destination, Step};
+use super::step::{Destination, NodeTemplate};
 use super::{Call, Expansion, condition};
 use crate::Result;
 use crate::error::invalid;
@@ -36,7 +36,7 @@ pub(super) fn run_steps(plan: &Plan, expansion: &mut Expansion) -> Result<()> {
 }
 
 impl<'p> Run<'p, '_, '_> {
-    fn step(&mut self, step: &'p Step) -> Result<()> {
+    fn step(&mut self, step: &'p NodeTemplate) -> Result<()> {
         if !condition::hold(step.when, self.expansion.arguments) {
             return self.skip(step);
         }
@@ -72,7 +72,7 @@ impl<'p> Run<'p, '_, '_> {
     }
 
     /// Makes a step's first input stand for its result.
-    fn skip(&mut self, step: &'p Step) -> Result<()> {
+    fn skip(&mut self, step: &'p NodeTemplate) -> Result<()> {
         let ([Some(first), ..], [destination]) = (&step.inputs[..], &step.outputs[..]) else {
             return Ok(());
         };

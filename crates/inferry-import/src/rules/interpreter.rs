@@ -45,8 +45,7 @@ impl<'r> Interpreter<'r> {
         let key = (node.domain.to_owned(), node.op.to_owned(), node.version);
         if !self.candidates.contains_key(&key) {
             let resolved = self.resolve(graph, node);
-            let resolved =
-                resolved.map_err(|error| error.within(origin.clone()(node.op.into())))?;
+            let resolved = resolved.map_err(|error| error.at(origin.clone()(node.op.into())))?;
             self.candidates.insert(key.clone(), resolved);
         }
         let candidates = &self.candidates[&key];
@@ -54,7 +53,7 @@ impl<'r> Interpreter<'r> {
         let chosen = candidates.choose(node);
         chosen
             .and_then(|(plan, arguments)| self.expand(plan, &arguments, graph, origin.clone()))
-            .map_err(|error| error.within(origin))
+            .map_err(|error| error.at(origin))
     }
 
     fn resolve(&self, graph: &Graph, node: &SourceNode) -> Result<Candidates<'r>> {

@@ -30,6 +30,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use inferry_ir::{OpSet, Signature};
+use inferry_proto::nd4j::{MapperDeclaration, MappingDefinitionSet};
 
 pub use check::Fault;
 pub use descriptors::Descriptors;
@@ -88,6 +89,21 @@ impl Rules {
     /// Adds a table. Where one of its declarations matches a node, earlier tables are not consulted.
     pub fn add_table(&mut self, table: RuleTable) {
         self.tables.push(Arc::new(table));
+    }
+
+    /// Maps a framework's op straight onto the IR op `target`: inputs and outputs by position, and
+    /// attributes by name. `domain` is empty for the framework's own ops.
+    pub fn map_op(&mut self, framework: &str, domain: &str, op: &str, target: &str) {
+        let declaration = MapperDeclaration {
+            framework_name: framework.into(),
+            domain: domain.into(),
+            input_framework_op_name: op.into(),
+            op_name: target.into(),
+            ..MapperDeclaration::default()
+        };
+        let message =
+            MappingDefinitionSet { mappings: vec![declaration], ..MappingDefinitionSet::default() };
+        self.add_table(RuleTable::new(&format!("the mapping of {op}"), message));
     }
 
     /// Adds the signatures of a framework's ops.

@@ -6,7 +6,7 @@ use inferry_ir::{Arity, Signature};
 use inferry_proto::nd4j::{Condition, MapperDeclaration};
 
 use super::convert::parse_attr;
-use super::step::Step;
+use super::step::NodeTemplate;
 use super::{Expander, Rules, near};
 use crate::Result;
 use crate::error::unsupported;
@@ -14,7 +14,7 @@ use crate::error::unsupported;
 pub(super) struct Plan<'r> {
     pub(super) declaration: &'r MapperDeclaration,
     pub(super) names: Names,
-    pub(super) steps: Vec<Step<'r>>,
+    pub(super) steps: Vec<NodeTemplate<'r>>,
     pub(super) expander: Option<Expander>,
 }
 
@@ -52,7 +52,13 @@ impl<'r> Plan<'r> {
         let mut steps = Vec::new();
         if !declaration.op_name.is_empty() {
             let ignored = &declaration.ignore;
-            steps.push(Step::new(rules, &mut names, declaration, ignored, lists_are_wiring)?);
+            steps.push(NodeTemplate::new(
+                rules,
+                &mut names,
+                declaration,
+                ignored,
+                lists_are_wiring,
+            )?);
         }
         for (step, number) in declaration.steps.iter().zip(1..) {
             let mut resolve = || {
@@ -60,7 +66,8 @@ impl<'r> Plan<'r> {
                     names.check(condition)?;
                     names.used.insert(condition.attr.clone());
                 }
-                Step::new(rules, &mut names, step, &declaration.ignore, true)?.only_when(&step.when)
+                NodeTemplate::new(rules, &mut names, step, &declaration.ignore, true)?
+                    .only_when(&step.when)
             };
             steps.push(resolve().map_err(|error| error.within(format_args!("step {number}")))?);
         }

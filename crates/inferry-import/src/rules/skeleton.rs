@@ -31,7 +31,7 @@ impl Rules {
         for entry in shown.iter().filter_map(|sample| self.near_entry(framework, &sample.op)) {
             _ = write!(message, "\n{entry} comes close, but its op, domain or versions differ");
         }
-        _ = write!(message, "\nA rule table (--rules FILE) can add {them}. Start from this:");
+        _ = write!(message, "\nA rule table can add {them}. Start from this:");
         let skeletons = shown.iter().map(|sample| self.skeleton(framework, sample));
         let message = skeletons.fold(message, |message, skeleton| message + "\n" + &skeleton);
         ImportError::missing(message, samples.into_iter().map(|sample| sample.op).collect())

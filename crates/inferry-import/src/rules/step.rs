@@ -16,7 +16,7 @@ use super::{Rules, near};
 use crate::Result;
 use crate::error::unsupported;
 
-pub(super) struct Step<'r> {
+pub(super) struct NodeTemplate<'r> {
     pub(super) op: Arc<str>,
     pub(super) target: &'r Signature,
     pub(super) when: &'r [Condition],
@@ -38,12 +38,12 @@ pub(super) enum Destination {
 struct Resolver<'r, 'a> {
     rules: &'r Rules,
     names: &'a mut Names,
-    step: Step<'r>,
+    step: NodeTemplate<'r>,
     /// The source arguments that do not pass by position or by name.
     withheld: BTreeSet<String>,
 }
 
-impl<'r> Step<'r> {
+impl<'r> NodeTemplate<'r> {
     /// Without `lists_are_wiring`, the entry's `inputs` and `outputs` describe the source op instead.
     pub(super) fn new(
         rules: &'r Rules,
@@ -51,14 +51,14 @@ impl<'r> Step<'r> {
         entry: &MapperDeclaration,
         ignored: &[String],
         lists_are_wiring: bool,
-    ) -> Result<Step<'r>> {
+    ) -> Result<NodeTemplate<'r>> {
         let op = entry.op_name.as_str();
         let target = rules.ops.get(op).ok_or_else(|| {
             let hint = near::hint(op, rules.ops.iter().map(|known| known.name.as_str()));
             unsupported!("the IR has no op {op:?}{hint}")
         })?;
         let (inputs, attrs, outputs) = Default::default();
-        let step = Step { op: op.into(), target, when: &[], inputs, attrs, outputs };
+        let step = NodeTemplate { op: op.into(), target, when: &[], inputs, attrs, outputs };
         let withheld = ignored.iter().chain(&entry.ignore).cloned().collect();
         let mut resolver = Resolver { rules, names, step, withheld };
 
@@ -83,12 +83,12 @@ impl<'r> Step<'r> {
     }
 
     /// Makes the step conditional. When skipped, it hands its first input on as its result.
-    pub(super) fn only_when(self, when: &'r [Condition]) -> Result<Step<'r>> {
+    pub(super) fn only_when(self, when: &'r [Condition]) -> Result<NodeTemplate<'r>> {
         let can_be_skipped = self.outputs.len() == 1 && matches!(self.inputs[..], [Some(_), ..]);
         if !when.is_empty() && !can_be_skipped {
             return Err(unsupported!("a step with a condition needs an input and one output"));
         }
-        Ok(Step { when, ..self })
+        Ok(NodeTemplate { when, ..self })
     }
 }
 
@@ -312,7 +312,7 @@ impl Resolver<'_, '_> {
     }
 
     fn check_complete(&self) -> Result<()> {
-        let Step { target, inputs, .. } = &self.step;
+        let NodeTemplate { target, inputs, .. } = &self.step;
         let op = &target.name;
         if inputs.iter().skip(target.inputs.len()).any(Option::is_some)
             && !target.inputs.iter().any(is_list)

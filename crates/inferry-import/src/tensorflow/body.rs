@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use inferry_ir::Origin;
+use inferry_ir::{Origin, topological_order};
 use inferry_proto::tensorflow::NodeDef;
 
 use super::FRAMEWORK;
@@ -58,59 +58,29 @@ impl<'m> Body<'m> {
         roots: &[Edge<'m>],
         given: impl Fn(Edge) -> bool,
     ) -> Result<Vec<&'m NodeDef>> {
-        let mut order = Vec::new();
-        let mut is_done = HashMap::<&str, bool>::new();
-        // A stack of its own, because a chain of nodes can be longer than the thread's allows.
-        let mut path: Vec<(&'m NodeDef, usize)> = Vec::new();
-        let mut roots = roots.iter().copied();
-        loop {
-            let edge = match path.last_mut() {
-                None => match roots.next() {
-                    Some(root) => root,
-                    None => return Ok(order),
-                },
-                // Control inputs come last in a node, and are followed first: they guard the rest.
-                Some((node, visited)) => match next_input(node, visited) {
-                    Some(edge) => edge,
-                    None => {
-                        is_done.insert(&node.name, true);
-                        order.push(*node);
-                        path.pop();
-                        continue;
-                    }
-                },
-            };
-            if given(edge) {
-                continue;
-            }
-            let name = edge.source;
-            let node = self.get(name).ok_or_else(|| match path.last() {
-                Some((reader, _)) => {
-                    invalid!("{} reads {name:?}, which is no node", origin(reader))
-                }
-                None => invalid!("the graph has no node {name:?}"),
-            })?;
-            match is_done.get(name) {
-                Some(true) => {}
-                Some(false) => {
-                    return Err(invalid!("{} depends on itself through a cycle", origin(node)));
-                }
-                None => {
-                    is_done.insert(name, false);
-                    path.push((node, 0));
-                }
-            }
-        }
+        let sources = |edges: Vec<Edge<'m>>| {
+            edges.into_iter().filter(|edge| !given(*edge)).map(|edge| edge.source)
+        };
+        let inputs = |name| sources(self.get(name).map(input_edges).unwrap_or_default());
+        let names = topological_order(sources(roots.to_vec()), inputs).map_err(|cycle| {
+            invalid!("{} depends on itself through a cycle", origin(self.0[cycle.dependency]))
+        })?;
+        let missing = |name| match names
+            .iter()
+            .find(|reader| inputs(reader).any(|read| read == name))
+        {
+            Some(reader) => invalid!("{} reads {name:?}, which is no node", origin(self.0[reader])),
+            None => invalid!("the graph has no node {name:?}"),
+        };
+        names.iter().map(|&name| self.get(name).ok_or_else(|| missing(name))).collect()
     }
 }
 
-/// Goes through a node's inputs twice: for the control edges, then for the data.
-fn next_input<'m>(node: &'m NodeDef, visited: &mut usize) -> Option<Edge<'m>> {
-    let count = node.input.len();
-    let wanted = |step: &usize| node.input[step % count].starts_with('^') == (*step < count);
-    let step = (*visited..2 * count).find(wanted)?;
-    *visited = step + 1;
-    Some(Edge::parse(&node.input[step % count]))
+/// Control inputs come last in a node, and are followed first: they guard the rest.
+fn input_edges(node: &NodeDef) -> Vec<Edge<'_>> {
+    let mut edges = Vec::from_iter(node.input.iter().map(|text| Edge::parse(text)));
+    edges.sort_by_key(|edge| !edge.is_control);
+    edges
 }
 
 /// How messages name a node.

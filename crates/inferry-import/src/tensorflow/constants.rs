@@ -35,7 +35,7 @@ impl<'m> Constants<'m> {
         let step = &self.flow[port];
         let Kind::Constant(constant) = &step.kind else { return Ok(None) };
         let tensor = self.read(constant, port.output);
-        tensor.map(Some).map_err(|error| error.within(origin(step.node)))
+        tensor.map(Some).map_err(|error| error.at(origin(step.node)))
     }
 
     fn read(&mut self, constant: &Constant, output: usize) -> Result<Tensor> {

@@ -9,7 +9,7 @@ use inferry_tensor::Memory;
 
 use super::body::{origin, tensor_name};
 use super::constants::Constants;
-use super::flow::{Flow, Kind, Port, Region, Step, Traced};
+use super::flow::{Flow, FlowNode, Kind, Port, Region, Traced};
 use super::live::Live;
 use super::schema::Schemas;
 use super::{FRAMEWORK, attribute};
@@ -48,7 +48,7 @@ pub(super) fn program(
         graph[input].name = name.into();
     }
     let init = (!captures.is_empty()).then_some(init.graph);
-    Ok(Program { graphs: [(key.into(), graph)].into(), init })
+    Ok(Program { graphs: [(key.into(), graph)].into(), init, ..Program::default() })
 }
 
 struct Emitter<'m> {
@@ -179,7 +179,7 @@ impl<'m> Emitter<'m> {
                 Kind::Input | Kind::Constant(_) | Kind::State | Kind::Fault(_) => continue,
             };
             let origin = Arc::new(origin(step.node));
-            let node = node.map_err(|error| error.within(&origin))?;
+            let node = node.map_err(|error| error.at(origin.clone()))?;
             let ports = needed.iter().map(|&output| Port { step: index, output });
             let outputs = ports.map(|port| Some(scope.define(port, &self.name(port)))).collect();
             scope.graph.nodes.push(Node { outputs, origin: Some(origin), ..node });
@@ -188,8 +188,8 @@ impl<'m> Emitter<'m> {
     }
 
     fn by_rule(&mut self, scope: &mut Scope, step: usize, needed: &[usize]) -> Result<()> {
-        let Step { node, ref inputs, .. } = self.flow.steps[step];
-        let at_node = |error: ImportError| error.within(origin(node));
+        let FlowNode { node, ref inputs, .. } = self.flow.steps[step];
+        let at_node = |error: ImportError| error.at(origin(node));
         let count = self.schemas.output_count(node).map_err(at_node)?.unwrap_or(0);
         let mut names = vec![None; needed.last().map_or(count, |last| count.max(last + 1))];
         let spare = if self.keeps_names { 0..count } else { 0..0 };
@@ -219,7 +219,7 @@ impl<'m> Emitter<'m> {
     fn branch(
         &mut self,
         scope: &mut Scope,
-        step: &Step,
+        step: &FlowNode,
         arms: &[Region],
         needed: &[usize],
     ) -> Result<Node> {

@@ -16,7 +16,7 @@ pub(super) struct Port {
     pub(super) output: usize,
 }
 
-pub(super) struct Step<'m> {
+pub(super) struct FlowNode<'m> {
     /// The node that it stands for, or is a part of.
     pub(super) node: &'m NodeDef,
     pub(super) kind: Kind<'m>,
@@ -83,7 +83,7 @@ pub(super) struct Region {
 /// Every step of a model, each after those that it reads.
 #[derive(Default)]
 pub(super) struct Flow<'m> {
-    pub(super) steps: Vec<Step<'m>>,
+    pub(super) steps: Vec<FlowNode<'m>>,
     /// Each part of a loop's state that no turn changes, with what it starts as.
     pub(super) invariants: HashMap<Port, Port>,
 }
@@ -99,9 +99,9 @@ impl Flow<'_> {
 }
 
 impl<'m> Index<Port> for Flow<'m> {
-    type Output = Step<'m>;
+    type Output = FlowNode<'m>;
 
-    fn index(&self, port: Port) -> &Step<'m> {
+    fn index(&self, port: Port) -> &FlowNode<'m> {
         &self.steps[port.step]
     }
 }

@@ -2,15 +2,15 @@
 
 use std::collections::HashSet;
 
-use inferry_ir::{ErrorKind, Fact, Program};
-use inferry_proto::tensorflow::{GraphDef, NodeDef};
+use inferry_ir::{ErrorKind, Fact, Metadata, Program};
+use inferry_proto::tensorflow::{GraphDef, NodeDef, attr_value};
 
 use super::body::{Body, Edge, origin, tensor_name};
 use super::schema::Schemas;
 use super::trace::Tracer;
-use super::{Selection, attribute, emit, frames, tensor};
+use super::{FRAMEWORK, Selection, attribute, emit, frames, tensor};
 use crate::error::invalid;
-use crate::{ImportError, Importer, Result};
+use crate::{ImportError, Importer, Overview, Result};
 
 /// Before this version a placeholder's empty shape meant an unknown one.
 const FIRST_VERSION_WITH_SCALAR_PLACEHOLDERS: i32 = 22;
@@ -35,14 +35,14 @@ pub(super) fn import(
     // TensorFlow's users run the table initializers by hand before they run a frozen graph.
     tracer.load(initializers.iter().map(String::as_str).filter(|name| !reached.contains(name)))?;
 
-    let version = graph.versions.as_ref().map_or(graph.version, |versions| versions.producer);
+    let version = producer_version(&graph);
     for node in &graph.node {
         if matches!(&*node.op, "Placeholder" | "PlaceholderV2") || tracer.default_of(node).is_some()
         {
             match declared(node, version) {
                 Ok(fact) => tracer.add_input(node.name.clone(), &node.name, fact, None)?,
                 Err(error) if reached.contains(&*node.name) => {
-                    return Err(error.within(origin(node)));
+                    return Err(error.at(origin(node)));
                 }
                 Err(_) => {}
             }
@@ -50,7 +50,53 @@ pub(super) fn import(
     }
     let outputs = outputs.iter().map(|name| (name.clone(), name.as_str(), Fact::default()));
     let traced = tracer.serve(outputs.collect(), selection.keep_names)?;
-    emit::program(importer, &traced, Program::MAIN, None)
+    Ok(Program { metadata: metadata(""), ..emit::program(importer, &traced, Program::MAIN, None)? })
+}
+
+/// A GraphDef does not say which release of TensorFlow wrote it.
+pub(super) fn metadata(version: &str) -> Metadata {
+    let mut metadata = Metadata::default();
+    (metadata.producer, metadata.producer_version) = (FRAMEWORK.into(), version.into());
+    metadata
+}
+
+pub(super) fn overview(importer: &Importer, graph: &GraphDef) -> Overview {
+    let mut overview = contents(graph, "");
+    let placeholders = graph.node.iter().filter(|node| node.op.starts_with("Placeholder"));
+    let inputs = placeholders
+        .map(|node| (&node.name, declared(node, producer_version(graph)).unwrap_or_default()));
+    let outputs = choose_outputs(importer, graph, &[]).unwrap_or_default();
+    overview.add_signature(
+        Program::MAIN,
+        inputs,
+        outputs.iter().map(|name| (name, Fact::default())),
+    );
+    overview
+}
+
+/// The ops and the constants of a graph and its functions.
+pub(super) fn contents(graph: &GraphDef, tensorflow_version: &str) -> Overview {
+    let mut overview = Overview::default();
+    overview.interface.metadata = metadata(tensorflow_version);
+    let functions = graph.library.iter().flat_map(|library| &library.function);
+    for node in graph.node.iter().chain(functions.flat_map(|function| &function.node_def)) {
+        overview.count(&node.op);
+        for attribute in node.attr.values() {
+            if let Some(attr_value::Value::Tensor(constant)) = &attribute.value {
+                let sizes =
+                    constant.tensor_shape.as_ref().and_then(tensor::sizes).unwrap_or_default();
+                overview.add_weights(
+                    &sizes,
+                    tensor::dtype(constant.dtype).map_or(0, |dtype| dtype.size()),
+                );
+            }
+        }
+    }
+    overview
+}
+
+fn producer_version(graph: &GraphDef) -> i32 {
+    graph.versions.as_ref().map_or(graph.version, |versions| versions.producer)
 }
 
 fn is_initializer(node: &NodeDef) -> bool {
@@ -87,7 +133,7 @@ fn unread(importer: &Importer, graph: &GraphDef, body: &Body) -> Result<Vec<Stri
     let mut names = Vec::new();
     for node in graph.node.iter().filter(|node| !read.contains(&*node.name) && !is_input(node)) {
         let mut library = graph.library.iter().flat_map(|library| &library.function);
-        let count = schemas.output_count(node).map_err(|error| error.within(origin(node)))?;
+        let count = schemas.output_count(node).map_err(|error| error.at(origin(node)))?;
         let count = count.or_else(|| {
             let callee = library.find_map(|f| f.signature.as_ref().filter(|f| f.name == node.op));
             callee.map(|callee| callee.output_arg.len())

@@ -32,7 +32,7 @@ impl Live {
         }
         for (step, _) in needed() {
             if let Kind::Fault(error) = &step.kind {
-                return Err(error.clone().within(origin(step.node)));
+                return Err(error.clone().at(origin(step.node)));
             }
         }
         match overwritten.iter().find(|(port, _)| live.0[port.step].contains(&port.output)) {

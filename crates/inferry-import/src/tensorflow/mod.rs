@@ -22,8 +22,9 @@ mod trace;
 use std::path::Path;
 
 use inferry_ir::Program;
+use inferry_proto::tensorflow::GraphDef;
 
-use crate::{Importer, Result};
+use crate::{Importer, Overview, Result};
 
 const FRAMEWORK: &str = "tensorflow";
 
@@ -43,10 +44,18 @@ pub struct Selection<'a> {
 impl Importer {
     /// Imports a GraphDef file, which is text if its name ends in `.pbtxt`.
     pub fn import_graph_def_file(&self, path: &Path, selection: Selection) -> Result<Program> {
+        graph_def::import(self, self.read_graph_def(path)?, selection)
+    }
+
+    /// Describes a GraphDef file without mapping its ops.
+    pub fn describe_graph_def_file(&self, path: &Path) -> Result<Overview> {
+        Ok(graph_def::overview(self, &self.read_graph_def(path)?))
+    }
+
+    fn read_graph_def(&self, path: &Path) -> Result<GraphDef> {
         let bytes = file::read(path, self.memory())?;
         let is_text = path.extension().is_some_and(|found| found.eq_ignore_ascii_case("pbtxt"));
-        let graph = if is_text { file::parse(&bytes) } else { file::decode(bytes, "GraphDef") };
-        graph_def::import(self, graph?, selection)
+        if is_text { file::parse(&bytes) } else { file::decode(bytes, "GraphDef") }
     }
 
     /// Imports a GraphDef in protobuf's text format.
@@ -57,6 +66,11 @@ impl Importer {
     /// Imports one signature of the SavedModel in `folder`.
     pub fn import_saved_model(&self, folder: &Path, selection: Selection) -> Result<Program> {
         saved_model::import(self, folder, selection)
+    }
+
+    /// Describes the SavedModel in `folder` without reading its variables or mapping its ops.
+    pub fn describe_saved_model(&self, folder: &Path) -> Result<Overview> {
+        saved_model::overview(self, folder)
     }
 
     /// The keys of the signatures of the SavedModel in `folder`.

@@ -13,11 +13,12 @@ use inferry_tensor::DType;
 
 use super::body::Edge;
 use super::flow::Constant;
+use super::graph_def;
 use super::trace::Tracer;
 use super::{Selection, emit, file, frames, tensor};
 use crate::error::{invalid, unsupported};
 use crate::file::Version;
-use crate::{ImportError, Importer, Result};
+use crate::{ImportError, Importer, Overview, Result};
 
 const GRAPH_FILE: &str = "saved_model.pb";
 const SERVING_TAG: &str = "serve";
@@ -66,7 +67,30 @@ fn import_signature(importer: &Importer, folder: &Path, selection: Selection) ->
         let default = signature.defaults.get(&key).map(Constant::Proto);
         tracer.add_input(key, tensor, declared, default)?;
     }
-    emit::program(importer, &tracer.serve(outputs, selection.keep_names)?, key, Some(folder))
+    let program =
+        emit::program(importer, &tracer.serve(outputs, selection.keep_names)?, key, Some(folder))?;
+    Ok(Program { metadata: graph_def::metadata(tensorflow_version(&meta)), ..program })
+}
+
+pub(super) fn overview(importer: &Importer, folder: &Path) -> Result<Overview> {
+    let mut meta = serving_graph(importer, folder)?;
+    let graph = meta.graph_def.take().unwrap_or_default();
+    let mut overview = graph_def::contents(&graph, tensorflow_version(&meta));
+    for key in signature_keys(&meta)? {
+        let ports = |infos| {
+            members(infos).unwrap_or_default().into_iter().map(|(key, _, fact)| (key, fact))
+        };
+        let SignatureDef { inputs, outputs, .. } = &meta.signature_def[key];
+        overview.add_signature(key, ports(inputs), ports(outputs));
+    }
+    for shard in folder.join("variables").read_dir().into_iter().flatten().flatten() {
+        overview.add_weights(&[shard.metadata().map_or(0, |file| file.len() as i64)], 1);
+    }
+    Ok(overview)
+}
+
+fn tensorflow_version(meta: &MetaGraphDef) -> &str {
+    meta.meta_info_def.as_ref().map_or("", |info| &info.tensorflow_version)
 }
 
 /// The only graph, or else the one for serving with the fewest other tags, such as `gpu`.

@@ -30,7 +30,7 @@ fn import_with_own_ops(model: &ModelProto) -> Result<Graph, inferry_import::Impo
         mappings { frameworkName: 'onnx' inputFrameworkOpName: 'Dropout' opName: 'Identity' }";
     rules.add_table(RuleTable::from_text("own", table)?);
     let importer = Importer::new(Memory::default()).with_rules(rules)?;
-    importer.import_onnx_bytes(&model.encode_to_vec()).map(main_graph)
+    importer.import_onnx_bytes(&model.encode_to_vec(), &[]).map(main_graph)
 }
 
 fn branch(output: &str, then_graph: &str, else_graph: &str) -> String {
@@ -179,10 +179,10 @@ fn what_calls_copy_must_fit_in_memory() {
         let called = |times: usize| {
             let call = |at| format!("node {{ domain: 'own' op_type: 'F' output: 'y{at}' }}");
             let model = model(18, &(0..times).map(call).collect::<String>(), &function);
-            Importer::new(Memory::new(1 << 20)).import_onnx_bytes(&model.encode_to_vec())
+            Importer::new(Memory::new(1 << 20)).import_onnx_bytes(&model.encode_to_vec(), &[])
         };
         assert_eq!(main_graph(called(10).unwrap()).values.len(), 10);
-        assert_eq!(called(11).unwrap_err().kind(), ErrorKind::LimitExceeded);
+        assert_eq!(called(11).unwrap_err().kind(), ErrorKind::OutOfMemory);
     }
 }
 
@@ -214,7 +214,7 @@ fn functions_that_never_end_or_explode_are_refused() {
         )
     };
     let error = import(&model(18, &call, &(0..=20).map(level).collect::<String>())).unwrap_err();
-    assert_eq!(error.kind(), ErrorKind::LimitExceeded);
+    assert_eq!(error.kind(), ErrorKind::OutOfMemory);
 }
 
 #[test]
@@ -228,9 +228,9 @@ fn other_files_are_named_for_what_they_are() {
         (b"PK\x03\x04", "zip"),
         (b"\x40\0\0\0\0\0\0\0{\"w\"", "safetensors"),
     ] {
-        assert_refused(importer.import_onnx_bytes(bytes), words);
+        assert_refused(importer.import_onnx_bytes(bytes, &[]), words);
     }
     for len in 3..whole.len() {
-        assert_refused(importer.import_onnx_bytes(&whole[..len]), "truncated");
+        assert_refused(importer.import_onnx_bytes(&whole[..len], &[]), "truncated");
     }
 }

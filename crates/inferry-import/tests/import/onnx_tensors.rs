@@ -94,7 +94,7 @@ fn a_large_tensor_is_read_from_its_place_in_the_file_within_the_memory_limit() {
 
     let cramped =
         Importer::new(Memory::new(50_000)).import_onnx_file(&folder.path().join("model.onnx"));
-    assert_eq!(cramped.unwrap_err().kind(), ErrorKind::LimitExceeded);
+    assert_eq!(cramped.unwrap_err().kind(), ErrorKind::OutOfMemory);
 }
 
 #[test]
@@ -179,7 +179,7 @@ fn a_large_tensor_is_read_wherever_it_lies_and_must_fit_its_shape() {
     let sound = nested(40_001);
     assert!(
         import_file(&sound).unwrap().to_proto()
-            == importer.import_onnx_bytes(&sound).unwrap().to_proto()
+            == importer.import_onnx_bytes(&sound, &[]).unwrap().to_proto()
     );
     assert_refused(import_file(&nested(8)), "needs 8 bytes, but it has 40001");
     assert_refused(import_file(&sound[..50_000]), "truncated");
@@ -189,7 +189,7 @@ fn a_large_tensor_is_read_wherever_it_lies_and_must_fit_its_shape() {
         let mut damaged = sound.clone();
         damaged[at] ^= 1 << (at % 8);
         if let Ok(program) = import_file(&damaged) {
-            let from_bytes = importer.import_onnx_bytes(&damaged).unwrap();
+            let from_bytes = importer.import_onnx_bytes(&damaged, &[]).unwrap();
             assert!(program.to_proto() == from_bytes.to_proto(), "byte {at}");
         }
     }

@@ -77,5 +77,5 @@ fn a_checkpoints_index_must_fit_in_memory() {
     let folder = cache(root.path(), None);
     fs::remove_file(folder.join(INDEX)).unwrap();
     fs::write(folder.join(INDEX), vec![0; 2 << 20]).unwrap();
-    assert_eq!(constants(&folder).unwrap_err().kind(), inferry_ir::ErrorKind::LimitExceeded);
+    assert_eq!(constants(&folder).unwrap_err().kind(), inferry_ir::ErrorKind::OutOfMemory);
 }

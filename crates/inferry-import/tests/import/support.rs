@@ -91,7 +91,7 @@ pub(crate) fn model(opset: i64, graph: &str, rest: &str) -> ModelProto {
 }
 
 pub(crate) fn import(model: &ModelProto) -> Result<Graph, ImportError> {
-    Importer::new(Memory::default()).import_onnx_bytes(&model.encode_to_vec()).map(main_graph)
+    Importer::new(Memory::default()).import_onnx_bytes(&model.encode_to_vec(), &[]).map(main_graph)
 }
 
 pub(crate) fn main_graph(mut program: Program) -> Graph {

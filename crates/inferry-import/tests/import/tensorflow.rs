@@ -75,7 +75,7 @@ fn broken_graphs_are_refused() {
 fn text_is_read_as_editors_save_it() {
     let clean = graph(&["y Abs x"]);
     let saved = format!("\u{feff}# A comment {{\r\n{}", clean.replace('\n', "\r\n"));
-    assert_eq!(import(&saved, &[]), import(&clean, &[]));
+    assert_eq!(import(&saved, &[]).unwrap(), import(&clean, &[]).unwrap());
     let nested = format!("node {{ {}", "attr { value { func { ".repeat(10_000));
     assert_refused(import(&nested, &[]), "nested");
 }

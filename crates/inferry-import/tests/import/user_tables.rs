@@ -24,7 +24,7 @@ fn importer(table: &str) -> Result<Importer, ImportError> {
 fn import_onnx(table: &str, node: &str) -> Result<String, ImportError> {
     let graph = format!("input {{ name: 'a' }} input {{ name: '/b:0' }} node {{ {node} }}");
     let model = model(18, &graph, "opset_import { domain: 'com.example' version: 1 }");
-    Ok(render(&main_graph(importer(table)?.import_onnx_bytes(&model.encode_to_vec())?)))
+    Ok(render(&main_graph(importer(table)?.import_onnx_bytes(&model.encode_to_vec(), &[])?)))
 }
 
 const GATE_NODE: &str =

@@ -14,7 +14,7 @@ use inferry_tensor::{Memory, Tensor, TensorError};
 pub(crate) use self::tensor::{read_shape, read_tensor, write_shape, write_tensor};
 pub(crate) use self::value::read_dtype;
 use crate::error::invalid;
-use crate::{ErrorKind, IrError, Program};
+use crate::{ErrorKind, IrError, Metadata, Program};
 
 type Result<T> = std::result::Result<T, WireError>;
 
@@ -38,8 +38,8 @@ impl WireError {
     /// Whose fault the failure is.
     pub fn kind(&self) -> ErrorKind {
         match self {
-            WireError::Tensor(error) if error.is_limit() => ErrorKind::LimitExceeded,
-            _ => ErrorKind::InvalidModel,
+            WireError::Tensor(error) => ErrorKind::InvalidModel.unless_out_of_memory(error),
+            WireError::Malformed(_) => ErrorKind::InvalidModel,
         }
     }
 }
@@ -60,10 +60,14 @@ impl Program {
 
     pub(crate) fn to_proto_with(&self, store: Store) -> ir::Model {
         let write = |graph| graph::write(graph, store);
+        let Metadata { producer, producer_version, description, opsets, properties } =
+            self.metadata.clone();
+        let metadata = ir::Metadata { producer, producer_version, description, opsets, properties };
         ir::Model {
             graphs: self.graphs.iter().map(|(key, graph)| (key.clone(), write(graph))).collect(),
             init: self.init.as_ref().map(write),
             weights: Vec::new(),
+            metadata: (self.metadata != Metadata::default()).then_some(metadata),
         }
     }
 
@@ -74,7 +78,10 @@ impl Program {
         }
         let read = |proto| graph::read(proto, load, 0);
         let graphs = model.graphs.iter().map(|(key, proto)| Ok((key.clone(), read(proto)?)));
+        let ir::Metadata { producer, producer_version, description, opsets, properties } =
+            model.metadata.clone().unwrap_or_default();
         Ok(Program {
+            metadata: Metadata { producer, producer_version, description, opsets, properties },
             graphs: graphs.collect::<Result<_>>()?,
             init: model.init.as_ref().map(read).transpose()?,
         })

@@ -96,5 +96,5 @@ fn malformed_graphs_are_refused() {
 fn weights_count_against_the_memory_limit() {
     let model = Program::from(graph(Vec::new())).to_proto();
     let error = Program::from_proto(&model, &Memory::new(100)).unwrap_err();
-    assert_eq!(error.kind(), ErrorKind::LimitExceeded);
+    assert_eq!(error.kind(), ErrorKind::OutOfMemory);
 }

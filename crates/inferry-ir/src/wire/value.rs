@@ -43,7 +43,14 @@ pub(super) fn read_value(proto: &ir::Value, load: Load) -> Result<Value> {
     Ok(match &proto.kind {
         Some(value::Kind::Tensor(tensor)) => load(tensor)?.into(),
         Some(value::Kind::Sparse(list)) if list.items.len() == 3 => {
-            let part = |index: usize| Result::Ok(read(&list.items[index])?.tensor()?.clone());
+            let part = |index: usize| {
+                Result::Ok(
+                    read(&list.items[index])?
+                        .as_tensor()
+                        .ok_or_else(|| invalid!("the parts of a sparse tensor must be tensors"))?
+                        .clone(),
+                )
+            };
             // A negative size becomes one that is refused as too large.
             let shape = Vec::from_iter(part(2)?.as_slice::<i64>()?.iter().map(|&n| n as usize));
             SparseTensor::new(part(0)?, part(1)?, shape)?.into()

@@ -95,5 +95,5 @@ fn a_forged_file_is_read_or_refused_without_a_panic() {
 fn weights_count_against_the_memory_limit() {
     let bytes = write(&program(&[Tensor::vector([1u8; 100_000])]));
     let error = Program::read_from(&*bytes, bytes.len() as u64, &Memory::new(50_000)).unwrap_err();
-    assert_eq!(error.kind(), ErrorKind::LimitExceeded);
+    assert_eq!(error.kind(), ErrorKind::OutOfMemory);
 }

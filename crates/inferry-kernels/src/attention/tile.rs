@@ -28,7 +28,7 @@ pub(super) struct Panels<'a> {
 }
 
 /// The operands of one tile.
-pub(super) struct Job<'a> {
+pub(super) struct QueryTile<'a> {
     pub head: &'a Head<'a>,
     /// The keys, with contiguous rows.
     pub k: MatRef<'a, f32>,
@@ -56,7 +56,11 @@ impl Tile<'_> {
     /// # Safety
     /// The outputs must be writable, distinct, and used by nobody else.
     #[inline(never)]
-    pub(super) unsafe fn attend<const N: usize>(&mut self, level: Level, job: &Job<'_>) -> bool {
+    pub(super) unsafe fn attend<const N: usize>(
+        &mut self,
+        level: Level,
+        job: &QueryTile<'_>,
+    ) -> bool {
         dispatch!(level, simd => {
             let sums = self.accumulate::<_, N>(simd, job);
             // SAFETY: the caller's promise.
@@ -66,8 +70,12 @@ impl Tile<'_> {
 
     /// Sums the weighted values into the outputs, and returns the sums of the weights.
     #[inline(always)]
-    fn accumulate<S: Simd, const N: usize>(&mut self, simd: S, job: &Job<'_>) -> [S::f32s; N] {
-        let Job { head, v, queries, survey, .. } = job;
+    fn accumulate<S: Simd, const N: usize>(
+        &mut self,
+        simd: S,
+        job: &QueryTile<'_>,
+    ) -> [S::f32s; N] {
+        let QueryTile { head, v, queries, survey, .. } = job;
         let lanes = S::f32s::LEN;
         let (width, panel) = (N * lanes, VECTORS * lanes);
         let panel_len = queries.len().next_multiple_of(QUAD) * panel;
@@ -110,7 +118,7 @@ impl Tile<'_> {
     unsafe fn normalise<S: Simd, const N: usize>(
         &self,
         simd: S,
-        job: &Job<'_>,
+        job: &QueryTile<'_>,
         sums: [S::f32s; N],
     ) -> bool {
         let lanes = S::f32s::LEN;
@@ -144,7 +152,7 @@ impl Tile<'_> {
     fn score<S: Simd, const N: usize>(
         &mut self,
         simd: S,
-        job: &Job<'_>,
+        job: &QueryTile<'_>,
         keys: &Range<usize>,
         mut max: [S::f32s; N],
     ) -> [S::f32s; N] {

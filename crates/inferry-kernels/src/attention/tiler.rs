@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::lanes;
 use super::mask::{MAX_SCORE, Survey, magnitude};
-use super::tile::{BLOCK_KEYS, Job, Panels, Tile, VECTORS};
+use super::tile::{BLOCK_KEYS, Panels, QueryTile, Tile, VECTORS};
 use super::{Attention, Head, copy_row, rows};
 use crate::gemm::{MatRef, blocks};
 use crate::scratch::with_scratch;
@@ -100,7 +100,7 @@ impl<'s> Tiler<'s> {
             let queries = tile * width..head.q.rows().min((tile + 1) * width);
             let survey = self.surveys.get(tile).cloned().unwrap_or(Survey::unbiased(keys));
             let survey = if skips { survey } else { survey.with_all(keys) };
-            let job = Job { head, k, v, queries, survey };
+            let job = QueryTile { head, k, v, queries, survey };
             // SAFETY: the caller's promise.
             unsafe {
                 let finite = if job.queries.len() <= width / VECTORS {

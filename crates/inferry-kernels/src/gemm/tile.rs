@@ -214,19 +214,19 @@ unsafe fn sweep<S: Simd, const R: usize, const P: usize>(simd: S, strip: &Strip<
 /// As for [`Tiles::run`]; the strip must have `R` rows, and `P` panels from `panel` on. With
 /// `UNROLLED`, the rows of a panel must be adjacent.
 #[inline(always)]
-#[expect(clippy::needless_range_loop, reason = "constant ranges unroll into registers")]
 unsafe fn tile<S: Simd, const R: usize, const P: usize, const UNROLLED: bool>(
     simd: S,
     strip: &Strip<'_>,
     panel: usize,
 ) {
-    let Panels { start, row_stride, panel_stride } = strip.b;
-    let Prefetch { offset, panel_step, group_step, row_step } = strip.prefetch;
-    let row_stride = if UNROLLED { PANEL } else { row_stride };
-    let hops =
-        [row_step, row_step, row_step, group_step.wrapping_sub(row_step.wrapping_mul(GROUP - 1))];
-    let mut b = start.wrapping_add(panel * panel_stride);
-    let mut ahead = start.wrapping_byte_add(offset).wrapping_byte_add(panel * panel_step);
+    prefetch_outputs::<R, P>(strip, panel);
+    // SAFETY: the caller's promise.
+    unsafe { finish(simd, strip, panel, accumulate::<S, R, P, UNROLLED>(simd, strip, panel)) };
+}
+
+/// Fetches a tile's outputs and residual while its sums are being made.
+#[inline(always)]
+fn prefetch_outputs<const R: usize, const P: usize>(strip: &Strip<'_>, panel: usize) {
     let out = strip.out.wrapping_add(panel * PANEL);
     let residual = strip.finish.and_then(|finish| Some((finish.residual?, finish.residual_stride)));
     for r in 0..R {
@@ -238,7 +238,25 @@ unsafe fn tile<S: Simd, const R: usize, const P: usize, const UNROLLED: bool>(
             }
         }
     }
+}
 
+/// The sums of a tile over the strip's whole depth.
+///
+/// # Safety
+/// As for [`tile`].
+#[inline(always)]
+unsafe fn accumulate<S: Simd, const R: usize, const P: usize, const UNROLLED: bool>(
+    simd: S,
+    strip: &Strip<'_>,
+    panel: usize,
+) -> [[S::Line; P]; R] {
+    let Panels { start, row_stride, panel_stride } = strip.b;
+    let Prefetch { offset, panel_step, group_step, row_step } = strip.prefetch;
+    let row_stride = if UNROLLED { PANEL } else { row_stride };
+    let hops =
+        [row_step, row_step, row_step, group_step.wrapping_sub(row_step.wrapping_mul(GROUP - 1))];
+    let mut b = start.wrapping_add(panel * panel_stride);
+    let mut ahead = start.wrapping_byte_add(offset).wrapping_byte_add(panel * panel_step);
     let mut sums = [[S::Line::splat(simd, 0.0); P]; R];
     for piece in strip.a {
         macro_rules! add_term {
@@ -278,7 +296,23 @@ unsafe fn tile<S: Simd, const R: usize, const P: usize, const UNROLLED: bool>(
             ahead = ahead.wrapping_byte_add(hops[i % GROUP]);
         }
     }
+    sums
+}
 
+/// Adds earlier sums and the epilogue's terms to a tile's sums, and stores them.
+///
+/// # Safety
+/// As for [`tile`].
+#[inline(always)]
+#[expect(clippy::needless_range_loop, reason = "constant ranges unroll into registers")]
+unsafe fn finish<S: Simd, const R: usize, const P: usize>(
+    simd: S,
+    strip: &Strip<'_>,
+    panel: usize,
+    mut sums: [[S::Line; P]; R],
+) {
+    let out = strip.out.wrapping_add(panel * PANEL);
+    let residual = strip.finish.and_then(|finish| Some((finish.residual?, finish.residual_stride)));
     macro_rules! update {
         (|$sum:ident, $r:pat_param, $p:pat_param| $value:expr) => {
             for r in 0..R {

@@ -3,7 +3,7 @@
 use std::arch::aarch64::{int32x4_t, vdupq_n_s32};
 use std::arch::{asm, is_aarch64_feature_detected};
 
-use super::pack::Step;
+use super::pack::WeightLines;
 use super::tile::{self, Dot, Form, Strip, Tiles, Words};
 use crate::simd::Level;
 
@@ -47,13 +47,13 @@ impl Dot for DotProduct {
     unsafe fn step<const N: usize, const P: usize>(
         sums: &mut [[Self::Row; N]; P],
         a: Words,
-        b: [&Step; P],
+        b: [&WeightLines; P],
         _: bool,
     ) {
         let (sums, b) = (&mut sums[0], b[0]);
         // SAFETY: the caller has the dot product, and any bits are a valid vector.
         unsafe {
-            let lines = std::mem::transmute::<Step, [Self::Row; 2]>(*b);
+            let lines = std::mem::transmute::<WeightLines, [Self::Row; 2]>(*b);
             for (half, line) in lines.into_iter().enumerate() {
                 for (row, sums) in sums.iter_mut().enumerate() {
                     let x = vdupq_n_s32(a.at(row, half));

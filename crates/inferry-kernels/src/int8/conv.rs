@@ -8,7 +8,7 @@ use std::ops::Range;
 use super::output::{Output, Writer};
 use super::product::Product;
 use super::tile::Tiles;
-use super::{Levels, PackedRef, level_of, pack, packed_len};
+use super::{PackedRef, QuantizedMatrix, level_of, pack, packed_len};
 use crate::ThreadPool;
 use crate::conv::FilterShape;
 use crate::gemm::{MatRef, PANEL, blocks, part, task_count};
@@ -39,7 +39,12 @@ pub fn packed_filters_len(shape: FilterShape) -> usize {
 ///
 /// # Panics
 /// If the sizes disagree.
-pub fn pack_filters(pool: &ThreadPool, shape: FilterShape, w: Levels<'_>, out: &mut [i32]) {
+pub fn pack_filters(
+    pool: &ThreadPool,
+    shape: FilterShape,
+    w: QuantizedMatrix<'_>,
+    out: &mut [i32],
+) {
     let (depth, filters) = (shape.depth(), shape.group_filters);
     assert_eq!((w.matrix.rows(), w.matrix.cols()), (shape.filters(), depth), "wrong weights");
     assert_eq!(out.len(), packed_filters_len(shape), "wrong length for packed {shape:?}");
@@ -57,8 +62,11 @@ pub fn pack_filters(pool: &ThreadPool, shape: FilterShape, w: Levels<'_>, out: &
         let own = group * filters..(group + 1) * filters;
         let shared = w.zero_points.len() == 1;
         let zero_points = if shared { w.zero_points } else { &w.zero_points[own.clone()] };
-        let columns =
-            Levels { matrix: w.matrix.slice(own, 0..depth).transposed(), zero_points, ..w };
+        let columns = QuantizedMatrix {
+            matrix: w.matrix.slice(own, 0..depth).transposed(),
+            zero_points,
+            ..w
+        };
         pack(pool, columns, &mut out[..packed_len(depth, filters)]);
     }
 }
@@ -108,7 +116,7 @@ fn pack_windows(
     let (zero_points, signed) = (&[x.zero_point][..], x.signed);
     if depth == 0 || (shape.groups == 1 && windows.are_pixels()) {
         let matrix = MatRef::row_major(x.values, windows.output_pixels(), depth);
-        let a = Levels { matrix, zero_points, signed };
+        let a = QuantizedMatrix { matrix, zero_points, signed };
         return parts.for_each(|(rows, strip)| tiles.pack_strip(a, rows, strip));
     }
     // The taps that are adjacent in the image, unless a window reaches into the padding.
@@ -129,7 +137,7 @@ fn pack_windows(
             }
         }
         let matrix = MatRef::row_major(&patches, rows.len(), depth);
-        tiles.pack_strip(Levels { matrix, zero_points, signed }, 0..rows.len(), strip);
+        tiles.pack_strip(QuantizedMatrix { matrix, zero_points, signed }, 0..rows.len(), strip);
     }
 }
 

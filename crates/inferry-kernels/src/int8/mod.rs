@@ -7,14 +7,14 @@
 //! ```
 //! use inferry_kernels::ThreadPool;
 //! use inferry_kernels::gemm::MatRef;
-//! use inferry_kernels::int8::{Levels, Output, PackedRef, gemm, pack, packed_len};
+//! use inferry_kernels::int8::{QuantizedMatrix, Output, PackedRef, gemm, pack, packed_len};
 //!
 //! let pool = ThreadPool::serial();
-//! let b = Levels { matrix: MatRef::row_major(&[1, 0xff], 2, 1), zero_points: &[0], signed: true };
+//! let b = QuantizedMatrix { matrix: MatRef::row_major(&[1, 0xff], 2, 1), zero_points: &[0], signed: true };
 //! let mut weights = vec![0; packed_len(2, 1)];
 //! pack(&pool, b, &mut weights);
 //!
-//! let a = Levels { matrix: MatRef::row_major(&[200, 50], 1, 2), zero_points: &[9], signed: false };
+//! let a = QuantizedMatrix { matrix: MatRef::row_major(&[200, 50], 1, 2), zero_points: &[9], signed: false };
 //! let mut sums = [0];
 //! gemm(&pool, a, PackedRef::new(&weights, 2, 1), Output::Sums(&mut sums));
 //! assert_eq!(sums, [(200 - 9) - (50 - 9)]);
@@ -46,7 +46,7 @@ use crate::gemm::{MatRef, blocks};
 
 /// A matrix of 8-bit integers.
 #[derive(Clone, Copy, Debug)]
-pub struct Levels<'a> {
+pub struct QuantizedMatrix<'a> {
     /// The integers' bytes.
     pub matrix: MatRef<'a, u8>,
     /// What is subtracted from them: one for all, or else one for each row of a left-hand matrix
@@ -56,7 +56,7 @@ pub struct Levels<'a> {
     pub signed: bool,
 }
 
-impl Levels<'_> {
+impl QuantizedMatrix<'_> {
     fn check(&self, lines: usize) {
         let count = self.zero_points.len();
         assert!(count == 1 || count == lines, "expected 1 or {lines} zero points, found {count}");
@@ -75,7 +75,7 @@ fn level_of(byte: u8, signed: bool) -> i32 {
 ///
 /// # Panics
 /// If the sizes disagree, or the rows of `a` are not contiguous.
-pub fn gemm(pool: &ThreadPool, a: Levels<'_>, b: PackedRef<'_>, out: Output<'_>) {
+pub fn gemm(pool: &ThreadPool, a: QuantizedMatrix<'_>, b: PackedRef<'_>, out: Output<'_>) {
     let (m, k, n) = (a.matrix.rows(), a.matrix.cols(), b.cols());
     assert_eq!(k, b.rows(), "cannot multiply {m} x {k} by {} x {n}", b.rows());
     assert_eq!(a.matrix.col_stride(), 1, "the rows of A must be contiguous");

@@ -27,7 +27,7 @@ pub enum Output<'a> {
     /// The numbers that they stand for.
     Reals(Rescale<'a>, &'a mut [f32]),
     /// The levels that are nearest to those numbers.
-    Levels(Rescale<'a>, Quantization, &'a mut [u8]),
+    Quantized(Rescale<'a>, Quantization, &'a mut [u8]),
 }
 
 impl Output<'_> {
@@ -35,7 +35,7 @@ impl Output<'_> {
         match self {
             Output::Sums(out) => out.len(),
             Output::Reals(_, out) => out.len(),
-            Output::Levels(.., out) => out.len(),
+            Output::Quantized(.., out) => out.len(),
         }
     }
 }
@@ -50,7 +50,7 @@ pub(super) struct Writer<'a> {
 enum Target<'a> {
     Sums(SharedMut<i32>),
     Reals(Rescale<'a>, SharedMut<f32>),
-    Levels(Rescale<'a>, Quantization, SharedMut<u8>),
+    Quantized(Rescale<'a>, Quantization, SharedMut<u8>),
 }
 
 impl<'a> Writer<'a> {
@@ -58,7 +58,7 @@ impl<'a> Writer<'a> {
     pub(super) fn new(output: Output<'a>, rows: usize, cols: usize) -> Self {
         let len = rows.checked_mul(cols);
         assert_eq!(Some(output.len()), len, "the output must hold {rows} x {cols} values");
-        if let Output::Reals(rescale, _) | Output::Levels(rescale, ..) = &output {
+        if let Output::Reals(rescale, _) | Output::Quantized(rescale, ..) = &output {
             assert!([1, cols].contains(&rescale.scales.len()), "expected 1 or {cols} scales");
             assert!(rescale.offsets.is_none_or(|all| all.len() == cols), "expected {cols} offsets");
             rescale.epilogue.check(rows, cols);
@@ -66,8 +66,8 @@ impl<'a> Writer<'a> {
         let target = match output {
             Output::Sums(out) => Target::Sums(SharedMut::new(out)),
             Output::Reals(rescale, out) => Target::Reals(rescale, SharedMut::new(out)),
-            Output::Levels(rescale, levels, out) => {
-                Target::Levels(rescale, levels, SharedMut::new(out))
+            Output::Quantized(rescale, levels, out) => {
+                Target::Quantized(rescale, levels, SharedMut::new(out))
             }
         };
         Writer { level: simd::level(), cols, target }
@@ -98,7 +98,7 @@ impl<'a> Writer<'a> {
                         out.ptr().add(at).copy_from(reals.as_ptr(), len);
                     }
                 }
-                Target::Levels(rescale, levels, out) => {
+                Target::Quantized(rescale, levels, out) => {
                     let reals = self.rescale(rescale, row, cols, sums);
                     for (at, reals) in starts.zip(reals.chunks_exact(step)) {
                         let out = from_raw_parts_mut(out.ptr().add(at), len);

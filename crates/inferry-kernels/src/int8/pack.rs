@@ -1,13 +1,13 @@
 //! The layout of packed weights, which is the same on every CPU.
 //!
 //! Columns come in panels of [`PANEL`]. A panel holds, in 32-bit words: each column's sum, each
-//! column's zero point, a [`Step`] for every [`STEP_DEPTH`] rows, and a word for each step that says
+//! column's zero point, a [`WeightLines`] for every [`STEP_DEPTH`] rows, and a word for each step that says
 //! whether its [quads fit](fits). A last word after all panels says whether every pair fits.
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::Levels;
+use super::QuantizedMatrix;
 use crate::ThreadPool;
 use crate::gemm::PANEL;
 use crate::split::split_work;
@@ -16,7 +16,7 @@ use crate::split::split_work;
 pub(super) const STEP_DEPTH: usize = 8;
 
 /// Two lines, each with a word for every column that holds the `i8` weights of four rows.
-pub(super) type Step = [[i32; PANEL]; 2];
+pub(super) type WeightLines = [[i32; PANEL]; 2];
 
 /// The work of packing a word, in the units of [`split_work`].
 const WORD_COST: usize = 32;
@@ -80,7 +80,7 @@ impl<'a> PackedRef<'a> {
 pub(super) struct Panel<'a> {
     pub sums: &'a [i32; PANEL],
     pub zero_points: &'a [i32; PANEL],
-    pub steps: &'a [Step],
+    pub steps: &'a [WeightLines],
     /// Not zero for a step in which a pair in the first line and the pair under it always [`fits`].
     pub quads_fit: &'a [i32],
 }
@@ -105,7 +105,7 @@ fn fits<const N: usize>(weights: [i8; N]) -> bool {
 ///
 /// # Panics
 /// Unless `out` has [`packed_len`] words, and there is one zero point or one for each column.
-pub fn pack(pool: &ThreadPool, b: Levels<'_>, out: &mut [i32]) {
+pub fn pack(pool: &ThreadPool, b: QuantizedMatrix<'_>, out: &mut [i32]) {
     let (rows, cols) = (b.matrix.rows(), b.matrix.cols());
     assert_eq!(out.len(), packed_len(rows, cols), "wrong length for a {rows} x {cols} matrix");
     b.check(cols);
@@ -123,7 +123,12 @@ pub fn pack(pool: &ThreadPool, b: Levels<'_>, out: &mut [i32]) {
 }
 
 /// Returns whether every pair [`fits`]. `column` is working memory whose padding stays zero.
-fn pack_panel(b: Levels<'_>, cols: Range<usize>, column: &mut [i8], panel: &mut [i32]) -> bool {
+fn pack_panel(
+    b: QuantizedMatrix<'_>,
+    cols: Range<usize>,
+    column: &mut [i8],
+    panel: &mut [i32],
+) -> bool {
     let (lines, flags) = panel.as_chunks_mut::<PANEL>().0.split_at_mut(2 + column.len() / 4);
     lines.fill([0; PANEL]);
     flags.fill([1; PANEL]);
@@ -143,7 +148,7 @@ fn pack_panel(b: Levels<'_>, cols: Range<usize>, column: &mut [i8], panel: &mut 
 }
 
 /// Shifts a column into the range of `i8`, and returns its zero point after the shift.
-fn read_column(b: Levels<'_>, col: usize, out: &mut [i8]) -> i32 {
+fn read_column(b: QuantizedMatrix<'_>, col: usize, out: &mut [i8]) -> i32 {
     let flip = if b.signed { 0 } else { 0x80 };
     for (row, out) in out.iter_mut().enumerate() {
         *out = (b.matrix.tail(row, col)[0] ^ flip) as i8;

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::pack::{Panel, STEP_DEPTH, Step, panel_len};
-use super::{Levels, level_of};
+use super::pack::{Panel, STEP_DEPTH, WeightLines, panel_len};
+use super::{QuantizedMatrix, level_of};
 use crate::gemm::PANEL;
 use crate::simd::{Level, dispatch};
 
@@ -70,7 +70,7 @@ pub(super) trait Dot {
     unsafe fn step<const N: usize, const P: usize>(
         sums: &mut [[Self::Row; N]; P],
         a: Words,
-        b: [&Step; P],
+        b: [&WeightLines; P],
         quads_fit: bool,
     );
 }
@@ -133,12 +133,12 @@ impl Tiles {
 
     /// Packs up to [`rows`](Self::rows) rows. Missing ones keep arbitrary words, and give sums that
     /// nobody reads.
-    pub(super) fn pack_strip(self, a: Levels<'_>, rows: Range<usize>, out: &mut [i32]) {
+    pub(super) fn pack_strip(self, a: QuantizedMatrix<'_>, rows: Range<usize>, out: &mut [i32]) {
         dispatch!(self.level, _simd => self.pack_rows(a, rows, out));
     }
 
     #[inline(always)]
-    fn pack_rows(self, a: Levels<'_>, rows: Range<usize>, out: &mut [i32]) {
+    fn pack_rows(self, a: QuantizedMatrix<'_>, rows: Range<usize>, out: &mut [i32]) {
         let (depth, signed, words) =
             (a.matrix.cols(), self.form == Form::Signed, CHUNK_STEPS * self.form.words());
         let flip: u8 = if a.signed == signed { 0 } else { 0x80 };
@@ -321,7 +321,7 @@ impl Dot for Portable {
     unsafe fn step<const N: usize, const P: usize>(
         sums: &mut [[Self::Row; N]; P],
         a: Words,
-        b: [&Step; P],
+        b: [&WeightLines; P],
         _: bool,
     ) {
         let (sums, b) = (&mut sums[0], b[0]);

@@ -1,5 +1,5 @@
 use inferry_kernels::broadcast::Walk;
-use inferry_kernels::chain::{Chain, MAX_STEPS, Operand, Step};
+use inferry_kernels::chain::{Chain, ChainInput, Instruction, MAX_STEPS};
 use inferry_kernels::{Activation, Affine, Binary, ThreadPool, Unary, binary, map};
 
 use crate::sampling::{Random, assert_near, at_every_level, unravel};
@@ -34,14 +34,16 @@ fn same(a: f32, b: f32) -> bool {
 }
 
 /// The result of the steps, each run by itself over whole operands.
-fn step_by_step(pool: &ThreadPool, steps: &[Step], mut values: Vec<Vec<f32>>) -> Vec<f32> {
+fn step_by_step(pool: &ThreadPool, steps: &[Instruction], mut values: Vec<Vec<f32>>) -> Vec<f32> {
     let len = values[0].len();
     for &step in steps {
         let (mut out, walk) = (vec![0.0; len], Walk::broadcast(&[len], &[&[len], &[len]]));
         match step {
-            Step::Unary(function, x) => map(pool, function, &values[x], &mut out),
-            Step::Binary(f, a, b) => binary(pool, f, &walk, &values[a], &values[b], &mut out),
-            Step::Power(a, b) => out = power(pool, &values[a], &values[b]),
+            Instruction::Unary(function, x) => map(pool, function, &values[x], &mut out),
+            Instruction::Binary(f, a, b) => {
+                binary(pool, f, &walk, &values[a], &values[b], &mut out)
+            }
+            Instruction::Power(a, b) => out = power(pool, &values[a], &values[b]),
         }
         values.push(out);
     }
@@ -50,8 +52,8 @@ fn step_by_step(pool: &ThreadPool, steps: &[Step], mut values: Vec<Vec<f32>>) ->
 
 fn power(pool: &ThreadPool, x: &[f32], y: &[f32]) -> Vec<f32> {
     let (mut out, shape) = (vec![0.0; x.len()], [x.len()]);
-    let operands = [Operand::Values(x, &shape), Operand::Values(y, &shape)];
-    Chain::new(2, vec![Step::Power(0, 1)]).unwrap().run(pool, &operands, &shape, &mut out);
+    let operands = [ChainInput::Values(x, &shape), ChainInput::Values(y, &shape)];
+    Chain::new(2, vec![Instruction::Power(0, 1)]).unwrap().run(pool, &operands, &shape, &mut out);
     out
 }
 
@@ -67,11 +69,13 @@ fn a_chain_gives_the_bits_of_its_steps() {
             let mut pair = [known - 1, random.below(known)];
             pair.rotate_left(random.below(2));
             match random.below(13) {
-                0 => Step::Power(pair[0], pair[1]),
-                kind @ 1..6 => Step::Unary(unary[kind - 1], pair[0]),
-                kind => {
-                    Step::Binary([Add, Sub, Mul, Div, Max, Min, Leak][kind - 6], pair[0], pair[1])
-                }
+                0 => Instruction::Power(pair[0], pair[1]),
+                kind @ 1..6 => Instruction::Unary(unary[kind - 1], pair[0]),
+                kind => Instruction::Binary(
+                    [Add, Sub, Mul, Div, Max, Min, Leak][kind - 6],
+                    pair[0],
+                    pair[1],
+                ),
             }
         });
         let chain = Chain::new(count, steps.collect()).unwrap();
@@ -79,11 +83,11 @@ fn a_chain_gives_the_bits_of_its_steps() {
             let spread = inputs.iter().map(|input| input.2.clone()).collect();
             let expected = step_by_step(pool, chain.steps(), spread);
             let mut operands: Vec<_> =
-                inputs.iter().map(|(own, values, _)| Operand::Values(values, own)).collect();
+                inputs.iter().map(|(own, values, _)| ChainInput::Values(values, own)).collect();
             for mut out in [vec![0.0; expected.len()], inputs[0].2.clone()] {
                 chain.run(pool, &operands, &shape, &mut out);
                 assert!(out.iter().zip(&expected).all(|(&a, &b)| same(a, b)), "case {case}");
-                operands[0] = Operand::Output;
+                operands[0] = ChainInput::Output;
             }
         });
     }
@@ -91,7 +95,7 @@ fn a_chain_gives_the_bits_of_its_steps() {
 
 #[test]
 fn a_program_must_be_short_and_read_backwards() {
-    let negate = |x| Step::Unary(Unary::Neg, x);
+    let negate = |x| Instruction::Unary(Unary::Neg, x);
     for steps in [vec![], vec![negate(1)], vec![negate(0); MAX_STEPS + 1]] {
         assert!(Chain::new(1, steps).is_none());
     }

@@ -1,7 +1,7 @@
 //! 8-bit products against plain sums, and conversions against their formulas.
 
 use inferry_kernels::gemm::{Epilogue, MatRef};
-use inferry_kernels::int8::{self, Levels, Output, PackedRef, Quantization, Rescale};
+use inferry_kernels::int8::{self, Output, PackedRef, Quantization, QuantizedMatrix, Rescale};
 use inferry_kernels::{Activation, ThreadPool};
 
 use crate::sampling::{Random, at_every_level};
@@ -56,16 +56,16 @@ impl Lines {
         level(self.bytes[line * self.depth + index], self.signed) - level(zero, self.signed)
     }
 
-    fn rows(&self) -> Levels<'_> {
+    fn rows(&self) -> QuantizedMatrix<'_> {
         let matrix = MatRef::row_major(&self.bytes, self.count, self.depth);
-        Levels { matrix, zero_points: &self.zero_points, signed: self.signed }
+        QuantizedMatrix { matrix, zero_points: &self.zero_points, signed: self.signed }
     }
 
     fn pack(&self, pool: &ThreadPool) -> Vec<i32> {
         let mut packed = vec![-1; int8::packed_len(self.depth, self.count)];
         int8::pack(
             pool,
-            Levels { matrix: self.rows().matrix.transposed(), ..self.rows() },
+            QuantizedMatrix { matrix: self.rows().matrix.transposed(), ..self.rows() },
             &mut packed,
         );
         packed
@@ -150,7 +150,7 @@ fn the_epilogue_follows_the_scales() {
 
             let levels = Quantization { scale: 99.0, zero_point: 9, signed: true };
             let [mut fused, mut apart] = [0, 1].map(|fill| vec![fill; m * n]);
-            int8::gemm(pool, a.rows(), b, Output::Levels(rescale, levels, &mut fused));
+            int8::gemm(pool, a.rows(), b, Output::Quantized(rescale, levels, &mut fused));
             levels.quantize(pool, &expected, &mut apart);
             assert_eq!(fused, apart);
         });

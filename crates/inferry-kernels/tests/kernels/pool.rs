@@ -75,3 +75,48 @@ fn chunks_cover_the_data() {
         assert!(data.into_iter().eq(1..=len));
     }
 }
+
+#[test]
+fn callers_at_once_each_get_a_worker() {
+    let (pool, all_threads) = (ThreadPool::new(4), Barrier::new(4));
+    let both_entered = Barrier::new(2);
+    thread::scope(|scope| {
+        for _ in 0..2 {
+            scope.spawn(|| {
+                let _caller = pool.enter();
+                both_entered.wait();
+                pool.run(2, |_| _ = all_threads.wait());
+            });
+        }
+    });
+}
+
+#[test]
+fn workers_rest_when_callers_fill_the_cores() {
+    let (pool, caller) = (ThreadPool::new(2), thread::current().id());
+    let _callers = [pool.enter(), pool.enter()];
+    pool.run(1000, |_| assert_eq!(thread::current().id(), caller));
+}
+
+#[cfg(unix)]
+#[test]
+#[expect(unsafe_code, reason = "there is no safe fork")]
+fn a_forked_child_gets_workers_of_its_own() {
+    let pool = ThreadPool::new(2);
+    let meet = || {
+        let both = Barrier::new(2);
+        pool.run(2, |_| _ = both.wait());
+    };
+    meet();
+    let _caller_of_the_parent = [pool.enter(), pool.enter()];
+    // SAFETY: the child uses only the pool and the allocator, and ends without unwinding.
+    unsafe {
+        let child = libc::fork();
+        if child == 0 {
+            libc::alarm(60);
+            libc::_exit(i32::from(catch_unwind(AssertUnwindSafe(meet)).is_err()));
+        }
+        let mut status = -1;
+        assert_eq!((libc::waitpid(child, &mut status, 0), status), (child, 0));
+    }
+}

@@ -2,6 +2,8 @@
 
 mod converted;
 mod random;
+mod running;
+mod settings;
 
 use inferry_ir::ErrorKind;
 use inferry_model::Model;
@@ -39,7 +41,7 @@ fn an_unknown_output_or_signature_lists_the_real_ones() {
 fn a_run_stays_within_its_memory() {
     let model = Model::builder().max_memory(4096).load(AFFINE).unwrap();
     let rows = Tensor::from_vec([1000, 2], vec![0f32; 2000]).unwrap();
-    assert_eq!(model.run([("x", rows)]).unwrap_err().kind(), ErrorKind::LimitExceeded);
+    assert_eq!(model.run([("x", rows)]).unwrap_err().kind(), ErrorKind::OutOfMemory);
     assert!(model.run([("x", row([0.0, 0.0]))]).is_ok());
 }
 

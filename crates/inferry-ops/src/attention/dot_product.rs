@@ -7,7 +7,7 @@ use inferry_ir::Fact;
 use inferry_kernels::attention::{Attention, Heads, attention};
 use inferry_tensor::{DType, Tensor};
 
-use super::operand::{self, Operand};
+use super::operand::{self, HeadedInput};
 use super::{mask, steps};
 use crate::error::ensure;
 use crate::layout::concat;
@@ -30,9 +30,9 @@ pub(super) fn register(ops: &mut Registry) {
 }
 
 fn infer(site: &Site) -> [Fact; 4] {
-    let [batches, heads, queries, _] = Operand::dims(site, 0, "q_num_heads");
+    let [batches, heads, queries, _] = HeadedInput::dims(site, 0, "q_num_heads");
     let [k, v] = [(1, PAST_KEY), (2, PAST_VALUE)].map(|(new, past)| {
-        let mut dims = Operand::dims(site, new, "kv_num_heads");
+        let mut dims = HeadedInput::dims(site, new, "kv_num_heads");
         if site.has(past) {
             dims[2] = args::as_size(site.dim(past, 2) + dims[2].clone());
         }
@@ -48,8 +48,8 @@ fn infer(site: &Site) -> [Fact; 4] {
 }
 
 fn eval(call: &mut Call) -> Result<Vec<Tensor>> {
-    let q = Operand::read(call, 0, "q_num_heads")?;
-    let [k, v] = [1, 2].map(|index| Operand::read(call, index, "kv_num_heads"));
+    let q = HeadedInput::read(call, 0, "q_num_heads")?;
+    let [k, v] = [1, 2].map(|index| HeadedInput::read(call, index, "kv_num_heads"));
     let (k, v, dtype) = (k?, v?, q.tensor.dtype());
     k.tensor.expect(dtype)?;
     ensure!(
@@ -89,14 +89,14 @@ fn eval(call: &mut Call) -> Result<Vec<Tensor>> {
 }
 
 /// The cache in the input `past`, if there is one, followed by `new`.
-fn after_past(call: &Call, new: Operand, past: usize) -> Result<Operand> {
+fn after_past(call: &Call, new: HeadedInput, past: usize) -> Result<HeadedInput> {
     let Some(past) = call.optional(past)? else { return Ok(new) };
     ensure!(past.rank() == 4, "a cache must have rank 4, found shape {:?}", past.shape());
     let tensor = concat(call, &[past, &new.unpacked(call)?], 2)?;
-    Ok(Operand { shape: std::array::from_fn(|axis| tensor.shape()[axis]), tensor })
+    Ok(HeadedInput { shape: std::array::from_fn(|axis| tensor.shape()[axis]), tensor })
 }
 
-fn fused(call: &Call, [q, k, v]: [&Operand; 3], bias: Option<&Tensor>) -> Result<Tensor> {
+fn fused(call: &Call, [q, k, v]: [&HeadedInput; 3], bias: Option<&Tensor>) -> Result<Tensor> {
     let ([batches, heads, queries, features], [.., keys, width]) = (q.shape, v.shape);
     let scores = [batches, heads, queries, keys];
     let bias_heads = bias.map(|bias| -> Result<_> {
@@ -132,7 +132,7 @@ fn fused(call: &Call, [q, k, v]: [&Operand; 3], bias: Option<&Tensor>) -> Result
 /// The result, and the scores at the stage that the node asks for, if it does.
 fn stepwise(
     call: &Call,
-    [q, k, v]: [&Operand; 3],
+    [q, k, v]: [&HeadedInput; 3],
     bias: Option<&Tensor>,
     precision: DType,
 ) -> Result<(Tensor, Option<Tensor>)> {

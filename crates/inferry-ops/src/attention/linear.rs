@@ -3,7 +3,7 @@
 use inferry_ir::{Dim, Fact};
 use inferry_tensor::{DType, Tensor};
 
-use super::operand::Operand;
+use super::operand::HeadedInput;
 use crate::error::{ensure, unsupported};
 use crate::numeric::{self, Types};
 use crate::{Call, Registry, Result, Site, args};
@@ -36,8 +36,9 @@ fn state_heads_attr(v_num_heads: i64) -> &'static str {
 }
 
 fn infer(site: &Site) -> [Fact; 3] {
-    let [batches, _, tokens, rows] = Operand::dims(site, 0, "q_num_heads");
-    let [_, heads, _, columns] = Operand::dims(site, 2, state_heads_attr(site.attr("v_num_heads")));
+    let [batches, _, tokens, rows] = HeadedInput::dims(site, 0, "q_num_heads");
+    let [_, heads, _, columns] =
+        HeadedInput::dims(site, 2, state_heads_attr(site.attr("v_num_heads")));
     let out_heads = site.attr::<i64>("q_num_heads").max(site.attr("v_num_heads"));
     let width = args::as_size(Dim::from(out_heads) * columns.clone());
     let state = vec![batches.clone(), heads, rows, columns];
@@ -118,15 +119,15 @@ fn eval(call: &mut Call) -> Result<Vec<Tensor>> {
 }
 
 /// The queries, keys and values, as float32.
-fn operands(call: &Call) -> Result<[Operand; 3]> {
+fn operands(call: &Call) -> Result<[HeadedInput; 3]> {
     let v_num_heads: i64 = call.attr("v_num_heads");
-    let read = |index: usize, heads_attr: &str| -> Result<Operand> {
-        let operand = Operand::read(call, index, heads_attr)?;
+    let read = |index: usize, heads_attr: &str| -> Result<HeadedInput> {
+        let operand = HeadedInput::read(call, index, heads_attr)?;
         ensure!(operand.is_packed(), "{} must have rank 3, found rank 4", call.name(index));
         if operand.tensor.dtype() == DType::F64 {
             return Err(unsupported!("{} must hold floats of 16 or 32 bits", call.name(index)));
         }
-        Ok(Operand { tensor: operand.tensor.cast(DType::F32, call.memory())?, ..operand })
+        Ok(HeadedInput { tensor: operand.tensor.cast(DType::F32, call.memory())?, ..operand })
     };
     let all = [
         read(0, "q_num_heads")?,

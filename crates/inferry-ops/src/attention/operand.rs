@@ -11,14 +11,14 @@ use crate::{Call, Result, Site};
 
 /// Floats by batch, head, position and feature. A tensor of rank 3 is *packed*: its axes are batch
 /// and position, and then the features of all the heads.
-pub(super) struct Operand {
+pub(super) struct HeadedInput {
     pub(super) tensor: Tensor,
     pub(super) shape: [usize; 4],
 }
 
-impl Operand {
+impl HeadedInput {
     /// Reads an input. The attribute `heads_attr` counts the heads of a packed one.
-    pub(super) fn read(call: &Call, index: usize, heads_attr: &str) -> Result<Operand> {
+    pub(super) fn read(call: &Call, index: usize, heads_attr: &str) -> Result<HeadedInput> {
         Types::Floats.check(call, index)?;
         let tensor = call.tensor(index)?.clone();
         let shape = match *tensor.shape() {
@@ -37,7 +37,7 @@ impl Operand {
                 return Err(invalid!("{name} must have rank 3 or 4, found shape {other:?}"));
             }
         };
-        Ok(Operand { tensor, shape })
+        Ok(HeadedInput { tensor, shape })
     }
 
     /// What is known of the shape that [`read`](Self::read) would find.

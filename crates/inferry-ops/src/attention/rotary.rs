@@ -2,7 +2,7 @@
 
 use inferry_tensor::{Appender, Tensor};
 
-use super::operand::{self, Operand};
+use super::operand::{self, HeadedInput};
 use crate::error::{ensure, invalid};
 use crate::numeric::{self, Number, with_float};
 use crate::slicing::{self, OutputAxis, Reads, Slicing};
@@ -20,7 +20,7 @@ pub(super) fn register(ops: &mut Registry) {
 }
 
 fn eval(call: &mut Call) -> Result<Tensor> {
-    let Operand { shape, .. } = Operand::read(call, 0, "num_heads")?;
+    let HeadedInput { shape, .. } = HeadedInput::read(call, 0, "num_heads")?;
     let (dtype, features) = (call.tensor(0)?.dtype(), shape[3]);
     let rotated = match call.attr::<i64>("rotary_embedding_dim") {
         0 => features as i64,
@@ -83,7 +83,8 @@ fn rotate<T: Number>(
     let (pairs, interleaved) = (cos.shape()[cos.rank() - 1], call.attr::<bool>("interleaved"));
     let (cos, sin) = (cos.as_slice::<T>()?, sin.as_slice::<T>()?);
     let turn = |a: &mut T, b: &mut T, (&cos, &sin): (&T, &T)| {
-        (*a, *b) = (cos.times(*a).minus(sin.times(*b)), sin.times(*a).plus(cos.times(*b)));
+        (*a, *b) =
+            (cos.multiply(*a).subtract(sin.multiply(*b)), sin.multiply(*a).add(cos.multiply(*b)));
     };
     let mut y = call.memory().make_mut(x)?;
     let values = y.as_mut_slice::<T>()?;

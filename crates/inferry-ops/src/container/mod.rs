@@ -8,7 +8,7 @@ use inferry_ir::{Fact, Value, ValueType};
 use inferry_tensor::DType;
 
 use crate::error::invalid;
-use crate::{Call, OpError, Registry, Result, Site};
+use crate::{Call, Error, Registry, Result, Site};
 
 pub(crate) fn register(ops: &mut Registry) {
     optional::register(ops);
@@ -24,7 +24,7 @@ fn items<'a>(call: &'a Call) -> Result<&'a [Value]> {
     }
 }
 
-fn not_a_sequence(value: &Value) -> OpError {
+fn not_a_sequence(value: &Value) -> Error {
     invalid!("the first input must be a sequence, found {}", value.kind())
 }
 

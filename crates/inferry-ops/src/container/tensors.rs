@@ -58,7 +58,7 @@ fn part_sizes(call: &Call, total: usize) -> Result<Shape> {
 }
 
 fn join(call: &mut Call) -> Result<Tensor> {
-    let parts = items(call)?.iter().map(|item| Ok(item.tensor()?)).collect::<Result<Vec<_>>>()?;
+    let parts = items(call)?.iter().map(|item| item.tensor()).collect::<Result<Vec<_>>>()?;
     let join = if call.attr("new_axis") { stack_tensors } else { concat };
     join(call, &parts, call.attr("axis"))
 }

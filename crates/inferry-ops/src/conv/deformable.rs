@@ -99,7 +99,7 @@ fn convolve<T: Number + Into<f64>>(call: &Call) -> Result<Tensor> {
         let [a, b] = [&weights, &columns].map(|tensor| Matrices { tensor, transposed: false });
         out.copy_from_slice(multiply(call, a, b)?.as_slice()?);
         for (out, &bias) in out.chunks_mut(windows).zip(bias.unwrap_or_default()) {
-            out.iter_mut().for_each(|value| *value = value.plus(bias));
+            out.iter_mut().for_each(|value| *value = value.add(bias));
         }
     }
     Ok(y.finish())

@@ -58,7 +58,7 @@ fn fold<T: Number>(call: &mut Call) -> Result<Tensor> {
         {
             for (&place, &value) in places.as_slice::<i64>()?.iter().zip(row) {
                 if let Ok(place) = usize::try_from(place) {
-                    out[place] = out[place].plus(value);
+                    out[place] = out[place].add(value);
                 }
             }
         }

@@ -29,6 +29,7 @@ pub(super) fn register(ops: &mut Registry) {
         infer,
         eval,
     )
+    .layout(crate::channels::last_for_floats)
     .row_wise(&["X"]);
 }
 

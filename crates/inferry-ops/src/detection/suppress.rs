@@ -34,11 +34,7 @@ impl Suppression {
         [most, overlap, score]: [usize; 3],
     ) -> Result<Suppression> {
         let float = |index, absent: f32| {
-            Ok::<_, crate::OpError>(if call.has(index) {
-                call.float(index)? as f32
-            } else {
-                absent
-            })
+            Ok::<_, crate::Error>(if call.has(index) { call.float(index)? as f32 } else { absent })
         };
         let overlap_limit = float(overlap, 0.0)?;
         ensure!(

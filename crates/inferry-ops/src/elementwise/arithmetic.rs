@@ -12,10 +12,10 @@ use crate::numeric::{self, Number, Types, with_float, with_number, zip};
 use crate::{Call, InputBounds, Registry, Result, Site, args, magnitude};
 
 /// Combines two widened tensors of one type.
-type Step = fn(&Call, Tensor, Tensor) -> Result<Tensor>;
+type BinaryFn = fn(&Call, Tensor, Tensor) -> Result<Tensor>;
 
-/// A [`Step`] from a method of [`Number`], and the vector kernel that does the same for `f32`.
-macro_rules! step {
+/// A [`BinaryFn`] from a method of [`Number`], and the vector kernel that does the same for `f32`.
+macro_rules! binary {
     ($method:ident) => {
         |call, a, b| with_number!(a.dtype(), T => zip(call, &a, &b, T::$method))
     };
@@ -27,30 +27,35 @@ macro_rules! step {
     };
 }
 
-const ADD: Step = step!(plus, Add);
-const DIV: Step = |call, a, b| divide(call, a, b, step!(over, Div));
-const FLOOR_DIV: Step = |call, a, b| divide(call, a, b, step!(floor_over));
+const ADD: BinaryFn = binary!(add, Add);
+const DIV: BinaryFn = |call, a, b| divide(call, a, b, binary!(divide, Div));
+const FLOOR_DIV: BinaryFn = |call, a, b| divide(call, a, b, binary!(floor_divide));
 
 type Bound = fn(&Site, InputBounds) -> f64;
 const UNBOUNDED: Bound = |_, _| f64::INFINITY;
 
-const FOLDS: &[(&str, Step, Rule, Bound)] = &[
+const FOLDS: &[(&str, BinaryFn, Rule, Bound)] = &[
     ("Add(A, B) -> (C)", ADD, |a, b| a.clone() + b.clone(), magnitude::of_sum),
-    ("Sub(A, B) -> (C)", step!(minus, Sub), |a, b| a.clone() - b.clone(), magnitude::of_sum),
-    ("Mul(A, B) -> (C)", step!(times, Mul), |a, b| a.clone() * b.clone(), magnitude::of_product),
+    ("Sub(A, B) -> (C)", binary!(subtract, Sub), |a, b| a.clone() - b.clone(), magnitude::of_sum),
+    (
+        "Mul(A, B) -> (C)",
+        binary!(multiply, Mul),
+        |a, b| a.clone() * b.clone(),
+        magnitude::of_product,
+    ),
     ("Div(A, B) -> (C)", DIV, symbolic::quotient, UNBOUNDED),
     ("FloorDiv(A, B) -> (C)", FLOOR_DIV, symbolic::floor_quotient, UNBOUNDED),
-    ("Max(data_0...) -> (max)", step!(larger, Max), symbolic::maximum, magnitude::of_largest),
-    ("Min(data_0...) -> (min)", step!(smaller, Min), Dim::minimum, magnitude::of_largest),
+    ("Max(data_0...) -> (max)", binary!(max_of, Max), symbolic::maximum, magnitude::of_largest),
+    ("Min(data_0...) -> (min)", binary!(min_of, Min), Dim::minimum, magnitude::of_largest),
     ("Sum(data_0...) -> (sum)", ADD, |a, b| a.clone() + b.clone(), magnitude::of_sum),
 ];
 
 pub(super) fn register(ops: &mut Registry) {
-    for &(signature, step, rule, bound) in FOLDS {
+    for &(signature, combine, rule, bound) in FOLDS {
         let infer = move |site: &Site| symbolic::follow(site, symbolic::like_operands(site), rule);
         ops.add(signature, infer, move |call| match complex::operator(call) {
             Some(operator) => complex::fold(call, operator),
-            None => fold(call, step),
+            None => fold(call, combine),
         })
         .elementwise()
         .bounded_by(bound);
@@ -67,29 +72,29 @@ pub(super) fn register(ops: &mut Registry) {
     ops.add("PRelu(X, slope) -> (Y)", Site::like_input, prelu).elementwise();
 }
 
-fn fold(call: &mut Call, step: Step) -> Result<Tensor> {
+fn fold(call: &mut Call, combine: BinaryFn) -> Result<Tensor> {
     let dtype = Types::Numbers.check_all(call)?;
-    let result = fold_widened(call, dtype, step)?;
+    let result = fold_widened(call, dtype, combine)?;
     numeric::convert(call, result, dtype)
 }
 
-fn fold_widened(call: &mut Call, dtype: DType, step: Step) -> Result<Tensor> {
+fn fold_widened(call: &mut Call, dtype: DType, combine: BinaryFn) -> Result<Tensor> {
     let wide = numeric::widened(dtype);
     let mut result = numeric::take_as(call, 0, wide)?;
     for index in 1..call.input_count() {
         let next = numeric::take_as(call, index, wide)?;
-        result = step(call, result, next)?;
+        result = combine(call, result, next)?;
     }
     Ok(result)
 }
 
-/// Runs a `step` that divides, unless it would divide an integer by zero.
-fn divide(call: &Call, a: Tensor, b: Tensor, step: Step) -> Result<Tensor> {
+/// Calls `combine`, which divides, unless it would divide an integer by zero.
+fn divide(call: &Call, a: Tensor, b: Tensor, combine: BinaryFn) -> Result<Tensor> {
     if b.dtype().is_integer() && !a.is_empty() {
         let has_zero = with_number!(b.dtype(), T => b.as_slice::<T>()?.contains(&0); U64: u64; i64);
         ensure!(!has_zero, "integer division by zero");
     }
-    step(call, a, b)
+    combine(call, a, b)
 }
 
 fn mean(call: &mut Call) -> Result<Tensor> {
@@ -103,9 +108,9 @@ fn modulo(call: &mut Call) -> Result<Tensor> {
     let fmod: i64 = call.attr("fmod");
     ensure!(matches!(fmod, 0 | 1), "attribute \"fmod\" is {fmod}, expected 0 or 1");
     if fmod == 1 {
-        fold(call, |call, a, b| divide(call, a, b, step!(remainder)))
+        fold(call, |call, a, b| divide(call, a, b, binary!(remainder)))
     } else {
-        fold(call, |call, a, b| divide(call, a, b, step!(modulo)))
+        fold(call, |call, a, b| divide(call, a, b, binary!(modulo)))
     }
 }
 
@@ -117,7 +122,7 @@ fn atan2(call: &mut Call) -> Result<Tensor> {
 fn prelu(call: &mut Call) -> Result<Tensor> {
     numeric::check_broadcasts_to(call, 1, call.tensor(0)?.shape())?;
     fn leak<T: Number>(x: T, slope: T) -> T {
-        if x < T::ZERO { x.times(slope) } else { x }
+        if x < T::ZERO { x.multiply(slope) } else { x }
     }
     fold(call, |call, x, slope| match x.dtype() {
         DType::F32 => numeric::zip_kernel(call, Binary::Leak, x, slope),
@@ -144,8 +149,8 @@ fn pow(call: &mut Call) -> Result<Tensor> {
         (DType::F32, Some(2.0)) => numeric::map_kernel(call, Unary::Square, base),
         (DType::F32, Some(3.0)) => numeric::map_kernel(call, Unary::Cube, base),
         (DType::F32, _) if fits_f32 => {
-            let power =
-                Chain::new(2, vec![chain::Step::Power(0, 1)]).expect("it reads its operands");
+            let power = Chain::new(2, vec![chain::Instruction::Power(0, 1)])
+                .expect("it reads its operands");
             let exponent = numeric::convert(call, exponent, DType::F32)?;
             super::chain::run(call, &power, &mut [Some(base), Some(exponent)])
         }

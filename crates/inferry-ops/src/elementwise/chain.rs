@@ -1,7 +1,7 @@
 //! Chain: several float32 elementwise ops in one pass over memory.
 
 use inferry_ir::{Graph, Node, ValueId};
-use inferry_kernels::chain::{Chain, MAX_STEPS, Operand, Step};
+use inferry_kernels::chain::{Chain, ChainInput, Instruction, MAX_STEPS};
 use inferry_kernels::{Activation, Binary, Unary};
 use inferry_tensor::{DType, Shape, Tensor};
 use smallvec::SmallVec;
@@ -97,8 +97,8 @@ impl ChainLink {
     }
 }
 
-fn step(name: &str, parameters: [f32; 2], [a, b]: [usize; 2]) -> Option<Step> {
-    let binary = |function| Step::Binary(function, a, b);
+fn step(name: &str, parameters: [f32; 2], [a, b]: [usize; 2]) -> Option<Instruction> {
+    let binary = |function| Instruction::Binary(function, a, b);
     Some(match name {
         "Add" | "Sum" => binary(Binary::Add),
         "Sub" => binary(Binary::Sub),
@@ -107,13 +107,14 @@ fn step(name: &str, parameters: [f32; 2], [a, b]: [usize; 2]) -> Option<Step> {
         "Max" => binary(Binary::Max),
         "Min" => binary(Binary::Min),
         "PRelu" => binary(Binary::Leak),
-        "Pow" => Step::Power(a, b),
-        "Square" => Step::Unary(Unary::Square, a),
-        "Cube" => Step::Unary(Unary::Cube, a),
-        "Clip" => {
-            Step::Unary(Activation::Clip { min: parameters[0], max: parameters[1] }.into(), a)
-        }
-        _ => Step::Unary(unary::kernel(name)?(parameters), a),
+        "Pow" => Instruction::Power(a, b),
+        "Square" => Instruction::Unary(Unary::Square, a),
+        "Cube" => Instruction::Unary(Unary::Cube, a),
+        "Clip" => Instruction::Unary(
+            Activation::Clip { min: parameters[0], max: parameters[1] }.into(),
+            a,
+        ),
+        _ => Instruction::Unary(unary::kernel(name)?(parameters), a),
     })
 }
 
@@ -182,11 +183,11 @@ pub(super) fn run(call: &Call, chain: &Chain, inputs: &mut [Option<Tensor>]) -> 
         tensor.try_into_mut().map_err(|shared| *input = Some(shared)).ok()
     });
     let mut out = claimed.map_or_else(|| call.memory().uninit(DType::F32, &shape), Ok)?;
-    let mut operands = SmallVec::<[Operand; 6]>::new();
+    let mut operands = SmallVec::<[ChainInput; 6]>::new();
     for input in &*inputs {
         operands.push(match input {
-            Some(tensor) => Operand::Values(tensor.as_slice()?, tensor.shape()),
-            None => Operand::Output,
+            Some(tensor) => ChainInput::Values(tensor.as_slice()?, tensor.shape()),
+            None => ChainInput::Output,
         });
     }
     chain.run(call.pool(), &operands, &shape, out.as_mut_slice()?);

@@ -111,6 +111,6 @@ fn conjugate(call: &mut Call) -> Result<Tensor> {
     }
 }
 
-fn not_complex(call: &Call, dtype: DType) -> crate::OpError {
+fn not_complex(call: &Call, dtype: DType) -> crate::Error {
     invalid!("{} must hold complex numbers, found {dtype}", call.name(0))
 }

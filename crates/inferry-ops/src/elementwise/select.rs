@@ -19,6 +19,7 @@ pub(super) fn register(ops: &mut Registry) {
     // Nothing broadcasts here, except that the condition may be a scalar or have one flag per row.
     ops.add("Select(condition, X, Y) -> (output)", infer_select, select_rows);
     ops.add("Clip(input, min?, max?) -> (output)", Site::like_input, clip)
+        .activation(|_| Some("Clip"))
         .elementwise()
         .bounded_by(magnitude::of_largest);
 }

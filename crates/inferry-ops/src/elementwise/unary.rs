@@ -23,6 +23,8 @@ struct Function {
     integer: Option<fn(i128) -> i128>,
     /// The form for complex numbers, if the op takes them.
     complex: Option<fn(Complex64) -> Complex64>,
+    /// Its name in an epilogue, if one can apply it.
+    activation: fn(Attributes) -> Option<&'static str>,
     /// How large its results can be.
     bound: fn(&Site, InputBounds) -> f64,
 }
@@ -34,6 +36,7 @@ const fn real(real: fn(f64, [f64; 2]) -> f64) -> Function {
         kernel: None,
         integer: None,
         complex: None,
+        activation: |_| None,
         bound: |_, _| f64::INFINITY,
     }
 }
@@ -60,15 +63,19 @@ const FUNCTIONS: &[(&str, Function)] = &[
     ("Atan(input) -> (output)", real(|x, _| x.atan())),
     ("Sinh(input) -> (output)", real(|x, _| x.sinh())),
     ("Cosh(input) -> (output)", real(|x, _| x.cosh())),
-    ("Tanh(input) -> (output)", real(|x, _| x.tanh()).kernel(|_| Tanh.into()).within_one()),
+    ("Tanh(input) -> (output)", real(|x, _| x.tanh()).kernel(|_| Tanh.into()).within_one()
+        .activation(|_| Some("Tanh"))),
     ("Asinh(input) -> (output)", real(|x, _| libm::asinh(x))),
     ("Acosh(input) -> (output)", real(|x, _| if x < 1.0 { f64::NAN } else { libm::acosh(x) })),
     ("Atanh(input) -> (output)", real(|x, _| libm::atanh(x))),
     ("Erf(input) -> (output)", real(|x, _| libm::erf(x)).kernel(|_| Unary::Erf).any_number().within_one()),
     ("Erfc(X) -> (Y)", real(|x, _| libm::erfc(x)).kernel(|_| Unary::Erfc)),
-    ("Relu(X) -> (Y)", real(|x, _| if x < 0.0 { 0.0 } else { x }).kernel(|_| Relu.into()).integer(|n| n.max(0)).within_input()),
-    ("Sigmoid(X) -> (Y)", real(|x, _| sigmoid(x)).kernel(|_| Sigmoid.into()).within_one()),
-    ("HardSwish(X) -> (Y)", real(|x, _| x * (x / 6.0 + 0.5).clamp(0.0, 1.0)).kernel(|_| HardSwish.into()).within_input()),
+    ("Relu(X) -> (Y)", real(|x, _| if x < 0.0 { 0.0 } else { x }).kernel(|_| Relu.into()).integer(|n| n.max(0)).within_input()
+        .activation(|_| Some("Relu"))),
+    ("Sigmoid(X) -> (Y)", real(|x, _| sigmoid(x)).kernel(|_| Sigmoid.into()).within_one()
+        .activation(|_| Some("Sigmoid"))),
+    ("HardSwish(X) -> (Y)", real(|x, _| x * (x / 6.0 + 0.5).clamp(0.0, 1.0)).kernel(|_| HardSwish.into()).within_input()
+        .activation(|_| Some("HardSwish"))),
     ("Softplus(X) -> (Y)", real(|x, _| softplus(x)).kernel(|_| Unary::Softplus)),
     ("Softsign(input) -> (output)", real(|x, _| x / (1.0 + x.abs())).kernel(|_| Unary::Softsign)),
     ("Mish(X) -> (Y)", real(|x, _| x * softplus(x).tanh()).kernel(|_| Unary::Mish)),
@@ -85,7 +92,8 @@ const FUNCTIONS: &[(&str, Function)] = &[
     ("HardSigmoid(X) -> (Y) {alpha: float = 0.2, beta: float = 0.5}",
         real(|x, [alpha, beta]| (alpha * x + beta).clamp(0.0, 1.0)).kernel(|[alpha, beta]| Unary::HardSigmoid { alpha, beta })),
     ("Swish(X) -> (Y) {alpha: float = 1}",
-        real(|x, [alpha, _]| x * sigmoid(alpha * x)).kernel(|[alpha, _]| Unary::Swish { alpha })),
+        real(|x, [alpha, _]| x * sigmoid(alpha * x)).kernel(|[alpha, _]| Unary::Swish { alpha })
+        .activation(|attrs| (attrs.get::<f32>("alpha") == 1.0).then_some("Silu"))),
     ("Shrink(input) -> (output) {bias: float = 0, lambd: float = 0.5}",
         real(|x, [bias, lambd]| if x < -lambd { x + bias } else if x > lambd { x - bias } else { 0.0 }).any_number()),
 ];
@@ -101,6 +109,7 @@ const GELU_TANH: Function =
 pub(super) fn register(ops: &mut Registry) {
     for (signature, function) in FUNCTIONS {
         ops.add(signature, Site::like_input, |call| function.eval(call))
+            .activation(function.activation)
             .elementwise()
             .bounded_by(function.bound);
     }
@@ -110,6 +119,7 @@ pub(super) fn register(ops: &mut Registry) {
     ops.add(r#"Gelu(X) -> (Y) {approximate: string = "none"}"#, Site::like_input, |call| {
         call.attrs().choice("approximate", &[("none", GELU), ("tanh", GELU_TANH)])?.eval(call)
     })
+    .activation(|attrs| attrs.choice("approximate", &[("none", "Gelu"), ("tanh", "GeluTanh")]).ok())
     .elementwise()
     .bounded_by(magnitude::of_first);
 }
@@ -153,6 +163,10 @@ fn elu(x: f64, alpha: f64) -> f64 {
 }
 
 impl Function {
+    const fn activation(self, activation: fn(Attributes) -> Option<&'static str>) -> Function {
+        Function { activation, ..self }
+    }
+
     const fn within_one(self) -> Function {
         Function { bound: magnitude::one, ..self }
     }

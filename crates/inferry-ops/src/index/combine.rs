@@ -69,11 +69,11 @@ impl Updates<'_> {
             (Reduction::Mean, DType::I64) => self.mean(call, data, |x| floor_mean::<i64>(x) as i64),
             (Reduction::Mean, DType::U64) => self.mean(call, data, |x| floor_mean::<u64>(x) as u64),
             (Reduction::Mean, _) => with_float!(wide, T => self.mean(call, data, float_mean::<T>)),
-            (Reduction::Add, _) => with_number!(wide, T => self.fold(call, data, T::plus)),
-            (Reduction::Sub, _) => with_number!(wide, T => self.fold(call, data, T::minus)),
-            (Reduction::Mul, _) => with_number!(wide, T => self.fold(call, data, T::times)),
-            (Reduction::Max, _) => with_number!(wide, T => self.fold(call, data, T::larger)),
-            _ => with_number!(wide, T => self.fold(call, data, T::smaller)),
+            (Reduction::Add, _) => with_number!(wide, T => self.fold(call, data, T::add)),
+            (Reduction::Sub, _) => with_number!(wide, T => self.fold(call, data, T::subtract)),
+            (Reduction::Mul, _) => with_number!(wide, T => self.fold(call, data, T::multiply)),
+            (Reduction::Max, _) => with_number!(wide, T => self.fold(call, data, T::max_of)),
+            _ => with_number!(wide, T => self.fold(call, data, T::min_of)),
         };
         numeric::convert(call, result?, dtype)
     }

@@ -10,7 +10,7 @@ use inferry_ir::{List, Value};
 use inferry_tensor::DType;
 
 use crate::error::{ensure, invalid};
-use crate::{Call, OpError, Registry, Result};
+use crate::{Call, Error, Registry, Result};
 
 pub(crate) fn register(ops: &mut Registry) {
     read::register(ops);
@@ -40,7 +40,7 @@ fn take_list(call: &mut Call) -> Result<Arc<List>> {
     }
 }
 
-fn not_a_list(value: &Value) -> OpError {
+fn not_a_list(value: &Value) -> Error {
     invalid!("input \"list\" must be a tensor list, found {}", value.kind())
 }
 

@@ -71,16 +71,16 @@ fn infer_group(site: &Site) -> Vec<Fact> {
 }
 
 /// The first input as a matrix, and one matrix of weights that fits it.
-struct Operands<'a> {
+struct LinearInputs<'a> {
     rows: MatRef<'a, f32>,
     weights: PackedRef<'a>,
     bias: Option<&'a [f32]>,
     result_shape: Shape,
 }
 
-impl<'a> Operands<'a> {
+impl<'a> LinearInputs<'a> {
     /// The weights are the input at `index`, and their bias the next.
-    fn new(call: &'a Call, index: usize, columns: i64) -> Result<Operands<'a>> {
+    fn new(call: &'a Call, index: usize, columns: i64) -> Result<LinearInputs<'a>> {
         let [inner, columns] = [call.attr("inner"), columns].map(|size| size.max(0) as usize);
         let (input, packed) = (call.tensor(0)?, call.tensor(index)?.as_slice()?);
         ensure!(
@@ -94,7 +94,7 @@ impl<'a> Operands<'a> {
             ));
         };
         call.count_multiply_adds(input.len().saturating_mul(columns));
-        Ok(Operands {
+        Ok(LinearInputs {
             rows: MatRef::row_major(input.as_slice()?, leading.iter().product(), inner),
             weights: PackedRef::new(packed, inner, columns),
             bias: addend(call, index + 1, &[columns])?,
@@ -114,8 +114,8 @@ fn addend<'a>(call: &'a Call, index: usize, expected: &[usize]) -> Result<Option
 }
 
 fn linear(call: &mut Call) -> Result<Tensor> {
-    let Operands { rows, weights, bias, result_shape } =
-        Operands::new(call, 1, call.attr("columns"))?;
+    let LinearInputs { rows, weights, bias, result_shape } =
+        LinearInputs::new(call, 1, call.attr("columns"))?;
     let epilogue = Epilogue {
         alpha: call.attr("alpha"),
         bias,
@@ -130,7 +130,7 @@ fn linear(call: &mut Call) -> Result<Tensor> {
 fn group(call: &mut Call) -> Result<Vec<Tensor>> {
     let members = call.attr::<&[i64]>("columns").iter().enumerate();
     let members = members
-        .map(|(at, &columns)| Operands::new(call, 1 + 2 * at, columns))
+        .map(|(at, &columns)| LinearInputs::new(call, 1 + 2 * at, columns))
         .collect::<Result<Vec<_>>>()?;
     let results =
         members.iter().map(|member| Ok(call.memory().uninit(DType::F32, &member.result_shape)?));

@@ -1,5 +1,7 @@
 //! Decision trees in one compact, checked form.
 
+use inferry_ir::topological_order;
+
 use crate::Result;
 use crate::error::ensure;
 
@@ -57,16 +59,7 @@ impl Forest {
         let children = |at: usize| {
             self.branches[at].next.map(|link| link as usize).into_iter().filter(|at| *at < count)
         };
-        let mut parents = vec![0usize; count];
-        (0..count).flat_map(children).for_each(|child| parents[child] += 1);
-        let mut free: Vec<usize> = (0..count).filter(|at| parents[*at] == 0).collect();
-        while let Some(at) = free.pop() {
-            for child in children(at) {
-                parents[child] -= 1;
-                free.extend((parents[child] == 0).then_some(child));
-            }
-        }
-        ensure!(parents.iter().all(|left| *left == 0), "the nodes of a tree form a cycle");
+        ensure!(topological_order(0..count, children).is_ok(), "the nodes of a tree form a cycle");
         Ok(())
     }
 

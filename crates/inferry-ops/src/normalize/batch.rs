@@ -9,7 +9,7 @@ use crate::channels::Channels;
 use crate::error::ensure;
 use crate::numeric::{self, Types};
 use crate::reduce::Reducer;
-use crate::{Call, Outputs, Registry, Result, Site};
+use crate::{Call, Layout, Outputs, Registry, Result, Site};
 
 const SCALE: usize = 1;
 const BIAS: usize = 2;
@@ -26,7 +26,7 @@ pub(super) fn register(ops: &mut Registry) {
           update_rate: float?, unbiased: int = 0, spatial: int = 1}",
         infer,
         eval,
-    ).row_wise(&["X"]).mixes_rows(|attrs| attrs.get("training_mode"));
+    ).layout(|site| if site.attr("spatial") { Layout::Follows } else { Layout::Fixed }).row_wise(&["X"]).mixes_rows(|attrs| attrs.get("training_mode"));
 }
 
 fn infer(site: &Site) -> [Fact; 3] {

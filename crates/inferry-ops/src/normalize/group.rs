@@ -6,7 +6,7 @@ use inferry_tensor::{DType, Element, Tensor};
 use crate::channels::Channels;
 use crate::error::{ensure, invalid};
 use crate::numeric::{self, Types};
-use crate::{Call, Registry, Result, Site};
+use crate::{Call, Layout, Registry, Result, Site};
 
 /// Enough elements to repay waking a thread.
 const TASK_LEN: usize = 1 << 14;
@@ -27,6 +27,7 @@ pub(super) fn register(ops: &mut Registry) {
             normalize(call, Some(groups), per_group, precise)
         },
     )
+    .layout(|site| if site.attr::<i64>("stash_type") == 1 { layout(site) } else { Layout::Fixed })
     .row_wise(&["X"]);
     ops.add(
         "InstanceNormalization(input, scale, B) -> (output)
@@ -34,6 +35,7 @@ pub(super) fn register(ops: &mut Registry) {
         Site::like_input,
         |call| normalize(call, None, false, false),
     )
+    .layout(layout)
     .row_wise(&["input"]);
 }
 
@@ -137,4 +139,11 @@ where
         }
     });
     Ok(out.finish())
+}
+
+fn layout(site: &Site) -> Layout {
+    /// With fewer channels, moments are summed faster with the channels first.
+    const VECTOR_CHANNELS: usize = 16;
+    let is_wide = site.dim(0, 1).size().is_some_and(|channels| channels >= VECTOR_CHANNELS);
+    if is_wide && site.dtype(0) == Some(DType::F32) { Layout::Follows } else { Layout::Fixed }
 }

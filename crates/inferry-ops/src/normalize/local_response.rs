@@ -5,7 +5,7 @@ use inferry_tensor::{DType, Tensor};
 use crate::channels::Channels;
 use crate::error::{ensure, invalid};
 use crate::numeric::{self, Types};
-use crate::{Attributes, Call, Registry, Result, Site, args};
+use crate::{Attributes, Call, Layout, Registry, Result, Site, args};
 
 pub(super) fn register(ops: &mut Registry) {
     // With `size` channels, `alpha` scales the mean of their squares. With `radius` channels to
@@ -15,7 +15,7 @@ pub(super) fn register(ops: &mut Registry) {
          channels_last: int = 0}",
         Site::like_input,
         eval,
-    ).row_wise(&["X"]);
+    ).layout(|_| Layout::Follows).row_wise(&["X"]);
 }
 
 /// How many channels count before and after an element's own, and what divides `alpha`.

@@ -7,14 +7,14 @@ pub(crate) trait Number: Element + PartialOrd {
     const ZERO: Self;
     const ONE: Self;
 
-    fn plus(self, other: Self) -> Self;
-    fn minus(self, other: Self) -> Self;
-    fn times(self, other: Self) -> Self;
+    fn add(self, other: Self) -> Self;
+    fn subtract(self, other: Self) -> Self;
+    fn multiply(self, other: Self) -> Self;
     /// Integers round towards zero, and panic if `divisor` is zero.
-    fn over(self, divisor: Self) -> Self;
-    /// Like [`over`](Self::over), but rounds down to a whole number.
-    fn floor_over(self, divisor: Self) -> Self;
-    /// What [`over`](Self::over) leaves, with the sign of `self`.
+    fn divide(self, divisor: Self) -> Self;
+    /// Like [`divide`](Self::divide), but rounds down to a whole number.
+    fn floor_divide(self, divisor: Self) -> Self;
+    /// What [`divide`](Self::divide) leaves, with the sign of `self`.
     fn remainder(self, divisor: Self) -> Self;
     /// The remainder of a division that rounds down, with the sign of `divisor`.
     fn modulo(self, divisor: Self) -> Self;
@@ -27,18 +27,18 @@ pub(crate) trait Number: Element + PartialOrd {
     }
 
     #[inline]
-    fn larger(self, other: Self) -> Self {
+    fn max_of(self, other: Self) -> Self {
         if self > other || self.is_nan() { self } else { other }
     }
 
     #[inline]
-    fn smaller(self, other: Self) -> Self {
+    fn min_of(self, other: Self) -> Self {
         if self < other || self.is_nan() { self } else { other }
     }
 
     #[inline]
     fn magnitude(self) -> Self {
-        if self <= Self::ZERO { Self::ZERO.minus(self) } else { self }
+        if self <= Self::ZERO { Self::ZERO.subtract(self) } else { self }
     }
 }
 
@@ -65,11 +65,11 @@ macro_rules! number {
 macro_rules! floats {
     ($($type:ty),*) => {$(
         number! { $type, 0.0, 1.0, |a, b|
-            plus: a + b,
-            minus: a - b,
-            times: a * b,
-            over: a / b,
-            floor_over: (a / b).floor(),
+            add: a + b,
+            subtract: a - b,
+            multiply: a * b,
+            divide: a / b,
+            floor_divide: (a / b).floor(),
             remainder: a % b,
             modulo: floor_remainder(a % b, b).copysign(b),
         }
@@ -79,11 +79,11 @@ macro_rules! floats {
 macro_rules! integers {
     ($($type:ty),*) => {$(
         number! { $type, 0, 1, |a, b|
-            plus: a.wrapping_add(b),
-            minus: a.wrapping_sub(b),
-            times: a.wrapping_mul(b),
-            over: a.wrapping_div(b),
-            floor_over: a.wrapping_div(b) - Self::from(a.modulo(b) != a.remainder(b)),
+            add: a.wrapping_add(b),
+            subtract: a.wrapping_sub(b),
+            multiply: a.wrapping_mul(b),
+            divide: a.wrapping_div(b),
+            floor_divide: a.wrapping_div(b) - Self::from(a.modulo(b) != a.remainder(b)),
             remainder: a.wrapping_rem(b),
             modulo: floor_remainder(a.wrapping_rem(b), b),
         }
@@ -96,7 +96,7 @@ integers!(i64, u64);
 #[inline]
 fn floor_remainder<T: Number>(remainder: T, divisor: T) -> T {
     let signs_differ = remainder != T::ZERO && (remainder < T::ZERO) != (divisor < T::ZERO);
-    if signs_differ { remainder.plus(divisor) } else { remainder }
+    if signs_differ { remainder.add(divisor) } else { remainder }
 }
 
 /// Evaluates `$body` with `$T` naming the [`Number`] that `$dtype`, a widened type, stands for.

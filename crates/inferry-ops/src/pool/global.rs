@@ -8,16 +8,19 @@ use crate::channels::Channels;
 use crate::error::ensure;
 use crate::numeric::{self, Number, Types};
 use crate::reduce::Reducer;
-use crate::{Call, Registry, Result, Site};
+use crate::{Call, Layout, Registry, Result, Site};
 
 pub(super) fn register(ops: &mut Registry) {
     ops.add("GlobalAveragePool(X) -> (Y) {channels_last: int = 0}", infer, |call| eval(call, mean))
+        .layout(|_| Layout::Follows)
         .row_wise(&["X"]);
     ops.add("GlobalMaxPool(X) -> (Y) {channels_last: int = 0}", infer, |call| eval(call, max))
+        .layout(|_| Layout::Follows)
         .row_wise(&["X"]);
     ops.add("GlobalLpPool(X) -> (Y) {p: int = 2, channels_last: int = 0}", infer, |call| {
         eval(call, norm)
     })
+    .layout(|_| Layout::Follows)
     .row_wise(&["X"]);
 }
 
@@ -49,7 +52,7 @@ fn mean(call: &Call, reducer: &Reducer, x: Tensor) -> Result<Tensor> {
 fn max(_: &Call, reducer: &Reducer, x: Tensor) -> Result<Tensor> {
     match x.dtype() {
         DType::F32 => reducer.kernel(&x, Reduction::Max, f32::NEG_INFINITY),
-        _ => reducer.fold(&x, f64::NEG_INFINITY, f64::larger),
+        _ => reducer.fold(&x, f64::NEG_INFINITY, f64::max_of),
     }
 }
 

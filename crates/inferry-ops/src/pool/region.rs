@@ -109,7 +109,7 @@ impl Samples {
         ratio: i64,
         size: usize,
     ) -> Result<Samples> {
-        let step = length.over(T::from_f64(bins as f64));
+        let step = length.divide(T::from_f64(bins as f64));
         let count = if ratio > 0 { ratio as f64 } else { step.into().ceil().max(0.0) };
         ensure!(
             count.max(1.0) * bins as f64 <= MOST_SAMPLES_PER_AXIS,
@@ -124,8 +124,8 @@ impl Samples {
             (0..count as usize)
                 .map(|sample| {
                     let within =
-                        T::from_f64(sample as f64 + 0.5).times(step).over(T::from_f64(count));
-                    start.plus(T::from_f64(bin as f64).times(step)).plus(within).into()
+                        T::from_f64(sample as f64 + 0.5).multiply(step).divide(T::from_f64(count));
+                    start.add(T::from_f64(bin as f64).multiply(step)).add(within).into()
                 })
                 .filter(|position| (-1.0..=size as f64).contains(position))
                 .map(pixels)
@@ -148,11 +148,17 @@ fn align<T: Number + Into<f64>>(call: &Call) -> Result<Tensor> {
     let images = call.ints(2)?;
     let regions = call.tensor(1)?.shape().first().copied().unwrap_or(0);
     ensure!(images.len() == regions, "{regions} regions have {} batch indices", images.len());
-    let scaled = |x: f64| T::from_f64(x * f64::from(scale)).minus(T::from_f64(shift));
+    let scaled = |x: f64| T::from_f64(x * f64::from(scale)).subtract(T::from_f64(shift));
     pool_regions(call, &aligned_bins(attrs), 4, |region, roi, [height, width], [down, across]| {
         let along = |axis: usize, bins, size| {
             let (start, end) = (scaled(roi[axis]), scaled(roi[axis + 2]));
-            Samples::new(start, end.minus(start).larger(T::from_f64(shortest)), bins, ratio, size)
+            Samples::new(
+                start,
+                end.subtract(start).max_of(T::from_f64(shortest)),
+                bins,
+                ratio,
+                size,
+            )
         };
         let (rows, columns) = (along(1, down, height)?, along(0, across, width)?);
         let count = (rows.count * columns.count).max(1);
@@ -163,7 +169,7 @@ fn align<T: Number + Into<f64>>(call: &Call) -> Result<Tensor> {
             for &(y, y_weight) in ys.as_flattened() {
                 for &(x, x_weight) in xs.as_flattened() {
                     let term = y_weight * x_weight * plane[y * width + x].into();
-                    total = if is_max { total.larger(term) } else { total + term };
+                    total = if is_max { total.max_of(term) } else { total + term };
                 }
             }
             T::from_f64(if is_max { total } else { total / count as f64 })
@@ -186,7 +192,7 @@ fn max_pool<T: Number>(call: &Call) -> Result<Tensor> {
         let (rows, columns) = (along(2, down, height), along(1, across, width));
         let bin = move |plane: &[T], row: usize, column: usize| {
             let pixels = rows(row).flat_map(|y| columns(column).map(move |x| plane[y * width + x]));
-            pixels.reduce(T::larger).unwrap_or(T::ZERO)
+            pixels.reduce(T::max_of).unwrap_or(T::ZERO)
         };
         Ok((roi[0] as i64, bin))
     })

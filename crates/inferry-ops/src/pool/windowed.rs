@@ -23,10 +23,14 @@ pub(super) fn register(ops: &mut Registry) {
         },
         max_pool,
     )
+    .layout(crate::channels::last_for_floats)
     .sliced_by(max_pool_rows);
     ops.add(&signature("AveragePool(X) -> (Y)", "count_include_pad: int = 0"), infer, average_pool)
+        .layout(crate::channels::last_for_floats)
         .row_wise(&["X"]);
-    ops.add(&signature("LpPool(X) -> (Y)", "p: int = 2"), infer, lp_pool).row_wise(&["X"]);
+    ops.add(&signature("LpPool(X) -> (Y)", "p: int = 2"), infer, lp_pool)
+        .layout(crate::channels::last_for_floats)
+        .row_wise(&["X"]);
 }
 
 fn sliding(attrs: Attributes) -> Result<Sliding> {

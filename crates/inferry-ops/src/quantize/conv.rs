@@ -11,12 +11,12 @@ use inferry_kernels::int8::{self, Image, Rescale};
 use inferry_kernels::window::Windows;
 use inferry_tensor::{DType, Shape, Tensor, element_count};
 
-use super::operand::{self, Operand};
+use super::operand::{self, QuantizedInput};
 use super::outcome::{self, Outcome};
 use crate::channels::Channels;
 use crate::error::{ensure, invalid};
 use crate::sliding::{ATTRIBUTES, Sliding, output_shape};
-use crate::{Call, Registry, Result, Site, conv};
+use crate::{Call, Layout, Registry, Result, Site, conv};
 
 pub(super) fn register(ops: &mut Registry) {
     let attributes =
@@ -26,6 +26,7 @@ pub(super) fn register(ops: &mut Registry) {
         |site| infer(site, 1, Some(DType::I32)),
         |call| Convolution::new(call, 1, 3)?.apply(call, 2, Outcome::Sums),
     )
+    .layout(|_| Layout::ChannelsLast)
     .row_wise(&["x"]);
     ops.add(
         &format!(
@@ -35,6 +36,7 @@ pub(super) fn register(ops: &mut Registry) {
         |site| infer(site, 3, site.dtype(7)),
         qlinear_conv,
     )
+    .layout(|_| Layout::ChannelsLast)
     .row_wise(&["x"]);
     // Like QuantizedLinear, with a column for each filter.
     ops.add(
@@ -47,6 +49,7 @@ pub(super) fn register(ops: &mut Registry) {
         |site| infer(site, 1, Outcome::dtype(site)),
         quantized_conv,
     )
+    .layout(|site| if site.has(outcome::RESIDUAL) { Layout::Fixed } else { Layout::ChannelsLast })
     .row_wise(&["x", "residual"])
     .takes_epilogue();
     ops.add(
@@ -76,7 +79,7 @@ fn pack(call: &Call, weights: usize, zero_point: usize) -> Result<Tensor> {
     operand::check_count(call, zero_point, shape.filters())?;
     let zero_points = operand::zero_point(call, zero_point, w.dtype())?;
     let w = Channels::First.move_last(call, w)?;
-    let rows = Operand::new(&w, &zero_points)?.matrix(shape.filters(), shape.depth());
+    let rows = QuantizedInput::new(&w, &zero_points)?.matrix(shape.filters(), shape.depth());
     let len = int8::packed_filters_len(shape);
     Ok(call.memory().build([len], |out| int8::pack_filters(call.pool(), shape, rows, out))?)
 }
@@ -122,7 +125,7 @@ impl Convolution {
         let x = layout.move_last(call, call.tensor(0)?)?;
         operand::check_count(call, zero_point, 1)?;
         let zero_point = operand::zero_point(call, zero_point, x.dtype())?;
-        let Operand { values, zero_points, signed } = Operand::new(&x, &zero_point)?;
+        let QuantizedInput { values, zero_points, signed } = QuantizedInput::new(&x, &zero_point)?;
         let image = Image { values, zero_point: zero_points[0], signed };
         let filters = (self.shape, self.packed.as_slice()?);
         let y = outcome.build(call, &self.output_shape(), |out| {

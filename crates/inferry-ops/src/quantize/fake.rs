@@ -16,18 +16,18 @@ pub(super) fn register(ops: &mut Registry) {
 }
 
 /// Evenly spaced values, moved so that 0 is one of them.
-struct Levels {
+struct QuantizationGrid {
     least: f32,
     most: f32,
     step: f32,
     per_unit: f32,
 }
 
-impl Levels {
-    fn new(min: f32, max: f32, first: f32, last: f32) -> Levels {
+impl QuantizationGrid {
+    fn new(min: f32, max: f32, first: f32, last: f32) -> QuantizationGrid {
         let step = (max - min) / (last - first);
         let zero = (first - min / step).round().max(first).min(last);
-        Levels {
+        QuantizationGrid {
             least: (first - zero) * step,
             most: (last - zero) * step,
             step,
@@ -59,11 +59,11 @@ fn eval(call: &mut Call) -> Result<Tensor> {
         input.shape()
     );
     let (first, last) = (f32::from(call.attr::<bool>("narrow_range")), ((1 << bits) - 1) as f32);
-    let levels: Vec<Levels> = min
+    let levels: Vec<QuantizationGrid> = min
         .as_slice()?
         .iter()
         .zip(max.as_slice()?)
-        .map(|(&min, &max)| Levels::new(min, max, first, last))
+        .map(|(&min, &max)| QuantizationGrid::new(min, max, first, last))
         .collect();
     let values = input.as_slice::<f32>()?.iter().zip(levels.iter().cycle());
     Ok(call.memory().build(input.shape(), |out: &mut [f32]| {

@@ -2,11 +2,11 @@
 //! QLinearMatMul, and products of dequantised tensors.
 
 use inferry_ir::{Dim, Fact};
-use inferry_kernels::int8::{self, Levels, PackedRef};
+use inferry_kernels::int8::{self, PackedRef, QuantizedMatrix};
 use inferry_tensor::{DType, Shape, Tensor};
 
 use super::matmul::Side;
-use super::operand::{self, Operand};
+use super::operand::{self, QuantizedInput};
 use super::outcome::{self, Outcome};
 use crate::error::{ensure, invalid};
 use crate::slicing::{self, OutputAxis, Reads, Slicing};
@@ -47,7 +47,7 @@ fn pack_matrix(call: &mut Call) -> Result<Tensor> {
         return Err(invalid!("expected a matrix, found shape {:?}", matrix.shape()));
     };
     let zero_points = Side::right(matrix)?.zero_points(call, 1)?;
-    operand::pack(call, Operand::new(matrix, &zero_points)?.matrix(rows, columns))
+    operand::pack(call, QuantizedInput::new(matrix, &zero_points)?.matrix(rows, columns))
 }
 
 fn infer(site: &Site, dtype: Option<DType>) -> Fact {
@@ -60,7 +60,7 @@ fn infer(site: &Site, dtype: Option<DType>) -> Fact {
 fn with_factors(
     call: &Call,
     zero_point: usize,
-    multiply: impl FnOnce(Levels, PackedRef, &[usize]) -> Result<Tensor>,
+    multiply: impl FnOnce(QuantizedMatrix, PackedRef, &[usize]) -> Result<Tensor>,
 ) -> Result<Tensor> {
     let [inner, columns] = ["inner", "columns"].map(|name| call.attr::<i64>(name).max(0) as usize);
     let (input, packed) = (call.tensor(0)?, call.tensor(1)?.as_slice()?);
@@ -75,7 +75,7 @@ fn with_factors(
         ));
     };
     let zero_points = Side::left(input)?.zero_points(call, zero_point)?;
-    let rows = Operand::new(input, &zero_points)?.matrix(leading.iter().product(), inner);
+    let rows = QuantizedInput::new(input, &zero_points)?.matrix(leading.iter().product(), inner);
     call.count_multiply_adds(input.len().saturating_mul(columns));
     let shape: Shape = leading.iter().copied().chain([columns]).collect();
     multiply(rows, PackedRef::new(packed, inner, columns), &shape)

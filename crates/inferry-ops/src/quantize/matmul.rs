@@ -3,7 +3,7 @@
 use inferry_kernels::int8::{self, Output, PackedRef};
 use inferry_tensor::{DType, Shape, Tensor};
 
-use super::operand::{self, Operand, of_matrix};
+use super::operand::{self, QuantizedInput, of_matrix};
 use crate::error::ensure;
 use crate::layout::View;
 use crate::matrix::{self, Matrices};
@@ -136,12 +136,15 @@ impl Product {
     }
 
     fn integer_sums(&self, call: &Call, a_zero: &Tensor, b_zero: &Tensor) -> Result<Tensor> {
-        let (a, b) = (Operand::new(&self.a.values, a_zero)?, Operand::new(&self.b.values, b_zero)?);
+        let (a, b) = (
+            QuantizedInput::new(&self.a.values, a_zero)?,
+            QuantizedInput::new(&self.b.values, b_zero)?,
+        );
         let mut sums = call.memory().uninit(DType::I32, self.shape())?;
         let out = sums.as_mut_slice::<i32>()?;
         let (rows, inner, columns) = (self.a.lines(), self.a.inner(), self.b.lines());
         call.count_multiply_adds(out.len().saturating_mul(inner));
-        let multiply = |left: Operand, right: usize, out: &mut [i32]| {
+        let multiply = |left: QuantizedInput, right: usize, out: &mut [i32]| {
             let packed = operand::pack(call, b.part(right, columns, inner).matrix(inner, columns))?;
             let weights = PackedRef::new(packed.as_slice()?, inner, columns);
             let rows = left.matrix(out.len() / columns, inner);

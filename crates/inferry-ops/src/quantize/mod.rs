@@ -4,6 +4,7 @@ mod affine;
 mod blocks;
 mod conv;
 mod fake;
+mod gguf;
 mod granularity;
 mod linear;
 mod matmul;

@@ -2,7 +2,7 @@
 
 use inferry_ir::Fact;
 use inferry_kernels::gemm::MatRef;
-use inferry_kernels::int8::{self, Levels};
+use inferry_kernels::int8::{self, QuantizedMatrix};
 use inferry_tensor::{DType, Tensor};
 
 use super::affine;
@@ -12,29 +12,29 @@ use crate::{Call, Result, Site};
 
 /// 8-bit integers and their zero points.
 #[derive(Clone, Copy)]
-pub(super) struct Operand<'a> {
+pub(super) struct QuantizedInput<'a> {
     pub values: &'a [u8],
     pub zero_points: &'a [u8],
     pub signed: bool,
 }
 
-impl<'a> Operand<'a> {
-    pub(super) fn new(values: &'a Tensor, zero_points: &'a Tensor) -> Result<Operand<'a>> {
+impl<'a> QuantizedInput<'a> {
+    pub(super) fn new(values: &'a Tensor, zero_points: &'a Tensor) -> Result<QuantizedInput<'a>> {
         let dtype = values.dtype();
         ensure!(affine::is_byte(dtype), "expected uint8 or int8, found {dtype}");
         let (values, zero_points) = (values.as_bytes()?, zero_points.as_bytes()?);
-        Ok(Operand { values, zero_points, signed: dtype == DType::I8 })
+        Ok(QuantizedInput { values, zero_points, signed: dtype == DType::I8 })
     }
 
     /// Matrix `index` of a stack in which each has `lines` rows or columns of `depth` values.
-    pub(super) fn part(self, index: usize, lines: usize, depth: usize) -> Operand<'a> {
+    pub(super) fn part(self, index: usize, lines: usize, depth: usize) -> QuantizedInput<'a> {
         let values = &self.values[index * lines * depth..][..lines * depth];
-        Operand { values, zero_points: of_matrix(self.zero_points, index, lines), ..self }
+        QuantizedInput { values, zero_points: of_matrix(self.zero_points, index, lines), ..self }
     }
 
-    pub(super) fn matrix(self, rows: usize, columns: usize) -> Levels<'a> {
-        let Operand { values, zero_points, signed } = self;
-        Levels { matrix: MatRef::row_major(values, rows, columns), zero_points, signed }
+    pub(super) fn matrix(self, rows: usize, columns: usize) -> QuantizedMatrix<'a> {
+        let QuantizedInput { values, zero_points, signed } = self;
+        QuantizedMatrix { matrix: MatRef::row_major(values, rows, columns), zero_points, signed }
     }
 }
 
@@ -44,7 +44,7 @@ pub(super) fn of_matrix<T>(all: &[T], index: usize, lines: usize) -> &[T] {
 }
 
 /// Packs the right-hand matrix of a product.
-pub(super) fn pack(call: &Call, weights: Levels) -> Result<Tensor> {
+pub(super) fn pack(call: &Call, weights: QuantizedMatrix) -> Result<Tensor> {
     let len = int8::packed_len(weights.matrix.rows(), weights.matrix.cols());
     Ok(call.memory().build([len], |out| int8::pack(call.pool(), weights, out))?)
 }

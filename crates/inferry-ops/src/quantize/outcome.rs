@@ -23,7 +23,7 @@ const Y_ZERO_POINT: usize = 7;
 pub(super) enum Outcome<'a> {
     Sums,
     Reals(Rescale<'a>),
-    Levels(Rescale<'a>, Quantization),
+    Quantized(Rescale<'a>, Quantization),
 }
 
 impl<'a> Outcome<'a> {
@@ -76,7 +76,10 @@ impl<'a> Outcome<'a> {
             zero.dtype(),
             zero.shape()
         );
-        Ok(Outcome::Levels(rescale, affine::byte_levels(zero.dtype(), scale, zero.as_bytes()?[0])))
+        Ok(Outcome::Quantized(
+            rescale,
+            affine::byte_levels(zero.dtype(), scale, zero.as_bytes()?[0]),
+        ))
     }
 
     /// A tensor of `shape`, which `kernel` fills.
@@ -92,10 +95,10 @@ impl<'a> Outcome<'a> {
             Outcome::Reals(rescale) => {
                 memory.build(shape, |out| kernel(Output::Reals(rescale, out)))?
             }
-            Outcome::Levels(rescale, levels) => {
+            Outcome::Quantized(rescale, levels) => {
                 let mut y =
                     memory.uninit(if levels.signed { DType::I8 } else { DType::U8 }, shape)?;
-                kernel(Output::Levels(rescale, levels, y.as_bytes_mut()));
+                kernel(Output::Quantized(rescale, levels, y.as_bytes_mut()));
                 y.finish()
             }
         })

@@ -60,7 +60,7 @@ fn ranges<T: Number>(call: &Call, length: impl Fn(T, T, T) -> Option<u64>) -> Re
         for row in 0..rows {
             let [mut value, _, delta] = of_row(row);
             for slot in &mut out[ends[row] as usize..ends[row + 1] as usize] {
-                (*slot, value) = (value, value.plus(delta));
+                (*slot, value) = (value, value.add(delta));
             }
         }
     })?;

@@ -4,6 +4,7 @@ use inferry_kernels::ThreadPool;
 
 use super::activation::Function;
 use super::weights::{Dense, Real};
+use crate::numeric::Number;
 
 #[derive(Clone, Copy)]
 pub(super) enum Kind {
@@ -66,7 +67,7 @@ impl<T: Real> Cell<'_, T> {
         T::dense(self.pool, self.recurrence, state.hidden, gates);
         for &(item, input) in items {
             let (gates, hidden) = (row(gates, item, width), row(state.hidden, item, size));
-            combine(gates, input, T::add);
+            combine(gates, input, Number::add);
             match self.kind {
                 Kind::Simple => {
                     self.activate(0, gates);
@@ -94,7 +95,7 @@ impl<T: Real> Cell<'_, T> {
             if linear_before_reset {
                 combine(candidate, reset, T::mul);
             }
-            combine(candidate, &input[width..], T::add);
+            combine(candidate, &input[width..], Number::add);
             self.activate(1, candidate);
             let hidden = row(state.hidden, item, size);
             for ((old, &new), &kept) in hidden.iter_mut().zip(&*candidate).zip(update) {
@@ -135,7 +136,7 @@ impl<T: Real> Cell<'_, T> {
 
     fn activate(&self, function: usize, values: &mut [T]) {
         if let Some(clip) = self.clip {
-            values.iter_mut().for_each(|x| *x = x.larger(T::ZERO - clip).smaller(clip));
+            values.iter_mut().for_each(|x| *x = x.max_of(T::ZERO - clip).min_of(clip));
         }
         T::activate(self.pool, self.functions[function], values);
     }

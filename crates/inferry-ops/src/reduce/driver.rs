@@ -34,7 +34,7 @@ impl<'a> Reducer<'a> {
         match x.dtype() {
             DType::F32 => self.kernel(x, Reduction::Sum, 0.0),
             dtype => {
-                with_number!(dtype, T => self.fold(x, T::ZERO, T::plus); F64: f64, U64: u64; i64)
+                with_number!(dtype, T => self.fold(x, T::ZERO, T::add); F64: f64, U64: u64; i64)
             }
         }
     }

@@ -10,26 +10,26 @@ use crate::numeric::{self, Number, Types, with_float, with_number};
 use crate::{Attributes, Call, Registry, Result, Site, args, slicing};
 
 /// One evaluation of a Reduce op. Its methods take and give widened tensors.
-struct Job<'a> {
+struct Evaluation<'a> {
     call: &'a Call<'a>,
     reducer: Reducer<'a>,
     /// The input's own element type.
     dtype: DType,
 }
 
-type Statistic = fn(&Job, Tensor) -> Result<Tensor>;
+type Statistic = fn(&Evaluation, Tensor) -> Result<Tensor>;
 
 const STATISTICS: &[(&str, Types, Statistic)] = &[
-    ("Sum", Types::Numbers, |job, x| job.reducer.sum(&x)),
-    ("Mean", Types::Numbers, |job, x| job.mean(&x)),
-    ("Prod", Types::Numbers, |job, x| job.product(&x)),
-    ("Max", Types::NumbersOrBooleans, |job, x| job.extreme(&x, Reduction::Max)),
-    ("Min", Types::NumbersOrBooleans, |job, x| job.extreme(&x, Reduction::Min)),
-    ("L1", Types::Numbers, |job, x| job.sum_of_magnitudes(x)),
-    ("L2", Types::Numbers, |job, x| job.euclidean_norm(x)),
-    ("SumSquare", Types::Numbers, |job, x| job.sum_of_squares(x)),
-    ("LogSum", Types::Numbers, |job, x| job.log_sum(&job.as_float(x)?)),
-    ("LogSumExp", Types::Numbers, |job, x| job.log_sum_exp(job.as_float(x)?)),
+    ("Sum", Types::Numbers, |run, x| run.reducer.sum(&x)),
+    ("Mean", Types::Numbers, |run, x| run.mean(&x)),
+    ("Prod", Types::Numbers, |run, x| run.product(&x)),
+    ("Max", Types::NumbersOrBooleans, |run, x| run.extreme(&x, Reduction::Max)),
+    ("Min", Types::NumbersOrBooleans, |run, x| run.extreme(&x, Reduction::Min)),
+    ("L1", Types::Numbers, |run, x| run.sum_of_magnitudes(x)),
+    ("L2", Types::Numbers, |run, x| run.euclidean_norm(x)),
+    ("SumSquare", Types::Numbers, |run, x| run.sum_of_squares(x)),
+    ("LogSum", Types::Numbers, |run, x| run.log_sum(&run.as_float(x)?)),
+    ("LogSumExp", Types::Numbers, |run, x| run.log_sum_exp(run.as_float(x)?)),
 ];
 
 pub(super) fn register(ops: &mut Registry) {
@@ -88,11 +88,11 @@ fn eval(call: &mut Call, types: Types, statistic: Statistic) -> Result<Tensor> {
         reduced_axes(call.attrs(), &call.optional_ints(1)?.unwrap_or_default(), x.rank())?;
     let shape: Shape =
         reduced_dims(x.shape(), &reduced, call.attr::<bool>("keepdims").then_some(1));
-    let result = statistic(&Job { call, reducer: Reducer::new(call, reduced), dtype }, x)?;
+    let result = statistic(&Evaluation { call, reducer: Reducer::new(call, reduced), dtype }, x)?;
     numeric::convert(call, result.reshape(shape)?, dtype)
 }
 
-impl Job<'_> {
+impl Evaluation<'_> {
     fn as_float(&self, x: Tensor) -> Result<Tensor> {
         if x.dtype().is_float() { Ok(x) } else { numeric::convert(self.call, x, DType::F64) }
     }
@@ -101,11 +101,11 @@ impl Job<'_> {
         // The mean of nothing is undefined: NaN for floats, and here 0 for integers.
         let count = self.reducer.count(x.shape()).max(x.dtype().is_integer().into()) as f64;
         let sum = self.reducer.sum(x)?;
-        with_number!(x.dtype(), T => numeric::map(self.call, sum, |sum: T| sum.over(T::from_f64(count))))
+        with_number!(x.dtype(), T => numeric::map(self.call, sum, |sum: T| sum.divide(T::from_f64(count))))
     }
 
     fn product(&self, x: &Tensor) -> Result<Tensor> {
-        with_number!(x.dtype(), T => self.reducer.fold(x, T::ONE, T::times))
+        with_number!(x.dtype(), T => self.reducer.fold(x, T::ONE, T::multiply))
     }
 
     fn extreme(&self, x: &Tensor, which: Reduction) -> Result<Tensor> {
@@ -119,7 +119,7 @@ impl Job<'_> {
                 DType::F64 => (T::from_f64(f64::NEG_INFINITY), T::from_f64(f64::INFINITY)),
                 _ => numeric::finite_range(self.dtype),
             };
-            if is_max { self.reducer.fold(x, least, T::larger) } else { self.reducer.fold(x, most, T::smaller) }
+            if is_max { self.reducer.fold(x, least, T::max_of) } else { self.reducer.fold(x, most, T::min_of) }
         }; F64: f64, U64: u64; i64)
     }
 
@@ -131,7 +131,7 @@ impl Job<'_> {
         let squares = match x.dtype() {
             DType::F32 => numeric::map_kernel(self.call, Unary::Square, x),
             dtype => {
-                with_number!(dtype, T => numeric::map(self.call, x, |x: T| x.times(x)); F64: f64, U64: u64; i64)
+                with_number!(dtype, T => numeric::map(self.call, x, |x: T| x.multiply(x)); F64: f64, U64: u64; i64)
             }
         };
         self.reducer.sum(&squares?)
@@ -159,6 +159,6 @@ impl Job<'_> {
             _ => numeric::zip(call, &x, &shift, |x: f64, shift: f64| (x - shift).exp()),
         };
         let logs = self.log_sum(&powers?)?;
-        with_float!(logs.dtype(), T => numeric::zip(call, &logs, &shift, T::plus))
+        with_float!(logs.dtype(), T => numeric::zip(call, &logs, &shift, T::add))
     }
 }

@@ -127,9 +127,9 @@ fn tally<T: Number>(values: &[i64], weights: Option<&[T]>, binary: bool, bins: &
     for run in values.chunk_by(|a, b| a == b) {
         if let Some(bin) = bins.get_mut(run[0] as usize) {
             *bin = match weights {
-                Some(weights) => weights[start..][..run.len()].iter().fold(*bin, |a, &b| a.plus(b)),
+                Some(weights) => weights[start..][..run.len()].iter().fold(*bin, |a, &b| a.add(b)),
                 None if binary => T::ONE,
-                None => bin.plus(T::from_f64(run.len() as f64)),
+                None => bin.add(T::from_f64(run.len() as f64)),
             };
         }
         start += run.len();

@@ -34,10 +34,10 @@ impl Reduction {
     fn accumulate<T: Number>(self, totals: &mut [T], row: &[T]) {
         let pairs = totals.iter_mut().zip(row);
         match self {
-            Reduction::Max => pairs.for_each(|(total, &x)| *total = total.larger(x)),
-            Reduction::Min => pairs.for_each(|(total, &x)| *total = total.smaller(x)),
-            Reduction::Prod => pairs.for_each(|(total, &x)| *total = total.times(x)),
-            _ => pairs.for_each(|(total, &x)| *total = total.plus(x)),
+            Reduction::Max => pairs.for_each(|(total, &x)| *total = total.max_of(x)),
+            Reduction::Min => pairs.for_each(|(total, &x)| *total = total.min_of(x)),
+            Reduction::Prod => pairs.for_each(|(total, &x)| *total = total.multiply(x)),
+            _ => pairs.for_each(|(total, &x)| *total = total.add(x)),
         }
     }
 
@@ -143,7 +143,7 @@ fn average<T: Number>(reduction: Reduction, width: usize, splits: &[usize], sums
     for (sums, ends) in sums.chunks_exact_mut(width).zip(splits.windows(2)) {
         let count = (ends[1] - ends[0]).max(1) as f64;
         let divisor = T::from_f64(if reduction == Reduction::Mean { count } else { count.sqrt() });
-        sums.iter_mut().for_each(|sum| *sum = sum.over(divisor));
+        sums.iter_mut().for_each(|sum| *sum = sum.divide(divisor));
     }
 }
 

@@ -57,7 +57,7 @@ fn frames<T: Number>(call: &Call) -> Result<Tensor> {
             let start = (at / count * samples + at % count * step) * parts;
             frame.copy_from_slice(&signal[start..][..frame.len()]);
             for (number, &weight) in frame.chunks_mut(parts).zip(window.unwrap_or_default()) {
-                number.iter_mut().for_each(|part| *part = part.times(weight));
+                number.iter_mut().for_each(|part| *part = part.multiply(weight));
             }
         }
     })?)

@@ -77,7 +77,7 @@ fn product(call: &mut Call) -> Result<Tensor> {
         for (index, &value) in a.coordinates().zip(values.as_slice::<T>()?) {
             let sums = &mut out[index[outer] as usize * width..][..width];
             let row = &b[index[inner] as usize * width..][..width];
-            sums.iter_mut().zip(row).for_each(|(sum, &x)| *sum = sum.plus(value.times(x)));
+            sums.iter_mut().zip(row).for_each(|(sum, &x)| *sum = sum.add(value.multiply(x)));
         }
     });
     call.count_multiply_adds(a.entry_count().saturating_mul(width));

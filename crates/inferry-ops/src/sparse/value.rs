@@ -162,12 +162,12 @@ fn sparse_product(
             if index == 0 {
                 for (row, inner, value) in entries {
                     let pairs = out[row * columns..][..columns].iter_mut().zip(&matrix[inner * columns..]);
-                    pairs.for_each(|(sum, &x)| *sum = sum.plus(value.times(x)));
+                    pairs.for_each(|(sum, &x)| *sum = sum.add(value.multiply(x)));
                 }
             } else {
                 for (sums, row) in out.chunks_mut(columns).zip(matrix.chunks(depth.max(1))) {
                     for (inner, column, value) in entries.clone() {
-                        sums[column] = sums[column].plus(row[inner].times(value));
+                        sums[column] = sums[column].add(row[inner].multiply(value));
                     }
                 }
             }
@@ -194,10 +194,10 @@ fn scale_and_add(call: &Call, sums: Tensor) -> Result<Tensor> {
     let mut out = memory.make_mut(sums)?;
     with_number!(dtype, T => {
         let (factors, out) = (factors.as_slice::<T>()?, out.as_mut_slice::<T>()?);
-        out.iter_mut().for_each(|sum| *sum = sum.times(factors[0]));
+        out.iter_mut().for_each(|sum| *sum = sum.multiply(factors[0]));
         if let Some(addend) = &addend {
             let pairs = out.iter_mut().zip(addend.as_slice::<T>()?);
-            pairs.for_each(|(sum, &x)| *sum = sum.plus(x.times(factors[1])));
+            pairs.for_each(|(sum, &x)| *sum = sum.add(x.multiply(factors[1])));
         }
     });
     Ok(out.finish())

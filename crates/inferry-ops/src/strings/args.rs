@@ -2,21 +2,11 @@
 
 use inferry_ir::{Dim, Fact};
 use inferry_tensor::{DType, Memory, Strings, Tensor};
-use inferry_text::TextError;
 
-use crate::error::{ensure, invalid};
+use crate::error::ensure;
 use crate::ragged::narrow_splits;
 use crate::sparse::component_facts;
-use crate::{Call, OpError, Result, Site};
-
-impl From<TextError> for OpError {
-    fn from(error: TextError) -> OpError {
-        match error {
-            TextError::Memory(error) => error.into(),
-            other => invalid!("{other}"),
-        }
-    }
-}
+use crate::{Call, Result, Site};
 
 /// An input that holds one string.
 pub(crate) fn single_string<'a>(call: &'a Call, index: usize) -> Result<&'a [u8]> {

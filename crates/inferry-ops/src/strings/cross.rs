@@ -5,7 +5,7 @@ use inferry_tensor::{DType, Memory, Tensor};
 use inferry_text::{Format, Hash, Rows};
 
 use super::args::{single_string, sparse_facts, sparse_rows, splits_tensor, vector};
-use crate::error::{ensure, invalid, unsupported};
+use crate::error::{ensure, invalid, of_text, unsupported};
 use crate::{Call, Registry, Result, Site};
 
 const SEPARATOR: &[u8] = b"_X_";
@@ -89,7 +89,8 @@ impl<'a> Column<'a> {
 
     fn ragged(call: &'a Call, index: usize, step: usize) -> Result<Column<'a>> {
         let (values, splits) = (vector(call, index)?, call.indices(index + step)?);
-        let splits = inferry_text::checked_splits(splits.as_slice::<i64>()?, values.len())?;
+        let splits = inferry_text::checked_splits(splits.as_slice::<i64>()?, values.len())
+            .map_err(of_text)?;
         Ok(Column { values, splits, dense: false })
     }
 
@@ -148,12 +149,15 @@ fn joined(memory: &Memory, columns: &[Column], separator: &[u8]) -> Result<Rows<
     let as_text = |column: &Column| {
         let values = match column.values.as_strings() {
             Ok(strings) => strings.clone(),
-            Err(_) => Format::default().integers(column.values.as_slice()?, memory)?,
+            Err(_) => {
+                Format::default().integers(column.values.as_slice()?, memory).map_err(of_text)?
+            }
         };
         Ok(Rows { values, splits: column.splits.clone() })
     };
     let columns: Vec<Rows> = columns.iter().map(as_text).collect::<Result<_>>()?;
-    let Rows { values, splits } = inferry_text::cross_strings(&columns, separator, memory)?;
+    let Rows { values, splits } =
+        inferry_text::cross_strings(&columns, separator, memory).map_err(of_text)?;
     Ok(Rows { values: values.into(), splits })
 }
 
@@ -164,7 +168,8 @@ fn bucketed(
     buckets: i64,
 ) -> Result<Rows<Tensor>> {
     let buckets = if buckets > 0 { buckets } else { i64::MAX } as u64;
-    let Rows { values, splits } = inferry_text::cross_hashes(columns, seed, memory)?;
+    let Rows { values, splits } =
+        inferry_text::cross_hashes(columns, seed, memory).map_err(of_text)?;
     let values: Vec<i64> = values.into_iter().map(|hash| (hash % buckets) as i64).collect();
     Ok(Rows { values: Tensor::vector(values), splits })
 }

@@ -6,7 +6,7 @@ use inferry_text::{Case, Unit};
 
 use super::args::{each_gives, like_input, strings};
 use crate::args::{broadcast_dims, broadcast_shape};
-use crate::error::ensure;
+use crate::error::{ensure, of_text};
 use crate::layout::View;
 use crate::{Call, Registry, Result, Site};
 
@@ -34,7 +34,7 @@ pub(super) fn register(ops: &mut Registry) {
         like_input(call, inferry_text::encode_base64(strings(call)?, call.attr("pad")))
     });
     ops.add("DecodeBase64(input) -> (output)", Site::like_input, |call| {
-        like_input(call, inferry_text::decode_base64(strings(call)?)?)
+        like_input(call, inferry_text::decode_base64(strings(call)?).map_err(of_text)?)
     });
 }
 
@@ -77,7 +77,7 @@ fn substr(call: &mut Call) -> Result<Tensor> {
             "with a negative position, a length in characters must not be negative, found {len}"
         );
         let len = len.try_into().unwrap_or(if unit == Unit::Byte { usize::MAX } else { 0 });
-        Ok(unit.substring(text, position, len)?)
+        unit.substring(text, position, len).map_err(of_text)
     });
     Ok(Tensor::from(parts.collect::<Result<Strings>>()?).reshape(&shape)?)
 }

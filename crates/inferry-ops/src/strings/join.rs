@@ -3,7 +3,7 @@
 use inferry_ir::{Dim, Fact};
 use inferry_tensor::{DType, Shape, Tensor};
 
-use crate::error::ensure;
+use crate::error::{ensure, of_text};
 use crate::layout::View;
 use crate::reduce::reduced_dims;
 use crate::{Call, Registry, Result, Site, args};
@@ -35,8 +35,8 @@ fn concat(call: &mut Call) -> Result<Tensor> {
             View::broadcast(side, &shape).to_tensor(call)
         }
     };
-    let joined =
-        inferry_text::join(&[fill(x)?.as_strings()?, fill(y)?.as_strings()?], b"", memory)?;
+    let joined = inferry_text::join(&[fill(x)?.as_strings()?, fill(y)?.as_strings()?], b"", memory)
+        .map_err(of_text)?;
     Ok(Tensor::from(joined).reshape(&shape)?)
 }
 
@@ -51,8 +51,10 @@ fn join(call: &mut Call) -> Result<Tensor> {
         );
     }
     let lists = inputs.iter().map(|input| Ok(input.as_strings()?)).collect::<Result<Vec<_>>>()?;
-    Ok(Tensor::from(inferry_text::join(&lists, call.attr("separator"), call.memory())?)
-        .reshape(shape)?)
+    Ok(Tensor::from(
+        inferry_text::join(&lists, call.attr("separator"), call.memory()).map_err(of_text)?,
+    )
+    .reshape(shape)?)
 }
 
 fn infer_reduce_join(site: &Site) -> Fact {
@@ -77,6 +79,7 @@ fn reduce_join(call: &mut Call) -> Result<Tensor> {
     let row_len = input.len() / rows.max(1);
     let splits: Vec<usize> = (0..=rows).map(|row| row * row_len).collect();
     let joined =
-        inferry_text::join_rows(input.as_strings()?, &splits, call.attr("separator"), memory)?;
+        inferry_text::join_rows(input.as_strings()?, &splits, call.attr("separator"), memory)
+            .map_err(of_text)?;
     Ok(Tensor::from(joined).reshape(shape)?)
 }

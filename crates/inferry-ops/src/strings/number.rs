@@ -7,7 +7,7 @@ use inferry_tensor::{DType, Element, Memory, Strings, Tensor, TensorMut};
 use inferry_text::{Flag, Format, FromText, Hash, Notation};
 
 use super::args::{each_gives, like_input, strings};
-use crate::error::{ensure, invalid, unsupported};
+use crate::error::{ensure, invalid, of_text, unsupported};
 use crate::{Call, Registry, Result, Site};
 
 pub(super) fn register(ops: &mut Registry) {
@@ -49,7 +49,7 @@ pub(crate) fn parse_numbers(
 ) -> Result<TensorMut> {
     fn fill<T: Element + FromText>(strings: &Strings, out: &mut TensorMut) -> Result<()> {
         for (number, text) in out.as_mut_slice::<T>()?.iter_mut().zip(strings.iter()) {
-            *number = inferry_text::parse(text)?;
+            *number = inferry_text::parse(text).map_err(of_text)?;
         }
         Ok(())
     }
@@ -104,18 +104,20 @@ fn as_string(call: &mut Call) -> Result<Tensor> {
         "precision, scientific and shortest apply to floats, found {dtype}"
     );
     let printed = match dtype {
-        DType::String => format.strings(input.as_strings()?, memory)?,
+        DType::String => format.strings(input.as_strings()?, memory).map_err(of_text)?,
         DType::Bool => {
             input.as_bytes()?.iter().map(|&b| if b == 0 { "false" } else { "true" }).collect()
         }
         _ if dtype.is_complex() => print_complex(input, format, memory)?,
         _ if dtype.is_float() => {
-            format.floats(input.cast(DType::F64, memory)?.as_slice()?, memory)?
+            format.floats(input.cast(DType::F64, memory)?.as_slice()?, memory).map_err(of_text)?
         }
         _ if dtype.is_unsigned() => {
-            format.unsigned(input.cast(DType::U64, memory)?.as_slice()?, memory)?
+            format.unsigned(input.cast(DType::U64, memory)?.as_slice()?, memory).map_err(of_text)?
         }
-        _ => format.integers(input.cast(DType::I64, memory)?.as_slice()?, memory)?,
+        _ => {
+            format.integers(input.cast(DType::I64, memory)?.as_slice()?, memory).map_err(of_text)?
+        }
     };
     like_input(call, printed)
 }
@@ -126,7 +128,7 @@ fn print_complex(input: &Tensor, format: Format, memory: &Memory) -> Result<Stri
         8 => bytes.as_chunks().0.iter().map(|part| f32::from_ne_bytes(*part).into()).collect(),
         _ => bytes.as_chunks().0.iter().map(|part| f64::from_ne_bytes(*part)).collect(),
     };
-    let (parts, mut printed) = (format.floats(&parts, memory)?, Strings::new());
+    let (parts, mut printed) = (format.floats(&parts, memory).map_err(of_text)?, Strings::new());
     for real in (0..parts.len()).step_by(2) {
         let pieces = [b"(", &parts[real], b",", &parts[real + 1], b")"];
         printed.push_with(|bytes| bytes.extend(pieces.into_iter().flatten()));

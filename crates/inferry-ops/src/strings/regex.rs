@@ -6,11 +6,12 @@ use inferry_tensor::{DType, Strings, Tensor};
 use inferry_text::{Matcher, Replacer};
 
 use super::args::{each_gives, like_input, single_string, strings};
+use crate::error::of_text;
 use crate::{Call, Facts, Op, Outputs, Registry, Result, Site};
 
 pub(super) fn register(ops: &mut Registry) {
     ops.add_prepared("RegexFullMatch(X) -> (Y) {pattern: string}", |attrs| {
-        Ok(FullMatch(Matcher::new(attrs.get::<&[u8]>("pattern"))?))
+        Ok(FullMatch(Matcher::new(attrs.get::<&[u8]>("pattern")).map_err(of_text)?))
     });
     ops.add_prepared("RegexFullMatchDynamic(input, pattern) -> (output)", |_| {
         Ok(DynamicFullMatch(LastCompiled::default()))
@@ -39,7 +40,7 @@ impl<T> LastCompiled<T> {
         let mut last = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let (_, compiled) = match &mut *last {
             Some(entry) if entry.0.iter().eq(source.iter().copied()) => entry,
-            stale => stale.insert((source.iter().collect(), Arc::new(compile()?))),
+            stale => stale.insert((source.iter().collect(), Arc::new(compile().map_err(of_text)?))),
         };
         Ok(compiled.clone())
     }
@@ -86,6 +87,7 @@ impl Op for Replace {
         let (pattern, rewrite) = (single_string(call, 1)?, single_string(call, 2)?);
         let compile = if call.attr("replace_global") { Replacer::all } else { Replacer::first };
         let replacer = self.0.get(&[pattern, rewrite], || compile(pattern, rewrite))?;
-        Ok(like_input(call, replacer.apply(strings(call)?, call.memory())?)?.into())
+        Ok(like_input(call, replacer.apply(strings(call)?, call.memory()).map_err(of_text)?)?
+            .into())
     }
 }

@@ -5,7 +5,7 @@ use inferry_tensor::{DType, Tensor};
 use inferry_text::{NGrams, Split};
 
 use super::args::{single_string, sparse_facts, sparse_rows, splits_tensor, vector};
-use crate::error::invalid;
+use crate::error::{invalid, of_text};
 use crate::{Attributes, Call, Facts, Op, Outputs, Registry, Result, Site};
 
 pub(super) fn register(ops: &mut Registry) {
@@ -46,7 +46,7 @@ fn infer_split(site: &Site) -> [Fact; 3] {
 }
 
 fn split(call: &Call, split: Split) -> Result<[Tensor; 3]> {
-    let rows = split.apply(vector(call, 0)?.as_strings()?, call.memory())?;
+    let rows = split.apply(vector(call, 0)?.as_strings()?, call.memory()).map_err(of_text)?;
     sparse_rows(call.memory(), rows.values.into(), &rows.splits)
 }
 
@@ -77,7 +77,10 @@ impl Op for StringNGrams {
 
     fn eval(&self, call: &mut Call) -> Result<Outputs> {
         let (tokens, dtype) = (vector(call, 0)?.as_strings()?, vector(call, 1)?.dtype());
-        let rows = self.0.apply(tokens, call.indices(1)?.as_slice::<i64>()?, call.memory())?;
+        let rows = self
+            .0
+            .apply(tokens, call.indices(1)?.as_slice::<i64>()?, call.memory())
+            .map_err(of_text)?;
         Ok([rows.values.into(), splits_tensor(call, &rows.splits, dtype)?].into())
     }
 }

@@ -5,7 +5,7 @@ use inferry_tensor::{DType, Tensor};
 use inferry_text::{Codec, Encoding, OnError};
 
 use super::args::{like_input, splits_tensor, strings, vector};
-use crate::error::{invalid, unsupported};
+use crate::error::{invalid, of_text, unsupported};
 use crate::{Call, Registry, Result, Site};
 
 pub(super) fn register(ops: &mut Registry) {
@@ -60,7 +60,8 @@ fn infer_decode(site: &Site) -> [Fact; 3] {
 
 fn decode(call: &mut Call) -> Result<Vec<Tensor>> {
     let (codec, memory) = (codec(call, call.attr("replace_control_characters"))?, call.memory());
-    let rows = codec.decode(strings(call)?, encoding(call, "input_encoding")?, memory)?;
+    let rows =
+        codec.decode(strings(call)?, encoding(call, "input_encoding")?, memory).map_err(of_text)?;
     let chars = || rows.values.iter().copied();
     let mut outputs = vec![
         splits_tensor(call, &rows.splits, call.attr("splits_type"))?,
@@ -75,11 +76,11 @@ fn decode(call: &mut Call) -> Result<Vec<Tensor>> {
 fn encode(call: &mut Call) -> Result<Tensor> {
     let (values, splits) = (vector(call, 0)?.as_slice()?, call.indices(1)?);
     let to = encoding(call, "output_encoding")?;
-    Ok(codec(call, false)?.encode(values, splits.as_slice::<i64>()?, to)?.into())
+    Ok(codec(call, false)?.encode(values, splits.as_slice::<i64>()?, to).map_err(of_text)?.into())
 }
 
 fn transcode(call: &mut Call) -> Result<Tensor> {
     let codec = codec(call, call.attr("replace_control_characters"))?;
     let (from, to) = (encoding(call, "input_encoding")?, encoding(call, "output_encoding")?);
-    like_input(call, codec.transcode(strings(call)?, from, to, call.memory())?)
+    like_input(call, codec.transcode(strings(call)?, from, to, call.memory()).map_err(of_text)?)
 }

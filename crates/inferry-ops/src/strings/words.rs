@@ -6,7 +6,7 @@ use inferry_tensor::{Appender, DType, Strings, Tensor};
 use inferry_text::{Case, Rows, Split, Tokenizer};
 
 use super::args::{each_gives, strings};
-use crate::error::{ensure, invalid};
+use crate::error::{ensure, invalid, of_text};
 use crate::{Attributes, Call, Facts, Op, Outputs, Registry, Result, Site};
 
 pub(super) fn register(ops: &mut Registry) {
@@ -95,7 +95,7 @@ fn split(call: &mut Call) -> Result<[Tensor; 2]> {
         [] => Split::Words { most_cuts },
         separator => Split::Separator { separator, most_cuts },
     };
-    let rows = split.apply(strings(call)?, call.memory())?;
+    let rows = split.apply(strings(call)?, call.memory()).map_err(of_text)?;
     let counts = rows.splits.windows(2).map(|row| (row[1] - row[0]) as i64).collect();
     Ok([padded(call, rows, b"")?, Tensor::from_vec::<i64>(call.tensor(0)?.shape(), counts)?])
 }
@@ -106,9 +106,11 @@ impl Tokenize {
     fn new(attrs: Attributes) -> Result<Tokenize> {
         let separators = attrs.get::<Option<&[Vec<u8>]>>("separators").unwrap_or_default();
         let tokenizer = match (separators, attrs.get::<Option<&[u8]>>("tokenexp")) {
-            ([], Some(pattern @ [_, ..])) => Tokenizer::matching(pattern)?,
-            ([only], None | Some([])) if only.is_empty() => Tokenizer::matching("(?s).")?,
-            ([_, ..], None | Some([])) => Tokenizer::between(separators)?,
+            ([], Some(pattern @ [_, ..])) => Tokenizer::matching(pattern).map_err(of_text)?,
+            ([only], None | Some([])) if only.is_empty() => {
+                Tokenizer::matching("(?s).").map_err(of_text)?
+            }
+            ([_, ..], None | Some([])) => Tokenizer::between(separators).map_err(of_text)?,
             _ => return Err(invalid!("exactly one of \"separators\" and \"tokenexp\" is needed")),
         };
         let shortest: i64 = attrs.get("mincharnum");
@@ -123,7 +125,7 @@ impl Op for Tokenize {
     }
 
     fn eval(&self, call: &mut Call) -> Result<Outputs> {
-        let rows = self.0.apply(strings(call)?, call.memory())?;
+        let rows = self.0.apply(strings(call)?, call.memory()).map_err(of_text)?;
         Ok(padded(call, rows, call.attr("pad_value"))?.into())
     }
 }

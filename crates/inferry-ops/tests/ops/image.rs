@@ -70,7 +70,7 @@ fn the_boxes_that_suppression_selects_count_against_the_memory_limit() {
     };
     let each_class = tensor(&[1000, 3], (0..1000i64).flat_map(|class| [0, class, 0]));
     assert_eq!(select(30_000).unwrap()[0].tensor().unwrap(), &each_class);
-    assert_eq!(select(20_000).unwrap_err().kind(), ErrorKind::LimitExceeded);
+    assert_eq!(select(20_000).unwrap_err().kind(), ErrorKind::OutOfMemory);
 }
 
 #[test]

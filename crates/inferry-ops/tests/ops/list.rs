@@ -82,5 +82,5 @@ fn a_write_must_fit_the_list() {
     assert!(set(list(), 0, ints(&[0])).error().contains("shape []"));
     assert!(set(list(), 0, Tensor::scalar(0f32)).error().contains("float32"));
     let huge = set(list(), i64::MAX, int(0)).attr("resize", true).try_run().unwrap_err();
-    assert_eq!(huge.kind(), inferry_ir::ErrorKind::LimitExceeded);
+    assert_eq!(huge.kind(), inferry_ir::ErrorKind::OutOfMemory);
 }

@@ -96,7 +96,7 @@ fn the_rows_of_all_crossed_columns_count_against_the_memory_limit() {
     };
     assert_eq!(run(100).unwrap()[2].tensor().unwrap(), &ints(&[100, 0]));
     // The splits of one column take half of the limit.
-    assert_eq!(run(1 << 16).unwrap_err().kind(), ErrorKind::LimitExceeded);
+    assert_eq!(run(1 << 16).unwrap_err().kind(), ErrorKind::OutOfMemory);
 }
 
 #[test]
@@ -132,7 +132,7 @@ fn string_results_count_against_the_memory_limit_while_they_live() {
 
     let mut kept = Vec::new();
     let refusal = (0..5).find_map(|_| run().map(|outputs| kept.push(outputs)).err());
-    assert_eq!(refusal.unwrap().kind(), ErrorKind::LimitExceeded);
+    assert_eq!(refusal.unwrap().kind(), ErrorKind::OutOfMemory);
     kept.clear();
     assert_eq!(context.memory.used(), 0);
     assert!(run().is_ok());

@@ -1,7 +1,7 @@
 //! Runs one node, and holds its shape rule to what the run gave.
 
 use inferry_ir::{Attr, Dim, Fact, Node, Value, ValueId, ValueType};
-use inferry_ops::{BoundOp, Context, OpError, Outputs, Registry};
+use inferry_ops::{BoundOp, Context, Error, Outputs, Registry};
 use inferry_tensor::{Element, Memory, Tensor};
 
 pub(crate) fn tensor<T: Element>(shape: &[usize], elements: impl IntoIterator<Item = T>) -> Tensor {
@@ -84,7 +84,7 @@ impl Case {
     }
 
     /// The outputs, if the op may allocate only this many bytes.
-    pub(crate) fn run_within(mut self, bytes: usize) -> Result<Outputs, OpError> {
+    pub(crate) fn run_within(mut self, bytes: usize) -> Result<Outputs, Error> {
         let context = Context { memory: Memory::new(bytes), ..Context::default() };
         self.bind(&self.inputs)?.eval(&context, &mut self.inputs)
     }
@@ -96,7 +96,7 @@ impl Case {
     }
 
     #[track_caller]
-    pub(crate) fn try_run(self) -> Result<Vec<Value>, OpError> {
+    pub(crate) fn try_run(self) -> Result<Vec<Value>, Error> {
         let op = self.bind(&self.inputs)?;
         let outputs = op.eval(&Context::default(), &mut self.inputs.clone());
         let knowledge: [fn(&Value) -> Fact; 4] = [
@@ -124,7 +124,7 @@ impl Case {
         Ok(outputs?.into_iter().collect())
     }
 
-    fn bind<T>(&self, inputs: &[Option<T>]) -> Result<BoundOp, OpError> {
+    fn bind<T>(&self, inputs: &[Option<T>]) -> Result<BoundOp, Error> {
         let inputs =
             inputs.iter().map(|input| input.as_ref().map(|_| ValueId::from_index(0))).collect();
         Registry::builtin().bind(&Node { inputs, ..self.node.clone() })

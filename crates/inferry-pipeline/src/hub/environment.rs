@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::{Error, Result};
+use crate::{Result, error};
 
 const DEFAULT_ENDPOINT: &str = "https://huggingface.co";
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -41,7 +41,7 @@ impl Environment {
             None | Some(Ok(0)) => Ok(DEFAULT_TIMEOUT),
             Some(Ok(seconds)) => Ok(Duration::from_secs(seconds)),
             Some(Err(_)) => {
-                Err(Error::BadInput(format!("{name} is not a whole number of seconds")))
+                Err(error::bad_input(format!("{name} is not a whole number of seconds")))
             }
         };
 
@@ -58,7 +58,7 @@ impl Environment {
             token: (token.map(|token| token.trim().to_owned()))
                 .filter(|token| !token.is_empty() && !is_on("HF_HUB_DISABLE_IMPLICIT_TOKEN")),
             cache: cache.ok_or_else(|| {
-                Error::Io("there is no home folder for the Hub's cache; set HF_HOME".into())
+                error::io("there is no home folder for the Hub's cache; set HF_HOME".into())
             })?,
             offline: is_on("HF_HUB_OFFLINE")
                 || variable("HF_HUB_OFFLINE").is_none() && is_on("TRANSFORMERS_OFFLINE"),

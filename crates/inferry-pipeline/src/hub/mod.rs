@@ -17,7 +17,7 @@ pub(crate) use repository::Repository;
 use self::client::Client;
 use self::environment::Environment;
 use crate::store::Store;
-use crate::{Error, Result, Source};
+use crate::{Result, Source, error};
 
 /// How far the download of one file has come.
 #[derive(Clone, Copy, Debug)]
@@ -109,7 +109,7 @@ impl Hub {
         };
         match id.split_once('/') {
             Some((owner, name)) if is_name(owner) && is_name(name) => Ok(self.repository(id)),
-            _ => Err(Error::BadInput(format!("{id:?} is not a hub id of the form owner/name"))),
+            _ => Err(error::bad_input(format!("{id:?} is not a hub id of the form owner/name"))),
         }
     }
 

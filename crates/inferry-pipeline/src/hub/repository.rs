@@ -11,7 +11,7 @@ use super::cache::Cache;
 use super::client::{Failure, Patience, Retry};
 use super::download::Transfer;
 use super::listing::{Listing, is_commit};
-use crate::{Error, Result};
+use crate::{Result, error};
 
 const DEFAULT_BRANCH: &str = "main";
 
@@ -49,7 +49,7 @@ impl Repository {
                 && !part.contains(|c: char| c.is_control() || "\\:".contains(c))
         };
         if !revision.split('/').all(is_part) {
-            return Err(Error::BadInput(format!("{revision:?} is not a branch, tag or commit")));
+            return Err(error::bad_input(format!("{revision:?} is not a branch, tag or commit")));
         }
         let revision = Some(revision.into());
         Ok(Repository { revision, ..Repository::new(self.hub.clone(), &self.id) })
@@ -81,7 +81,7 @@ impl Repository {
     /// The cached copy of the file `name`, downloaded if need be; `None` if there is no such file.
     pub(crate) fn fetch(&self, name: &str) -> Result<Option<PathBuf>> {
         let fetched = self.fetch_from(self.snapshot()?, name);
-        fetched.map_err(|why| Error::Io(format!("cannot download {name} of {self}: {why}")))
+        fetched.map_err(|why| error::io(format!("cannot download {name} of {self}: {why}")))
     }
 
     fn fetch_from(&self, snapshot: Snapshot, name: &str) -> Outcome<Option<PathBuf>> {
@@ -122,7 +122,7 @@ impl Repository {
         }
         let resolved = self.resolve();
         let resolved =
-            resolved.map_err(|why| Error::Io(format!("cannot download {self}: {why}")))?;
+            resolved.map_err(|why| error::io(format!("cannot download {self}: {why}")))?;
         Ok(held.insert(resolved).clone())
     }
 

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::config::{TokenizerConfig, is_set};
 use super::cuts::QWEN2_WORDS;
 use super::definition::Definition;
-use crate::{Error, Result};
+use crate::{Result, error};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Class {
@@ -153,7 +153,7 @@ impl Class {
             };
         };
         if model["type"] != definition.model_type() {
-            return Err(Error::Unsupported(format!(
+            return Err(error::unsupported(format!(
                 "it has a {} model, but the tokenizer_class, {self:?}, builds a {}; \
                  the class TokenizersBackend runs the file as it is",
                 definition.model_type(),
@@ -243,7 +243,7 @@ impl Class {
         let split = |pattern, behavior| json!({ "type": "Split", "pattern": pattern, "behavior": behavior, "invert": false });
         let metaspace = |scheme, split| json!({ "type": "Metaspace", "replacement": SPACE_MARK, "prepend_scheme": scheme, "split": split });
         let byte_level = |prefix_space, use_regex| json!({ "type": "ByteLevel", "add_prefix_space": prefix_space, "use_regex": use_regex });
-        let refuse = |key| Err(Error::Unsupported(format!("{key} cannot be applied to it")));
+        let refuse = |key| Err(error::unsupported(format!("{key} cannot be applied to it")));
         Ok(match self {
             Bert | DistilBert | MpNet => vec![step("BertPreTokenizer")],
             // Here transformers takes null for false, and only a key that is absent for true.
@@ -306,7 +306,7 @@ fn check_agreement(definition: &Definition<'_>, config: &TokenizerConfig) -> Res
         None if segmenter.is_some() => "word_tokenizer_type",
         None => return Ok(()),
     };
-    Err(Error::Unsupported(format!(
+    Err(error::unsupported(format!(
         "{key} in the tokenizer's settings asks for other steps than this file has, and its \
          tokenizer_class is not one that can be rebuilt"
     )))

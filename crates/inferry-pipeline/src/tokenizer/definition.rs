@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::class::Class;
 use super::config::{AddedToken, TokenizerConfig, is_set};
-use crate::{Error, Result};
+use crate::{Error, Result, error};
 
 /// The vocabulary and the merges can have many megabytes, so they stay the text that they were.
 type Fields<'a> = BTreeMap<String, &'a RawValue>;
@@ -147,5 +147,5 @@ fn members(step: &Value) -> &[Value] {
 }
 
 fn invalid(why: impl fmt::Display) -> Error {
-    Error::Invalid(why.to_string())
+    error::invalid(why.to_string())
 }

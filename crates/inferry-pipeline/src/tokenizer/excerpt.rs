@@ -47,7 +47,7 @@ impl<'a> Excerpt<'a> {
     fn read_about(&mut self, bytes: usize) -> Result<()> {
         let Excerpt { tokenizer, text, .. } = *self;
         if bytes >= text.len() / GROWTH {
-            (self.tokens, self.bytes) = (tokenizer.tokenize(text)?, text.len());
+            (self.tokens, self.bytes) = (tokenizer.own_tokens(text)?, text.len());
             return Ok(());
         }
         let side = tokenizer.truncation_side;
@@ -55,11 +55,11 @@ impl<'a> Excerpt<'a> {
             return Ok(());
         };
         (self.tokens, self.bytes) = match side {
-            Side::Right => (tokenizer.tokenize(&text[..cut.at])?, cut.at),
+            Side::Right => (tokenizer.own_tokens(&text[..cut.at])?, cut.at),
             Side::Left => {
                 // Tokenizers treat a text's start specially, so what follows the cut must not be one.
-                let mut tokens = tokenizer.tokenize(&text[cut.context..])?;
-                let of_context = tokenizer.tokenize(&text[cut.context..cut.at])?.len();
+                let mut tokens = tokenizer.own_tokens(&text[cut.context..])?;
+                let of_context = tokenizer.own_tokens(&text[cut.context..cut.at])?.len();
                 tokens.drain(..of_context.min(tokens.len()));
                 (tokens, text.len() - cut.at)
             }

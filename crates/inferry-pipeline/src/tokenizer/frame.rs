@@ -5,7 +5,7 @@ use tokenizers::{Encoding, Token};
 
 use super::class::Class;
 use super::config::TokenizerConfig;
-use crate::{Error, Result};
+use crate::{Result, error};
 
 pub(super) struct Frame {
     single: Template,
@@ -37,7 +37,7 @@ impl Frame {
             let typed = |role: &&str| {
                 let token = config.token(role, class);
                 let id = token.and_then(|token| tokenizer.token_to_id(&token.content));
-                let id = id.ok_or_else(|| Error::Invalid(format!("its class needs a {role}")))?;
+                let id = id.ok_or_else(|| error::invalid(format!("its class needs a {role}")))?;
                 Ok((id.into(), token_type))
             };
             roles.iter().map(typed).collect()

@@ -9,6 +9,9 @@ mod frame;
 #[cfg(test)]
 mod tests;
 
+use std::fmt;
+
+use inferry_ir::ErrorKind;
 use tokenizers::{EncodeOptions, Encoding, TruncationDirection};
 
 use self::class::Class;
@@ -18,7 +21,7 @@ use self::definition::Definition;
 use self::excerpt::Excerpt;
 use self::frame::Frame;
 use crate::store::Store;
-use crate::{Error, Result};
+use crate::{Result, error};
 
 /// The tokens of one text or pair, special ones included, with no padding.
 pub(crate) struct Tokens {
@@ -26,7 +29,8 @@ pub(crate) struct Tokens {
     pub(crate) truncated: bool,
 }
 
-pub(crate) struct Tokenizer {
+/// A model's tokenizer, with the settings that it was published with.
+pub struct Tokenizer {
     inner: tokenizers::Tokenizer,
     /// For a text's own tokens, all of them.
     options: EncodeOptions,
@@ -43,9 +47,9 @@ impl Tokenizer {
     pub(crate) fn load(store: &Store, prefix: &str, config: &TokenizerConfig) -> Result<Tokenizer> {
         let file = format!("{prefix}tokenizer.json");
         let text = store.text(&file)?.ok_or_else(|| store.missing(&file))?;
-        Tokenizer::from_json(&text, config).map_err(|error| match error {
-            Error::Unsupported(what) => store.unsupported(&file, what),
-            other => store.malformed(&file, other),
+        Tokenizer::from_json(&text, config).map_err(|error| match error.kind() {
+            ErrorKind::Unsupported => store.unsupported(&file, error),
+            _ => store.malformed(&file, error),
         })
     }
 
@@ -80,6 +84,26 @@ impl Tokenizer {
         })
     }
 
+    /// The ids of a text's tokens, special ones included, however many there are.
+    pub fn tokenize(&self, text: &str) -> Result<Vec<u32>> {
+        Ok(self.encode(text, None, usize::MAX)?.encoding.ids().to_vec())
+    }
+
+    /// The id of a token of the vocabulary.
+    pub fn token_to_id(&self, token: &str) -> Option<u32> {
+        self.inner.token_to_id(token)
+    }
+
+    /// The token of an id, as the vocabulary spells it.
+    pub fn id_to_token(&self, id: u32) -> Option<String> {
+        self.inner.id_to_token(id)
+    }
+
+    /// The number of tokens, added ones included.
+    pub fn vocabulary_size(&self) -> usize {
+        self.inner.get_vocab_size(true)
+    }
+
     pub(crate) fn truncates_left(&self) -> bool {
         self.truncation_side == Side::Left
     }
@@ -88,7 +112,7 @@ impl Tokenizer {
     pub(crate) fn check_room(&self, limit: usize, is_pair: bool) -> Result<()> {
         let special = self.frame.len(is_pair);
         if limit <= special {
-            return Err(Error::BadInput(format!(
+            return Err(error::bad_input(format!(
                 "a limit of {limit} tokens leaves no room for text beside {special} special tokens"
             )));
         }
@@ -131,11 +155,19 @@ impl Tokenizer {
     }
 
     /// All of a text's own tokens.
-    fn tokenize(&self, text: &str) -> Result<Vec<tokenizers::Token>> {
+    fn own_tokens(&self, text: &str) -> Result<Vec<tokenizers::Token>> {
         let mut tokens = Vec::new();
         match self.inner.encode_into(text, &self.options, &mut tokens) {
             Ok(()) => Ok(tokens),
-            Err(why) => Err(Error::BadInput(format!("cannot tokenise a text: {why}"))),
+            Err(why) => Err(error::bad_input(format!("cannot tokenise a text: {why}"))),
         }
+    }
+}
+
+impl fmt::Debug for Tokenizer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Tokenizer")
+            .field("vocabulary_size", &self.vocabulary_size())
+            .finish_non_exhaustive()
     }
 }

@@ -112,17 +112,17 @@ fn no_token_depends_on_the_text_across_a_cut() -> Result<()> {
     for (name, tokenizer) in varied_tokenizers() {
         let mut checked = 0;
         for text in (0..25).map(|seed| awkward_text(seed, 50)) {
-            let whole = tokenizer.tokenize(&text)?;
+            let whole = tokenizer.own_tokens(&text)?;
             for (at, _) in text.char_indices() {
                 let cut = |side| tokenizer.cuts.check(&tokenizer.inner, &text, at, side);
                 if cut(Side::Right).is_none() {
                     continue;
                 }
-                let (place, start) = (text.split_at(at), tokenizer.tokenize(&text[..at])?);
+                let (place, start) = (text.split_at(at), tokenizer.own_tokens(&text[..at])?);
                 assert!(whole.starts_with(&start), "{name}: {place:?}");
                 if let Some(cuts::Cut { context, .. }) = cut(Side::Left) {
-                    let of_context = tokenizer.tokenize(&text[context..at])?.len();
-                    let end = &tokenizer.tokenize(&text[context..])?[of_context..];
+                    let of_context = tokenizer.own_tokens(&text[context..at])?.len();
+                    let end = &tokenizer.own_tokens(&text[context..])?[of_context..];
                     assert_eq!(&whole[start.len()..], end, "{name}: {place:?}");
                 }
                 checked += 1;

@@ -3,6 +3,7 @@
 mod cases;
 #[cfg(feature = "hub")]
 mod hub;
+mod library;
 #[cfg(feature = "hub")]
 mod mock_hub;
 mod one_hot;

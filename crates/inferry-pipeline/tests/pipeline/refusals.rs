@@ -44,7 +44,9 @@ fn modules_that_cannot_run() {
 #[test]
 fn settings_that_are_missing_or_cannot_be_applied() -> Result<(), Error> {
     let folder = Folder::new("encoder", &json!({}));
-    assert!(matches!(Embedder::load(&folder.source()), Err(Error::PoolingNotStated)));
+    assert!(
+        matches!(Embedder::load(&folder.source()), Err(error) if error.setting() == Some("pooling"))
+    );
     let builder = Embedder::builder().pooling(Pooling::Mean);
     assert_refused(builder.load(&folder.source())?.with_prompt_name("passage"), "\"query\"");
     let chat = json!({ "sentence_bert_config.json": { "modality_config": { "message": {} } } });

@@ -35,7 +35,9 @@ fn a_text_with_no_tokens_has_a_zero_vector_and_no_label() -> Result<(), Error> {
     assert_eq!(is_zero, [true, false, true]);
 
     let classifier = Classifier::load(&Folder::new("classifier", &files).source())?;
-    assert!(matches!(classifier.classify(&["noon", ""]), Err(Error::BadInput(_))));
+    assert!(
+        matches!(classifier.classify(&["noon", ""]), Err(error) if error.kind() == inferry_ir::ErrorKind::BadInput)
+    );
     Ok(())
 }
 

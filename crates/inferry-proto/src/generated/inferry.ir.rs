@@ -14,6 +14,32 @@ pub struct Model {
     /// In a file, the tensors whose bytes follow this message, in the order in which they do.
     #[prost(message, repeated, tag = "3")]
     pub weights: ::prost::alloc::vec::Vec<Weight>,
+    /// Absent if the source said nothing of itself.
+    #[prost(message, optional, tag = "4")]
+    pub metadata: ::core::option::Option<Metadata>,
+}
+/// What the source file says about the model. None of it changes how the model runs.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct Metadata {
+    /// The tool that wrote the source.
+    #[prost(string, tag = "1")]
+    pub producer: ::prost::alloc::string::String,
+    #[prost(string, tag = "2")]
+    pub producer_version: ::prost::alloc::string::String,
+    #[prost(string, tag = "3")]
+    pub description: ::prost::alloc::string::String,
+    /// The version of each ONNX domain.
+    #[prost(btree_map = "string, int64", tag = "4")]
+    pub opsets: ::prost::alloc::collections::BTreeMap<
+        ::prost::alloc::string::String,
+        i64,
+    >,
+    /// The author's own keys and values.
+    #[prost(btree_map = "string, string", tag = "5")]
+    pub properties: ::prost::alloc::collections::BTreeMap<
+        ::prost::alloc::string::String,
+        ::prost::alloc::string::String,
+    >,
 }
 /// A tensor of numbers that is stored after the model. A `TensorProto` stands for it by being
 /// `EXTERNAL`, with the key "weight" and its position in `Model.weights` as a decimal number.

@@ -4,12 +4,11 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use inferry_ir::{Dim, Fact, Graph, Node, Origin, Value, ValueId};
-use inferry_ops::{Attributes, OpDef};
+use inferry_ops::{Attributes, Layout, OpDef};
 
 use super::merge::Key;
-use super::simplify::Weights;
-use super::{Optimizer, fold, fuse, inline, subgraphs};
-use crate::{Result, RunError};
+use super::{Optimizer, fold};
+use crate::Result;
 
 /// Looks at a node and at the nodes before it, and may offer something better.
 ///
@@ -23,6 +22,12 @@ pub(super) enum Rewrite {
     Value(ValueId),
     /// This node computes the output. It gets the old node's outputs, and its origin if it has none.
     Node(Node),
+}
+
+/// A node that was folded, with the constants that it read.
+pub(super) struct Recipe {
+    pub(super) node: Node,
+    pub(super) inputs: Vec<Option<Value>>,
 }
 
 #[derive(Clone, Default)]
@@ -48,8 +53,8 @@ pub(super) struct Editor<'a> {
     seen: HashMap<Key, Vec<Option<ValueId>>>,
     /// The first value and axis to have each symbolic size.
     dim_sources: HashMap<Dim, (ValueId, usize)>,
-    /// The bytes behind the constants that this sweep has dequantised.
-    weights: HashMap<ValueId, Weights>,
+    /// How the constants that this sweep has folded were made, where a pass asked to keep that.
+    recipes: HashMap<ValueId, Recipe>,
     /// The origin of the node that the rules are looking at.
     origin: Option<Arc<Origin>>,
 }
@@ -63,7 +68,7 @@ impl<'a> Editor<'a> {
             .flat_map(Node::reads)
             .chain(graph.outputs.iter().map(|output| output.value));
         reads.for_each(|id| links[id.index()].readers += 1);
-        let (visited, seen, dim_sources, weights) = Default::default();
+        let (visited, seen, dim_sources, recipes) = Default::default();
         let pending = std::mem::take(&mut graph.nodes).into_iter().rev().collect();
         Editor {
             graph,
@@ -73,39 +78,9 @@ impl<'a> Editor<'a> {
             links,
             seen,
             dim_sources,
-            weights,
+            recipes,
             origin: None,
         }
-    }
-
-    /// Infers each node's outputs, folds or merges it if it can, and otherwise tries `rules` on it.
-    pub(super) fn infer_and_rewrite(mut self, rules: &[Rule]) -> Result<()> {
-        for id in self.graph.inputs.clone() {
-            if self.readers(id) > 0 {
-                self.note_dims(id);
-            }
-        }
-        self.sweep(|editor, mut node| {
-            if let Some(nodes) = inline::taken_branch(&node, editor.graph) {
-                editor.splice(&node, nodes);
-                return Ok(());
-            }
-            for unread in subgraphs::optimize(&mut node, editor.graph, editor.optimizer)? {
-                editor.release(unread);
-            }
-            editor.infer(&node)?;
-            let constant = editor.has_constant_inputs(&node);
-            // Merging comes first where it saves folding the same weights twice.
-            if (constant && editor.merge(&node)) || editor.fold(&node, 0) {
-                return Ok(());
-            }
-            if let Some(node) =
-                editor.apply(rules, node).filter(|node| constant || !editor.merge(node))
-            {
-                editor.keep(node);
-            }
-            Ok(())
-        })
     }
 
     /// Tries `rules` on each node, trusting the facts that are there.
@@ -180,9 +155,24 @@ impl<'a> Editor<'a> {
         self.dim_sources.get(dim).copied().filter(|(id, _)| self.readers(*id) > 0)
     }
 
-    /// The bytes that this constant was dequantised from, earlier in this sweep.
-    pub(super) fn weights_behind(&self, id: ValueId) -> Option<&Weights> {
-        self.weights.get(&id)
+    /// How this constant was made, if [`fold_keeping_recipe`](Self::fold_keeping_recipe) made it.
+    pub(super) fn recipe(&self, id: ValueId) -> Option<&Recipe> {
+        self.recipes.get(&id)
+    }
+
+    /// Where a node of this graph wants its channels.
+    pub(super) fn preferred_layout(&self, node: &Node) -> Layout {
+        self.op(node).preferred_layout(node, self.graph)
+    }
+
+    /// The nodes that the sweep has yet to visit.
+    pub(super) fn later_nodes(&self) -> &[Node] {
+        &self.pending
+    }
+
+    /// The graph's values, without its nodes.
+    pub(super) fn values(&mut self) -> &mut Graph {
+        self.graph
     }
 
     /// Adds a value of which this is known.
@@ -219,11 +209,16 @@ impl<'a> Editor<'a> {
         Some(self.resolve(output))
     }
 
-    fn has_constant_inputs(&self, node: &Node) -> bool {
+    /// Whether all that the node reads is constant.
+    pub(super) fn has_constant_inputs(&self, node: &Node) -> bool {
         node.reads().all(|id| self.fact(id).value().is_some())
     }
 
-    fn sweep(mut self, mut visit: impl FnMut(&mut Self, Node) -> Result<()>) -> Result<()> {
+    /// Hands each node to `visit`, which must keep it, replace it or drop it.
+    pub(super) fn sweep(
+        mut self,
+        mut visit: impl FnMut(&mut Self, Node) -> Result<()>,
+    ) -> Result<()> {
         while let Some(mut node) = self.pending.pop() {
             node.inputs.iter_mut().flatten().for_each(|id| *id = self.resolve(*id));
             visit(&mut self, node)?;
@@ -236,15 +231,20 @@ impl<'a> Editor<'a> {
     }
 
     /// Visits `nodes` next, in the place of `old`.
-    fn splice(&mut self, old: &Node, nodes: Vec<Node>) {
+    pub(super) fn splice(&mut self, old: &Node, nodes: Vec<Node>) {
         self.links.resize(self.graph.values.len(), Links::default());
         nodes.iter().flat_map(Node::reads).for_each(|id| self.links[id.index()].readers += 1);
         old.reads().for_each(|id| self.release(id));
         self.pending.extend(nodes.into_iter().rev());
     }
 
-    fn infer(&mut self, node: &Node) -> Result<()> {
-        let op = self.optimizer.registry.bind(node).map_err(|error| RunError::at(node, &error))?;
+    /// Gives the node's outputs their facts.
+    pub(super) fn infer(&mut self, node: &Node) -> Result<()> {
+        let op = self
+            .optimizer
+            .registry
+            .bind(node)
+            .map_err(|error| error.within(node).with_node(node.origin.as_ref()))?;
         let inputs: Vec<Option<&Fact>> =
             node.inputs.iter().map(|id| Some(self.fact((*id)?))).collect();
         for (fact, output) in op.infer(&inputs).into_iter().zip(&node.outputs) {
@@ -257,10 +257,7 @@ impl<'a> Editor<'a> {
 
     /// Turns the node's outputs into constants and drops it, if that is possible. `leaving` is how
     /// many other readers of its inputs are about to go.
-    fn fold(&mut self, node: &Node, leaving: usize) -> bool {
-        if fuse::is_only_gathered(self, node, &self.pending) {
-            return false;
-        }
+    pub(super) fn fold(&mut self, node: &Node, leaving: usize) -> bool {
         if !node.writes().all(|id| self.fact(id).value().is_some()) {
             if !self.has_constant_inputs(node) {
                 return false;
@@ -277,13 +274,21 @@ impl<'a> Editor<'a> {
                 }
             }
         }
-        self.weights.extend(node.output(0).zip(Weights::of(self, node)));
         node.reads().for_each(|id| self.release(id));
         true
     }
 
+    /// Folds the node, and keeps what it read for as long as its first output is read.
+    pub(super) fn fold_keeping_recipe(&mut self, node: &Node) -> bool {
+        let inputs = node.inputs.iter().map(|id| self.fact((*id)?).value().cloned()).collect();
+        let is_folded = self.fold(node, 0);
+        let recipe = Recipe { node: node.clone(), inputs };
+        self.recipes.extend(node.output(0).filter(|_| is_folded).map(|id| (id, recipe)));
+        is_folded
+    }
+
     /// The node that is left when no rule has anything more to offer.
-    fn apply(&mut self, rules: &[Rule], mut node: Node) -> Option<Node> {
+    pub(super) fn apply(&mut self, rules: &[Rule], mut node: Node) -> Option<Node> {
         let Some(output) = node.output(0).filter(|_| node.writes().count() == 1) else {
             return Some(node);
         };
@@ -296,6 +301,7 @@ impl<'a> Editor<'a> {
                     return None;
                 }
                 Rewrite::Node(mut better) => {
+                    tracing::trace!(%node, from = &*node.op, to = &*better.op, "rewrote a node");
                     better.outputs = vec![Some(output)];
                     better.origin = better.origin.or(node.origin.take());
                     better.reads().for_each(|id| self.links[id.index()].readers += 1);
@@ -308,7 +314,7 @@ impl<'a> Editor<'a> {
     }
 
     /// Drops the node if an earlier one computes the same.
-    fn merge(&mut self, node: &Node) -> bool {
+    pub(super) fn merge(&mut self, node: &Node) -> bool {
         let deterministic =
             self.optimizer.registry.get(&node.op).is_ok_and(OpDef::is_deterministic);
         let Some(key) = Key::of(node, self.graph).filter(|_| deterministic) else { return false };
@@ -331,7 +337,8 @@ impl<'a> Editor<'a> {
         }
     }
 
-    fn keep(&mut self, node: Node) {
+    /// Leaves the node in the graph.
+    pub(super) fn keep(&mut self, node: Node) {
         for id in node.writes() {
             self.links[id.index()].producer = Some(self.visited.len());
             self.note_dims(id);
@@ -339,7 +346,8 @@ impl<'a> Editor<'a> {
         self.visited.push(Some(node));
     }
 
-    fn note_dims(&mut self, id: ValueId) {
+    /// Offers a value as the source of the sizes that no earlier one has.
+    pub(super) fn note_dims(&mut self, id: ValueId) {
         for (axis, dim) in self.graph[id].fact.shape().unwrap_or_default().iter().enumerate() {
             if dim.value().is_none() && self.dim_source(dim).is_none() {
                 self.dim_sources.insert(dim.clone(), (id, axis));
@@ -357,7 +365,7 @@ impl<'a> Editor<'a> {
     }
 
     /// Counts one reader less, and drops whatever that leaves unread.
-    fn release(&mut self, id: ValueId) {
+    pub(super) fn release(&mut self, id: ValueId) {
         let mut pending = vec![id];
         while let Some(id) = pending.pop() {
             self.links[id.index()].readers -= 1;
@@ -366,7 +374,7 @@ impl<'a> Editor<'a> {
             }
             if self.fact(id).value().is_some() {
                 self.graph[id].fact = self.fact(id).without_contents();
-                self.weights.remove(&id);
+                self.recipes.remove(&id);
             }
             let Some(position) = self.links[id.index()].producer else { continue };
             let links = &self.links;

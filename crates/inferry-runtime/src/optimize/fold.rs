@@ -31,19 +31,19 @@ pub(crate) struct Growth<'a> {
 }
 
 impl<'a> Growth<'a> {
-    /// For a model whose weights are in `memory` already.
-    pub(crate) fn new(memory: &'a Memory) -> Growth<'a> {
-        let start = memory.used();
-        let wanted = start.saturating_mul(WEIGHTS_FACTOR).saturating_add(BASE_GROWTH);
+    /// For a model with this many bytes of weights, which this thread optimises.
+    pub(crate) fn new(memory: &'a Memory, weights: usize) -> Growth<'a> {
+        let start = memory.used_by_this_thread();
+        let wanted = weights.saturating_mul(WEIGHTS_FACTOR).saturating_add(BASE_GROWTH);
         Growth { memory, start, allowed: wanted.min(memory.limit() / LIMIT_PARTS) }
     }
 
     pub(crate) fn finish(self) -> Exemption {
-        self.memory.exempt(self.memory.used().saturating_sub(self.start))
+        self.memory.exempt(self.memory.used_by_this_thread().saturating_sub(self.start))
     }
 
     fn room(&self) -> usize {
-        self.start.saturating_add(self.allowed).saturating_sub(self.memory.used())
+        self.start.saturating_add(self.allowed).saturating_sub(self.memory.used_by_this_thread())
     }
 }
 
@@ -66,8 +66,13 @@ pub(super) fn evaluate(
     let room = growth.room().saturating_add(freed + freed / 16 + FREE_FOLD);
     let largest = room.min(LARGEST_FOLD.max(input_bytes.saturating_mul(2)));
     let memory = context.memory.with_largest_allocation(largest);
-    let (before, context) = (memory.used(), Context { memory, ..(*context).clone() });
-    let outputs = registry.bind(node).ok()?.eval(&context, &mut inputs).ok()?;
+    let (before, context) =
+        (memory.used_by_this_thread(), Context { memory, ..(*context).clone() });
+    let outputs = registry.bind(node).ok()?.eval(&context, &mut inputs);
+    let outputs = outputs
+        .inspect_err(|error| tracing::debug!(%node, %error, "left a constant unfolded"))
+        .ok()?;
     let is_whole = node.outputs.iter().skip(outputs.len()).all(Option::is_none);
-    (is_whole && context.memory.used().saturating_sub(before) <= room).then_some(outputs)
+    (is_whole && context.memory.used_by_this_thread().saturating_sub(before) <= room)
+        .then_some(outputs)
 }

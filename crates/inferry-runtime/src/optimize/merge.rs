@@ -9,14 +9,14 @@ use inferry_tensor::Tensor;
 #[derive(PartialEq, Eq, Hash)]
 pub(super) struct Key {
     op: Arc<str>,
-    inputs: Vec<Option<Operand>>,
+    inputs: Vec<Option<InputKey>>,
     wanted: Vec<bool>,
-    attrs: Vec<(String, Operand)>,
+    attrs: Vec<(String, InputKey)>,
 }
 
 /// Exporters write a small constant again for each reader, so those are compared by value.
 #[derive(PartialEq, Eq, Hash)]
-enum Operand {
+enum InputKey {
     Id(ValueId),
     Value(Tensor),
 }
@@ -25,13 +25,13 @@ impl Key {
     /// `None` if the node has attributes that are not worth comparing.
     pub(super) fn of(node: &Node, graph: &Graph) -> Option<Key> {
         let operand = |id: ValueId| match graph[id].fact.tensor_value() {
-            Some(tensor) if tensor.len() <= Fact::MOST_ELEMENTS => Operand::Value(tensor.clone()),
-            _ => Operand::Id(id),
+            Some(tensor) if tensor.len() <= Fact::MOST_ELEMENTS => InputKey::Value(tensor.clone()),
+            _ => InputKey::Id(id),
         };
         let attrs = node
             .attrs
             .iter()
-            .map(|(name, attr)| Some((name.to_owned(), Operand::Value(bits(attr)?))));
+            .map(|(name, attr)| Some((name.to_owned(), InputKey::Value(bits(attr)?))));
         Some(Key {
             op: node.op.clone(),
             inputs: node.inputs.iter().map(|id| id.map(operand)).collect(),

@@ -7,7 +7,6 @@ mod fuse;
 mod inline;
 mod layout;
 mod merge;
-mod order;
 pub(crate) mod pattern;
 pub(crate) mod rows;
 mod scores;
@@ -68,8 +67,11 @@ pub(crate) struct Optimizer<'a> {
 }
 
 impl<'a> Optimizer<'a> {
-    pub(crate) fn new(Engine { registry, context, .. }: &'a Engine) -> Optimizer<'a> {
-        Optimizer { registry, context, growth: Growth::new(&context.memory) }
+    pub(crate) fn new(
+        Engine { registry, context, .. }: &'a Engine,
+        graph: &Graph,
+    ) -> Optimizer<'a> {
+        Optimizer { registry, context, growth: Growth::new(&context.memory, graph.weight_bytes()) }
     }
 
     /// Optimises a model's graph, whose inputs are declared as `inputs`.
@@ -97,7 +99,7 @@ impl<'a> Optimizer<'a> {
     /// arithmetic on it is gone.
     fn sweep_all(&self, graph: &mut Graph) -> Result<()> {
         prune(graph);
-        Editor::new(graph, self).infer_and_rewrite(simplify::RULES)?;
+        simplify::sweep(graph, self)?;
         prune(graph);
         Editor::new(graph, self).expand_and_rewrite(layout::through_split, layout::RULES)?;
         prune(graph);

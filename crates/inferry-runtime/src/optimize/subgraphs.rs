@@ -4,7 +4,7 @@ use inferry_ir::{ErrorKind, Graph, Node, ValueId};
 
 use super::Optimizer;
 use crate::prune::prune;
-use crate::{Result, RunError};
+use crate::{Error, Result};
 
 /// Optimises the node's subgraphs, and removes the captures that none of them reads any more.
 /// Returns the values that the node has stopped reading.
@@ -20,7 +20,7 @@ pub(super) fn optimize(
         graph.captures == captures && captures <= graph.inputs.len().min(node.inputs.len())
     };
     if !node.attrs.graphs().all(fits) {
-        return Err(RunError::new(
+        return Err(Error::new(
             ErrorKind::InvalidModel,
             format!("{node}: its subgraphs capture other values than it passes"),
         ));

@@ -49,7 +49,8 @@ fn an_error_is_that_of_the_node_at_fault() {
     assert_eq!(fused.op_counts().into_iter().collect::<Vec<_>>(), [("Chain".to_owned(), 2)]);
     for (p, q) in [(2, 3), (3, 2), (1, 0)] {
         let inputs = [("x", noise(&[3], 1)), ("p", noise(&[p], 2)), ("q", noise(&[q], 3))];
-        assert_eq!(run(&fused, &inputs).unwrap_err(), run(&plain, &inputs).unwrap_err());
+        let [fused, plain] = [&fused, &plain].map(|model| run(model, &inputs).unwrap_err());
+        assert_eq!((fused.kind(), fused.to_string()), (plain.kind(), plain.to_string()));
     }
     let slope_too_large = prepare("x: 1; s: 3; a = PRelu x s; y = Neg a");
     assert!(run(&slope_too_large, &[("x", noise(&[1], 1)), ("s", noise(&[3], 2))]).is_err());

@@ -7,6 +7,7 @@ mod folding;
 mod fusion;
 mod inputs;
 mod layout;
+mod op_names;
 mod padding;
 mod quantized;
 mod recurrent;

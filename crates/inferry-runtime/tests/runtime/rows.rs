@@ -1,10 +1,11 @@
 //! Which graphs are proved to keep the rows of a batch apart.
 
 use inferry_ir::ValueType;
-use inferry_runtime::Executable;
+use inferry_ops::Site;
+use inferry_runtime::{Engine, Executable};
 use inferry_tensor::{DType, Memory, Tensor};
 
-use crate::support::{noise, prepare, run};
+use crate::support::{graph, noise, prepare, run};
 
 const ROWS: usize = 3;
 
@@ -31,6 +32,13 @@ fn rows_that_are_proved_independent_equal_those_run_alone() {
         "x: n t 4; s = Shape x; b = Slice s [0] [1]; to = Concat b [-1] axis=0; y = Reshape x to",
         "x: n t 4; k = Transpose x perm=[0,2,1]; y = MatMul x k",
         "x: n 5; i = ArgMax x axis=1; table: const 5 2; y = Gather table i",
+        // Static quantisation, as a convolution and a dense layer between QuantizeLinear and its inverse.
+        "x: n 3 6 6; zero = Cast 0 to=int8; k: const 8 3 3 3; k = QuantizeLinear k 0.01 zero;
+         k = DequantizeLinear k 0.01 zero; w: const 8 4; w = QuantizeLinear w 0.01 zero;
+         w = DequantizeLinear w 0.01 zero; q = QuantizeLinear x 0.01 zero; d = DequantizeLinear q 0.01 zero;
+         c = Conv d k; r = Relu c; q = QuantizeLinear r 0.05 zero; d = DequantizeLinear q 0.05 zero;
+         g = GlobalAveragePool d; f = Flatten g; q = QuantizeLinear f 0.05 zero;
+         d = DequantizeLinear q 0.05 zero; y = MatMul d w",
         "x: n 1 4; s = Shape x; token: const 1 1 4; e = Expand token s; y = Concat e x axis=1",
     ] {
         let model = prepare(text);
@@ -65,5 +73,22 @@ fn graphs_that_mix_rows_are_not_proved() {
         "x: n 1 4 4; p,i = MaxPool x kernel_shape=[2,2]; y = Identity i",
     ] {
         assert!(!prepare(text).has_independent_rows(), "{text}");
+    }
+}
+
+#[test]
+fn an_op_of_the_user_s_keeps_rows_apart_if_it_says_so() {
+    for declares in [false, true] {
+        let mut engine = Engine::default();
+        let op = engine
+            .registry
+            .to_mut()
+            .add("Own(x, table) -> (y)", Site::like_input, |call| call.take(0));
+        if declares {
+            op.row_wise(&["x"]);
+        }
+        let proves = |text| engine.prepare(graph(text)).unwrap().has_independent_rows();
+        assert_eq!(proves("x: n 4; table: const 3; own = Own x table; y = Relu own"), declares);
+        assert!(!proves("x: n 4; y = Own x x"), "each row would read the whole batch");
     }
 }

@@ -32,9 +32,9 @@ fn threads_share_a_model() {
 fn a_deadline_or_a_flag_stops_a_run() {
     let late = RunOptions { deadline: Some(Instant::now()), ..RunOptions::default() };
     let cancelled = RunOptions { cancel: Some(Arc::new(true.into())), ..RunOptions::default() };
-    for options in [late, cancelled] {
+    for (options, kind) in [(late, ErrorKind::TimedOut), (cancelled, ErrorKind::Cancelled)] {
         let error = prepare("x: 1; y = Neg x").run([("x", noise(&[1], 0))], &options).unwrap_err();
-        assert_eq!(error.kind(), ErrorKind::LimitExceeded);
+        assert_eq!(error.kind(), kind);
     }
 }
 

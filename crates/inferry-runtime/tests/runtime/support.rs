@@ -14,7 +14,7 @@ use std::collections::HashMap;
 
 use inferry_ir::{Attr, AttrKind, Dim, Fact, Graph, Node, Value, ValueId};
 use inferry_ops::Registry;
-use inferry_runtime::{Engine, Executable, RunError, RunOptions};
+use inferry_runtime::{Engine, Error, Executable, RunOptions};
 use inferry_tensor::{DType, Memory, Tensor};
 
 pub(crate) fn noise(shape: &[usize], seed: usize) -> Tensor {
@@ -109,7 +109,7 @@ pub(crate) fn prepare(text: &str) -> Executable {
     Engine::default().prepare(graph(text)).unwrap()
 }
 
-pub(crate) fn run(model: &Executable, inputs: &[(&str, Tensor)]) -> Result<Vec<Value>, RunError> {
+pub(crate) fn run(model: &Executable, inputs: &[(&str, Tensor)]) -> Result<Vec<Value>, Error> {
     model.run(inputs.iter().cloned(), &RunOptions::default())
 }
 

@@ -85,7 +85,7 @@ async fn guard(
 }
 
 impl From<Refusal> for Status {
-    fn from(Refusal { cause, mut message }: Refusal) -> Status {
+    fn from(Refusal { cause, mut message, .. }: Refusal) -> Status {
         let code = match cause {
             Cause::BadRequest => Code::InvalidArgument,
             Cause::NotFound => Code::NotFound,

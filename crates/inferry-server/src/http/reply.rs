@@ -28,7 +28,7 @@ pub(super) fn check_finite(values: impl IntoIterator<Item = f32>) -> Result<()> 
 }
 
 impl Dialect {
-    pub(super) fn refuse(self, Refusal { cause, message }: &Refusal) -> Response {
+    pub(super) fn refuse(self, Refusal { cause, message, .. }: &Refusal) -> Response {
         let status = match (cause, self) {
             (Cause::BadRequest, Dialect::Tei) => StatusCode::UNPROCESSABLE_ENTITY,
             (Cause::BadRequest, _) => StatusCode::BAD_REQUEST,

@@ -7,7 +7,7 @@ use inferry::{Model, Outputs, RunOptions, Tensor, Value};
 use prometheus::Histogram;
 
 use super::padding::Padding;
-use super::{Job, Named};
+use super::{Named, QueuedRequest};
 use crate::refusal::{Cause, Result, bad_request};
 
 pub(super) struct Merger {
@@ -18,13 +18,17 @@ pub(super) struct Merger {
 
 impl Merger {
     /// On an error the batcher tries smaller batches, so a request only ever gets its own.
-    pub(super) fn run(&self, jobs: &[Job], options: &RunOptions) -> Result<Vec<Vec<Tensor>>> {
+    pub(super) fn run(
+        &self,
+        jobs: &[QueuedRequest],
+        options: &RunOptions,
+    ) -> Result<Vec<Vec<Tensor>>> {
         let mut answers = vec![None; jobs.len()];
         while let Some(first) = answers.iter().position(Option::is_none) {
             let joins = |&at: &usize| answers[at].is_none() && self.fit(&jobs[first], &jobs[at]);
             let mut members = vec![first];
             members.extend((first + 1..jobs.len()).filter(joins));
-            let group: Vec<&Job> = members.iter().map(|&at| &jobs[at]).collect();
+            let group: Vec<&QueuedRequest> = members.iter().map(|&at| &jobs[at]).collect();
             let outputs = match group[..] {
                 [job] => vec![self.alone(job)?],
                 _ => self.together(&group, options)?,
@@ -34,7 +38,7 @@ impl Merger {
         Ok(answers.into_iter().flatten().collect())
     }
 
-    fn fit(&self, a: &Job, b: &Job) -> bool {
+    fn fit(&self, a: &QueuedRequest, b: &QueuedRequest) -> bool {
         let agree = |((name, a), (other, b)): (&Named, &Named)| {
             let free = if self.padding.pads(name) { 2 } else { 1 };
             name == other
@@ -46,14 +50,14 @@ impl Merger {
             && a.inputs.iter().zip(&b.inputs).all(agree)
     }
 
-    fn alone(&self, job: &Job) -> Result<Vec<Tensor>> {
+    fn alone(&self, job: &QueuedRequest) -> Result<Vec<Tensor>> {
         self.sizes.observe(job.rows().unwrap_or(1) as f64);
         let options = RunOptions { cancel: Some(job.cancel.clone()), ..RunOptions::default() };
         let outputs = self.model.run_with(job.inputs.iter().cloned(), &options)?;
         job.outputs.iter().map(|&at| self.tensor(&outputs, at).cloned()).collect()
     }
 
-    fn together(&self, jobs: &[&Job], options: &RunOptions) -> Result<Vec<Vec<Tensor>>> {
+    fn together(&self, jobs: &[&QueuedRequest], options: &RunOptions) -> Result<Vec<Vec<Tensor>>> {
         let memory = self.model.memory();
         let (unstacker, mut rows) = (StackBatchifier::with_memory(memory.clone()), Vec::new());
         for job in jobs {
@@ -67,7 +71,7 @@ impl Merger {
         let outputs = self.model.run_with(names.zip(batch), options)?;
 
         let mut start = 0;
-        let share = |job: &&Job| {
+        let share = |job: &&QueuedRequest| {
             let (first, count) = (start, job.rows().unwrap_or(0));
             start += count;
             let own = |&at: &usize| {
@@ -108,13 +112,13 @@ mod tests {
         Merger { model: model.into(), padding, sizes: Metrics::new().batch_size("test") }
     }
 
-    fn job(inputs: impl IntoIterator<Item = (&'static str, Tensor)>) -> Job {
+    fn job(inputs: impl IntoIterator<Item = (&'static str, Tensor)>) -> QueuedRequest {
         let inputs = inputs.into_iter().map(|(name, tensor)| (name.into(), tensor)).collect();
-        Job { inputs, outputs: vec![0], cancel: Arc::default() }
+        QueuedRequest { inputs, outputs: vec![0], cancel: Arc::default() }
     }
 
     #[track_caller]
-    fn check_as_alone(merger: &Merger, jobs: &[Job], runs: u64) {
+    fn check_as_alone(merger: &Merger, jobs: &[QueuedRequest], runs: u64) {
         let merged = merger.run(jobs, &RunOptions::default()).unwrap();
         assert_eq!(merger.sizes.get_sample_count(), runs);
         for (job, merged) in jobs.iter().zip(merged) {

@@ -21,10 +21,10 @@ pub(crate) type Named = (String, Tensor);
 
 pub(crate) struct TensorModel {
     model: Arc<Model>,
-    batcher: Batcher<Job, Vec<Tensor>, Refusal>,
+    batcher: Batcher<QueuedRequest, Vec<Tensor>, Refusal>,
 }
 
-struct Job {
+struct QueuedRequest {
     /// Sorted by name.
     inputs: Vec<Named>,
     /// Positions among the model's outputs.
@@ -63,7 +63,7 @@ impl TensorModel {
             .max_batch(if merges { limits.max_batch } else { 1 })
             .token_budget(limits.max_batch)
             .queue_capacity(usize::MAX);
-        let batcher = builder.spawn(move |jobs: &[Job]| {
+        let batcher = builder.spawn(move |jobs: &[QueuedRequest]| {
             let deadline = Instant::now().checked_add(limits.timeout);
             merger.run(jobs, &RunOptions { deadline, ..RunOptions::default() })
         })?;
@@ -102,14 +102,14 @@ impl TensorModel {
         }
         inputs.sort_by(|(a, _), (b, _)| a.cmp(b));
         let guard = CancelOnDrop(Arc::default());
-        let job = Job { inputs, outputs, cancel: guard.0.clone() };
+        let job = QueuedRequest { inputs, outputs, cancel: guard.0.clone() };
         let rows = job.rows().unwrap_or(usize::MAX);
         let tensors = self.batcher.submit_sized(job, rows)?.await?;
         Ok(names.into_iter().zip(tensors).collect())
     }
 }
 
-impl Job {
+impl QueuedRequest {
     /// The first dimension, if all inputs have the same and none is empty.
     fn rows(&self) -> Option<usize> {
         let rows = *self.inputs.first()?.1.shape().first()?;

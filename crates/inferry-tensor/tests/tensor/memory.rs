@@ -68,3 +68,44 @@ fn a_charge_is_made_once_and_passes_to_copied_parts() {
     drop((strings, part));
     assert_eq!(memory.used(), 0);
 }
+
+#[test]
+fn what_one_thread_pools_gives_way_to_another() {
+    let memory = Memory::new(1 << 20);
+    let fill = || drop(memory.uninit(DType::U8, [1 << 20]).unwrap());
+    fill();
+    assert_eq!(memory.pooled(), 1 << 20);
+    std::thread::scope(|scope| _ = scope.spawn(fill));
+    assert_eq!((memory.pooled(), memory.used()), (1 << 20, 0));
+}
+
+#[test]
+fn threads_share_the_limit_and_the_cap() {
+    let (memory, all_hold) = (Memory::with_pool_cap(8 << 20, 2 << 20), std::sync::Barrier::new(4));
+    std::thread::scope(|scope| {
+        for _ in 0..4 {
+            scope.spawn(|| {
+                let take = |bytes: usize| memory.uninit(DType::U8, [bytes]);
+                let held = [(); 8].map(|()| take(256 << 10).unwrap());
+                all_hold.wait();
+                let own = memory.used_by_this_thread();
+                let is_refused = take(100).is_err();
+                all_hold.wait();
+                drop(held);
+                assert!(is_refused && own == 2 << 20);
+            });
+        }
+    });
+    assert!(memory.pooled() <= 2 << 20 && memory.used() == 0);
+    assert!(memory.uninit(DType::U8, [8 << 20]).is_ok());
+}
+
+#[test]
+fn a_tensor_may_be_dropped_by_another_thread_and_after_its_budget() {
+    let memory = Memory::new(1 << 20);
+    let [first, second] = [(); 2].map(|()| memory.zeroed(DType::U8, [1 << 18]).unwrap().finish());
+    std::thread::spawn(move || drop(first)).join().unwrap();
+    assert_eq!((memory.used(), memory.pooled()), (1 << 18, 1 << 18));
+    drop(memory);
+    assert_eq!(second.into_vec::<u8>().unwrap(), vec![0; 1 << 18]);
+}

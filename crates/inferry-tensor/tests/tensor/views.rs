@@ -52,3 +52,19 @@ fn an_appender_repeats_and_must_be_filled() {
     assert_eq!(out.finish().unwrap(), Tensor::vector([7u16, 8, 9].repeat(10_000)));
     assert!(Appender::new(&memory, DType::U16, [1]).unwrap().finish().is_err());
 }
+
+#[test]
+fn foreign_buffers_and_whole_vectors_are_not_copied() {
+    let shared: std::sync::Arc<[i32]> = [1, 2, 3, 4].into();
+    let tensor = Tensor::from_owner([2, 2], shared.clone()).unwrap();
+    assert_eq!(tensor.as_slice::<i32>().unwrap().as_ptr(), shared.as_ptr());
+    assert_eq!(tensor.into_array::<i32, ndarray::Ix2>().unwrap(), ndarray::array![[1, 2], [3, 4]]);
+    assert_eq!(std::sync::Arc::strong_count(&shared), 1);
+    assert!(Tensor::from_owner([5], shared).is_err());
+
+    let elements = vec![1f32, 2.0, 3.0];
+    let (address, tensor) = (elements.as_ptr(), Tensor::vector(elements));
+    assert_eq!(tensor.part(1, [2]).unwrap().into_vec::<f32>().unwrap(), [2.0, 3.0]);
+    let elements = tensor.into_vec::<f32>().unwrap();
+    assert_eq!(elements.as_ptr(), address);
+}

@@ -3,6 +3,7 @@
 //! A node runs only if all its inputs arrive, so it has the guards of all of them. A Switch or an
 //! Enter adds a guard to its outputs, and a Merge or an Exit removes one.
 
+use inferry_ir::topological_order;
 use std::collections::{BTreeMap, HashMap};
 
 use inferry_ir::MAX_NESTING;
@@ -222,28 +223,14 @@ fn order(flow: &Flow) -> Result<Vec<usize>> {
         let data = node.inputs.iter().map(|edge| edge.node);
         Vec::from_iter(data.chain(node.controls.iter().copied()).chain(whole))
     };
-    let loops = (0..flow.loops.len()).map(|frame| loop_parts(flow, frame));
-    let mut readers = vec![Vec::new(); count + flow.loops.len()];
-    let mut waiting = Vec::new();
-    for (index, needs) in flow.nodes.iter().map(of_node).chain(loops).enumerate() {
-        needs.iter().for_each(|&need| readers[need].push(index));
-        waiting.push(needs.len());
-    }
-    let mut order: Vec<_> = (0..waiting.len()).filter(|&index| waiting[index] == 0).collect();
-    let mut done = 0;
-    while let Some(&index) = order.get(done) {
-        for &reader in &readers[index] {
-            waiting[reader] -= 1;
-            order.extend((waiting[reader] == 0).then_some(reader));
-        }
-        done += 1;
-    }
-    match waiting[..count].iter().rposition(|&left| left > 0) {
-        Some(node) => {
-            Err(invalid!("node {:?} depends on a cycle that is no loop", flow.name(node)))
-        }
-        None => Ok(order),
-    }
+    let dependencies = |index: usize| {
+        flow.nodes.get(index).map_or_else(|| loop_parts(flow, index - count), of_node)
+    };
+    topological_order(0..count + flow.loops.len(), dependencies).map_err(|cycle| {
+        // A loop depends only on nodes, so the lower end of the edge is one.
+        let node = flow.name(cycle.reader.min(cycle.dependency));
+        invalid!("node {node:?} depends on a cycle that is no loop")
+    })
 }
 
 /// A node, as a member of the branches of one guard.

@@ -18,7 +18,7 @@ use self::budget::{Budget, Functions};
 use self::resource::Resources;
 use super::attribute;
 use super::body::{Body, Edge, origin, tensor_name};
-use super::flow::{Constant, Flow, Kind, Port, Step, Terminal, Traced};
+use super::flow::{Constant, Flow, FlowNode, Kind, Port, Terminal, Traced};
 use super::schema::{MAX_OUTPUTS, Schemas};
 use crate::error::invalid;
 use crate::{ImportError, Importer, Result};
@@ -34,7 +34,7 @@ enum Item {
 /// The outputs of a node.
 enum Results {
     /// Those of a step, of which there are so many.
-    Step(usize, usize),
+    FlowNode(usize, usize),
     Items(Vec<Item>),
 }
 
@@ -181,7 +181,7 @@ impl<'m> Tracer<'m> {
                 frame.check_flow(node, &inputs)?;
                 self.node(node, inputs)
             });
-            let results = results.map_err(|error| error.within(origin(node)))?;
+            let results = results.map_err(|error| error.at(origin(node)))?;
             frame.nodes.insert(&node.name, (node, results));
         }
         Ok(frame)
@@ -202,7 +202,7 @@ impl<'m> Tracer<'m> {
             }
         };
         match *results {
-            Results::Step(step, count) => {
+            Results::FlowNode(step, count) => {
                 (output < count).then_some(Item::Value(Port { step, output }))
             }
             Results::Items(ref items) => items.get(output).copied(),
@@ -262,7 +262,7 @@ impl<'m> Tracer<'m> {
         if matches!(count, None | Some(0)) || node.op.starts_with("CheckNumerics") {
             self.effects.push(port);
         }
-        Ok(Results::Step(port.step, count.unwrap_or(MAX_OUTPUTS)))
+        Ok(Results::FlowNode(port.step, count.unwrap_or(MAX_OUTPUTS)))
     }
 
     /// The node's attributes of these names, with their defaults.
@@ -286,7 +286,7 @@ impl<'m> Tracer<'m> {
         let is_fixed = matches!(kind, Kind::Constant(_) | Kind::Rule | Kind::Ir { .. });
         let varies = !is_fixed || inputs.iter().any(|&port| self.flow[port].varies);
         let step = self.flow.steps.len();
-        self.flow.steps.push(Step { node, kind, inputs: inputs.to_vec(), varies });
+        self.flow.steps.push(FlowNode { node, kind, inputs: inputs.to_vec(), varies });
         self.steps.push(step);
         Port { step, output: 0 }
     }
@@ -314,8 +314,8 @@ impl Frame<'_> {
         let computed = self.nodes.iter().flat_map(|(name, (_, results))| {
             let items = match *results {
                 // An op without a signature is given the most outputs that a node may have.
-                Results::Step(step, MAX_OUTPUTS) => vec![Item::Value(Port { step, output: 0 })],
-                Results::Step(step, count) => {
+                Results::FlowNode(step, MAX_OUTPUTS) => vec![Item::Value(Port { step, output: 0 })],
+                Results::FlowNode(step, count) => {
                     (0..count).map(|output| Item::Value(Port { step, output })).collect()
                 }
                 Results::Items(ref items) => items.clone(),

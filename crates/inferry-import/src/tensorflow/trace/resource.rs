@@ -51,7 +51,7 @@ impl<'m> Resources<'m> {
     /// The values from load that a run replaces, each with the reason why no output may need it.
     pub(super) fn overwritten(&self, loaded: &Contents) -> Vec<(Port, ImportError)> {
         let refusal = |(id, resource): (usize, &Resource)| {
-            let error = lasting_change(resource.node).within(origin(resource.writer?));
+            let error = lasting_change(resource.node).at(origin(resource.writer?));
             Some((loaded.get(&id).copied().or(resource.blank)?, error))
         };
         self.all.iter().enumerate().filter_map(refusal).collect()
@@ -140,7 +140,7 @@ impl<'m> Tracer<'m> {
             ("RestoreV2", &[_, Value(keys), Value(slices)]) => {
                 let count = self.schemas.output_count(node)?.unwrap_or(0);
                 let restored = Kind::Constant(Constant::Restored { keys, slices });
-                Results::Step(self.add(node, restored, &[]).step, count)
+                Results::FlowNode(self.add(node, restored, &[]).step, count)
             }
             ("ReadFile", &[path]) => self.asset_content(node, path)?.into(),
             (op, _) if self.passes_handles(op) => return Ok(None),

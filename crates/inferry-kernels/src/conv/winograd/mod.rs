@@ -130,7 +130,7 @@ fn convolve_tiles(
         return false;
     }
     let (tile_parts, band_parts) = share(pool.threads(), tiles, bands, transformed.values.len());
-    let job = Job {
+    let job = TiledConvolution {
         level: simd::level(),
         tiling,
         transformed,
@@ -168,7 +168,7 @@ fn share(threads: usize, tiles: usize, bands: usize, weights: usize) -> (usize, 
 }
 
 /// What the tasks of one convolution share.
-struct Job<'a> {
+struct TiledConvolution<'a> {
     level: Level,
     tiling: Tiling,
     transformed: Transformed<'a>,
@@ -179,7 +179,7 @@ struct Job<'a> {
     out: SharedMut<f32>,
 }
 
-impl Job<'_> {
+impl TiledConvolution<'_> {
     /// Computes the filters `cols` of `tiles`, and tells whether all sums were finite.
     ///
     /// # Safety

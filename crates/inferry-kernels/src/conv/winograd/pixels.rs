@@ -6,13 +6,13 @@ use std::ops::Range;
 
 use super::filters::BAND;
 use super::scheme::{Four, MAX_SPAN, Scheme, Two};
-use super::{Job, Tile};
+use super::{Tile, TiledConvolution};
 use crate::gemm::{Epilogue, PANEL};
 use crate::simd::prelude::*;
 use crate::simd::{Level, dispatch, read_part, write_part};
 use crate::unary::{Activation, clamp};
 
-impl Job<'_> {
+impl TiledConvolution<'_> {
     /// Writes the channels of each position of a tile's transformed patch, `stride` apart.
     pub(super) fn transform_patch(&self, index: usize, out: &mut [f32], stride: usize) {
         dispatch!(self.level, simd => match self.transformed.tile {
@@ -70,7 +70,7 @@ impl Job<'_> {
     /// Tells whether all sums were finite.
     ///
     /// # Safety
-    /// As for [`Job::compute`].
+    /// As for [`TiledConvolution::compute`].
     pub(super) unsafe fn write_tiles(
         &self,
         tiles: Range<usize>,

@@ -3,12 +3,12 @@
 use std::arch::asm;
 use std::arch::x86_64::*;
 
-use crate::int8::pack::Step;
+use crate::int8::pack::WeightLines;
 use crate::int8::tile::{Dot, Form, Words};
 
 /// Each line of a step as two vectors.
 #[inline(always)]
-fn halves(step: &Step) -> [[__m256i; 2]; 2] {
+fn halves(step: &WeightLines) -> [[__m256i; 2]; 2] {
     // SAFETY: any bits are a valid vector.
     unsafe { std::mem::transmute(*step) }
 }
@@ -35,7 +35,7 @@ impl Dot for Avx2Bytes {
     unsafe fn step<const N: usize, const P: usize>(
         sums: &mut [[Self::Row; N]; P],
         a: Words,
-        b: [&Step; P],
+        b: [&WeightLines; P],
         fit: bool,
     ) {
         let (sums, b) = (&mut sums[0], b[0]);
@@ -83,7 +83,7 @@ impl Dot for Avx2Widened {
     unsafe fn step<const N: usize, const P: usize>(
         sums: &mut [[Self::Row; N]; P],
         a: Words,
-        b: [&Step; P],
+        b: [&WeightLines; P],
         _: bool,
     ) {
         let (sums, b) = (&mut sums[0], b[0]);
@@ -118,7 +118,7 @@ impl Dot for AvxVnni {
     unsafe fn step<const N: usize, const P: usize>(
         sums: &mut [[Self::Row; N]; P],
         a: Words,
-        b: [&Step; P],
+        b: [&WeightLines; P],
         _: bool,
     ) {
         let (sums, b) = (&mut sums[0], b[0]);

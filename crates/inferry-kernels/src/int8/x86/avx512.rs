@@ -3,17 +3,17 @@
 use std::arch::asm;
 use std::arch::x86_64::*;
 
-use crate::int8::pack::Step;
+use crate::int8::pack::WeightLines;
 use crate::int8::tile::{Dot, Form, Words};
 
 /// Each line of each step as a vector.
 #[inline(always)]
-fn lines<const P: usize>(steps: [&Step; P]) -> [[__m512i; 2]; P] {
+fn lines<const P: usize>(steps: [&WeightLines; P]) -> [[__m512i; 2]; P] {
     // SAFETY: any bits are a valid vector.
     unsafe {
         let mut lines: [[__m512i; 2]; P] = std::mem::zeroed();
         for (lines, step) in lines.iter_mut().zip(steps) {
-            *lines = std::mem::transmute::<Step, [__m512i; 2]>(*step);
+            *lines = std::mem::transmute::<WeightLines, [__m512i; 2]>(*step);
         }
         lines
     }
@@ -42,7 +42,7 @@ impl Dot for Avx512Bytes {
     unsafe fn step<const N: usize, const P: usize>(
         sums: &mut [[Self::Row; N]; P],
         a: Words,
-        b: [&Step; P],
+        b: [&WeightLines; P],
         fit: bool,
     ) {
         // SAFETY: the caller's promise, which includes AVX-512.
@@ -89,7 +89,7 @@ impl Dot for Avx512Widened {
     unsafe fn step<const N: usize, const P: usize>(
         sums: &mut [[Self::Row; N]; P],
         a: Words,
-        b: [&Step; P],
+        b: [&WeightLines; P],
         _: bool,
     ) {
         let lines = lines(b);
@@ -132,7 +132,7 @@ impl Dot for Avx512Vnni {
     unsafe fn step<const N: usize, const P: usize>(
         sums: &mut [[Self::Row; N]; P],
         a: Words,
-        b: [&Step; P],
+        b: [&WeightLines; P],
         _: bool,
     ) {
         let lines = lines(b);

@@ -4,11 +4,11 @@ use super::builder::Attribute::{Float, Int, Ints};
 use super::builder::{Attribute, Builder, Value, fits};
 
 /// Adds nodes that read a value, unless its shape does not suit.
-type Step = fn(&mut Builder, &Value) -> Option<Value>;
+type AddNodes = fn(&mut Builder, &Value) -> Option<Value>;
 
 type Attributes = Vec<(&'static str, Attribute)>;
 
-const STEPS: &[Step] = &[
+const STEPS: &[AddNodes] = &[
     unary, binary, binary, choose, transpose, reshape, unsqueeze, slice, gather, concat, pad,
     expand, reduce, normalize, product, product, attention, convolve, pool,
 ];

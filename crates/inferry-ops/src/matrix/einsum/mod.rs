@@ -8,7 +8,7 @@ use inferry_ir::{Dim, Fact};
 use inferry_tensor::{Shape, Tensor};
 
 use self::equation::{Equation, Label};
-use self::operand::Operand;
+use self::operand::LabeledTensor;
 use super::product::accumulator;
 use crate::error::ensure;
 use crate::{Call, Facts, Op, Outputs, Registry, Result, Site, numeric};
@@ -40,7 +40,7 @@ impl Op for Equation {
         let (sizes, wide) = (label_sizes(&tensors, &inputs)?, accumulator(dtype)?);
         let mut operands = Vec::new();
         for (tensor, labels) in tensors.iter().zip(&inputs) {
-            operands.push(Operand::new(call, &tensor.cast(wide, call.memory())?, labels)?);
+            operands.push(LabeledTensor::new(call, &tensor.cast(wide, call.memory())?, labels)?);
         }
         let result = contract(call, operands, &output, &sizes)?.arranged(call, &output)?;
         let shape: Shape = output.iter().map(|label| sizes[label]).collect();
@@ -72,11 +72,11 @@ fn label_sizes(tensors: &[&Tensor], inputs: &[Vec<Label>]) -> Result<HashMap<Lab
 /// Multiplies one or more operands, always by the one that keeps the product smallest.
 fn contract(
     call: &Call,
-    mut rest: Vec<Operand>,
+    mut rest: Vec<LabeledTensor>,
     output: &[Label],
     sizes: &HashMap<Label, usize>,
-) -> Result<Operand> {
-    let is_needed = |label: &Label, rest: &[Operand]| {
+) -> Result<LabeledTensor> {
+    let is_needed = |label: &Label, rest: &[LabeledTensor]| {
         output.contains(label) || rest.iter().any(|operand| operand.labels.contains(label))
     };
     let mut product = rest.remove(0);

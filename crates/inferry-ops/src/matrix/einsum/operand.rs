@@ -8,14 +8,14 @@ use crate::matrix::product::{Matrices, multiply};
 use crate::{Call, Result};
 
 /// Its labels are distinct, and no axis has size 1. An axis that broadcasts is simply not there.
-pub(super) struct Operand {
+pub(super) struct LabeledTensor {
     tensor: Tensor,
     pub(super) labels: Vec<Label>,
 }
 
-impl Operand {
+impl LabeledTensor {
     /// Axes with the same label must have the same size; their diagonal is taken.
-    pub(super) fn new(call: &Call, tensor: &Tensor, labels: &[Label]) -> Result<Operand> {
+    pub(super) fn new(call: &Call, tensor: &Tensor, labels: &[Label]) -> Result<LabeledTensor> {
         let axes = labels.iter().zip(tensor.shape()).filter(|(_, size)| **size != 1);
         let (mut labels, shape): (Vec<Label>, Shape) = axes.map(|(l, size)| (*l, *size)).unzip();
         let mut tensor = tensor.reshape(shape)?;
@@ -29,27 +29,31 @@ impl Operand {
             tensor = View::of(&diagonal).sliced(0, 0, size, size as isize + 1).to_tensor(call)?;
             labels = order[1..].iter().map(|&axis| labels[axis]).collect();
         }
-        Ok(Operand { tensor, labels })
+        Ok(LabeledTensor { tensor, labels })
     }
 
     /// Sums over the axes that are not `needed`.
-    pub(super) fn summed(self, call: &Call, needed: &dyn Fn(&Label) -> bool) -> Result<Operand> {
+    pub(super) fn summed(
+        self,
+        call: &Call,
+        needed: &dyn Fn(&Label) -> bool,
+    ) -> Result<LabeledTensor> {
         let labels = self.select(|label| !needed(label));
         if labels.is_empty() {
             return Ok(self);
         }
         let ones = call.memory().build(self.sizes(&labels), |out| out.fill(1f32))?;
         let tensor = ones.cast(self.tensor.dtype(), call.memory())?;
-        self.product(call, &Operand { tensor, labels }, needed)
+        self.product(call, &LabeledTensor { tensor, labels }, needed)
     }
 
     /// Multiplies, and sums over the shared axes that are not `needed`.
     pub(super) fn product(
         &self,
         call: &Call,
-        other: &Operand,
+        other: &LabeledTensor,
         needed: &dyn Fn(&Label) -> bool,
-    ) -> Result<Operand> {
+    ) -> Result<LabeledTensor> {
         // The larger side sets the order of the shared axes, which may spare it a copy.
         let (larger, smaller) =
             if self.tensor.len() < other.tensor.len() { (other, self) } else { (self, other) };
@@ -63,7 +67,7 @@ impl Operand {
             .map(|(tensor, transposed)| Matrices { tensor, transposed: *transposed });
         let shape = [self.sizes(&batch), self.sizes(&rows), other.sizes(&columns)].concat();
         let tensor = multiply(call, left, right)?.reshape(shape)?;
-        Ok(Operand { tensor, labels: [batch, rows, columns].concat() })
+        Ok(LabeledTensor { tensor, labels: [batch, rows, columns].concat() })
     }
 
     /// The tensor with its axes in this order. Labels that it lacks are skipped.

@@ -38,14 +38,7 @@ pub(super) fn absorb(graph: &mut Editor, node: &Node) -> Option<Rewrite> {
     let input = node.input(0)?;
     let product = graph.sole_producer(input)?;
     (graph.op(product).has_epilogue() && is_open(product)).then_some(())?;
-    let attrs = graph.attrs(node);
-    let name = match &*node.op {
-        name @ ("Relu" | "Sigmoid" | "Tanh" | "HardSwish" | "Clip") => name,
-        "Gelu" if attrs.get::<&str>("approximate") == "none" => "Gelu",
-        "Gelu" if attrs.get::<&str>("approximate") == "tanh" => "GeluTanh",
-        "Swish" if attrs.get::<f32>("alpha") == 1.0 => "Silu",
-        _ => return None,
-    };
+    let name = graph.op(node).as_activation(node)?;
     let mut fused = product.clone().with("activation", name);
     if name == "Clip" {
         let limit = |index, open: f32| {

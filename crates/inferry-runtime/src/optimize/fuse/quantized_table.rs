@@ -34,11 +34,11 @@ pub(super) fn gather_first(graph: &mut Editor, node: &Node) -> Option<Rewrite> {
 }
 
 /// Whether [`gather_first`] will take over all readers of this node, so that it must not be folded.
-pub(in crate::optimize) fn is_only_gathered(graph: &Editor, node: &Node, later: &[Node]) -> bool {
+pub(in crate::optimize) fn is_only_gathered(graph: &Editor, node: &Node) -> bool {
     let Some(table) = node.output(0).filter(|_| TableScales::of(graph, node).is_some()) else {
         return false;
     };
-    let lookups = later.iter().filter_map(|node| lookup(graph, node));
+    let lookups = graph.later_nodes().iter().filter_map(|node| lookup(graph, node));
     lookups.filter(|(data, _)| *data == table).count() == graph.readers(table)
 }
 

@@ -7,6 +7,7 @@
 mod sink;
 
 use inferry_ir::{Node, ValueId};
+use inferry_ops::Layout;
 
 pub(super) use self::sink::through_split;
 use super::editor::{Editor, Rewrite, Rule};
@@ -18,9 +19,6 @@ pub(super) const RULES: &[Rule] = &[
     super::simplify::merge_transposes,
     super::simplify::remove_no_op,
 ];
-
-/// The float ops whose kernels are fastest with the channels last. Others follow only if their input has.
-const LEADERS: [&str; 5] = ["Conv", "ConvTranspose", "MaxPool", "AveragePool", "LpPool"];
 
 /// The permutation that moves the channels from the last axis to the second.
 fn to_first(rank: usize) -> Vec<i64> {
@@ -35,13 +33,7 @@ fn to_last(rank: usize) -> Vec<i64> {
 
 fn prefer_channels_last(graph: &mut Editor, node: &Node) -> Option<Rewrite> {
     let input = node.input(0)?;
-    let leads = match &*node.op {
-        // Its residual would have to move too.
-        "QuantizedConv" => node.input(3).is_none(),
-        "ConvInteger" | "QLinearConv" => true,
-        op => LEADERS.contains(&op) && node.input(3).is_none() && graph.is_f32(input),
-    };
-    (leads && !graph.attrs(node).get::<bool>("channels_last")).then_some(())?;
+    (graph.preferred_layout(node) == Layout::ChannelsLast).then_some(())?;
     let rank = graph.fact(input).rank().filter(|rank| *rank > 2)?;
     let mut moved = node.clone().with("channels_last", true);
     moved.inputs[0] = Some(channels_last(graph, input, rank)?);

@@ -1,25 +1,14 @@
 //! Moves the transpose that puts the channels first to after the node that reads it.
 
 use inferry_ir::{Fact, Node, ValueId};
+use inferry_ops::Layout;
 use inferry_tensor::Tensor;
 
 use super::{channels_last, source_with_channels_last, then_channels_first, to_first, to_last};
 use crate::optimize::editor::{Editor, Rewrite};
 use crate::optimize::pattern::of;
 
-const FOLLOWERS: [&str; 7] = [
-    "BatchNormalization",
-    "DepthToSpace",
-    "GlobalAveragePool",
-    "GlobalLpPool",
-    "GlobalMaxPool",
-    "LRN",
-    "SpaceToDepth",
-];
 const REDUCTIONS: [&str; 4] = ["ReduceMax", "ReduceMean", "ReduceMin", "ReduceSum"];
-
-/// With fewer channels, moments are summed faster with the channels first.
-const VECTOR_CHANNELS: usize = 16;
 
 pub(super) fn through(graph: &mut Editor, node: &Node) -> Option<Rewrite> {
     if graph.op(node).is_elementwise() || &*node.op == "Concat" {
@@ -31,17 +20,8 @@ pub(super) fn through(graph: &mut Editor, node: &Node) -> Option<Rewrite> {
     let mut moved = node.clone();
     moved.inputs[0] = Some(source);
     match &*node.op {
-        op if FOLLOWERS.contains(&op) => {
-            let per_position = op == "BatchNormalization" && !attrs.get::<bool>("spatial");
-            (!per_position && !attrs.get::<bool>("channels_last")).then_some(())?;
-            moved.attrs.set("channels_last", true);
-        }
-        op @ ("GroupNormalization" | "InstanceNormalization") => {
-            let channels = graph.shape(source)?.last()?.size()?;
-            let in_f32 = op == "InstanceNormalization" || attrs.get::<i64>("stash_type") == 1;
-            let suits = in_f32 && graph.is_f32(source) && channels >= VECTOR_CHANNELS;
-            (suits && !attrs.get::<bool>("channels_last")).then_some(())?;
-            moved.attrs.set("channels_last", true);
+        _ if graph.preferred_layout(node) == Layout::Follows => {
+            moved.attrs.set("channels_last", true)
         }
         "QuantizeLinear" | "DequantizeLinear"
             if graph.scalar_shaped(node.input(1)?) && attrs.get::<i64>("block_size") == 0 => {}

@@ -1,14 +1,13 @@
 //! Products of dequantised tensors, which is how QDQ models spell integer arithmetic.
 
 use inferry_ir::{Node, ValueId};
-use inferry_tensor::Tensor;
+use inferry_tensor::{DType, Tensor};
 
-use crate::optimize::editor::{Editor, Rewrite};
+use crate::optimize::editor::{Editor, Recipe, Rewrite};
 use crate::optimize::pattern::{self, of};
 
 /// The bytes behind a constant that folding has dequantised.
-#[derive(Clone)]
-pub(in crate::optimize) struct Weights {
+struct Weights {
     levels: Tensor,
     scales: Vec<f32>,
     zero_points: Option<Tensor>,
@@ -17,12 +16,14 @@ pub(in crate::optimize) struct Weights {
 }
 
 impl Weights {
-    /// What a DequantizeLinear of constant bytes reads, unless its scales come in blocks.
-    pub(in crate::optimize) fn of(graph: &Editor, node: &Node) -> Option<Weights> {
+    /// The constant bytes that a value was dequantised from, unless their scales come in blocks.
+    fn behind(graph: &Editor, id: ValueId) -> Option<Weights> {
+        let Recipe { node, inputs } = graph.recipe(id)?;
         let attrs = graph.attrs(of(node, "DequantizeLinear")?);
-        let constant = |index| graph.fact(node.input(index)?).tensor_value();
+        let constant = |index: usize| inputs.get(index)?.as_ref()?.as_tensor();
         let (levels, scales) = (constant(0)?, constant(1)?.as_slice::<f32>().ok()?);
-        (graph.is_byte(node.input(0)?) && attrs.get::<i64>("block_size") == 0).then_some(())?;
+        let is_byte = matches!(levels.dtype(), DType::U8 | DType::I8);
+        (is_byte && attrs.get::<i64>("block_size") == 0).then_some(())?;
         let axis = attrs.get::<i64>("axis").rem_euclid(levels.rank().max(1) as i64) as usize;
         Some(Weights {
             levels: levels.clone(),
@@ -35,11 +36,11 @@ impl Weights {
     /// The weights of a product's second input, if each output channel has one scale.
     fn read(graph: &Editor, product: &Node, channel_axis: usize) -> Option<Weights> {
         let id = product.input(1).filter(|id| graph.is_f32(*id))?;
-        let weights = graph.weights_behind(id)?;
+        let weights = Weights::behind(graph, id)?;
         let depth = weights.levels.len().checked_div(*weights.levels.shape().get(channel_axis)?)?;
         // Integer sums wrap where float ones would not.
         let fits = depth <= (i32::MAX / (255 * 255)) as usize;
-        (fits && weights.axis.is_none_or(|axis| axis == channel_axis)).then(|| weights.clone())
+        (fits && weights.axis.is_none_or(|axis| axis == channel_axis)).then_some(weights)
     }
 }
 

@@ -2,13 +2,12 @@
 
 use std::collections::HashMap;
 
-use inferry_ir::{Dim, Fact, Graph, Node, ValueId};
+use inferry_ir::{Dim, Fact, Graph, Node, ValueId, topological_order};
 use inferry_tensor::{DType, Tensor};
 
 use super::Level;
 use super::demand::{Demand, NodeDemand};
 use super::roles::Space;
-use crate::optimize::order;
 
 /// `None` if nothing is skipped, or if the choice of tokens would depend on the tokens chosen.
 pub(super) fn rewrite(space: &Space, demand: &Demand) -> Option<Graph> {
@@ -20,7 +19,14 @@ pub(super) fn rewrite(space: &Space, demand: &Demand) -> Option<Graph> {
     let mut packer = Packer::new(space, demand, like);
     nodes.try_for_each(|(node, own)| packer.add(node.clone(), own))?;
     let mut graph = packer.graph;
-    graph.nodes = order::sorted(std::mem::take(&mut graph.nodes), graph.values.len())?;
+    let mut producers = vec![None; graph.values.len()];
+    for (position, node) in graph.nodes.iter().enumerate() {
+        node.writes().for_each(|id| producers[id.index()] = Some(position));
+    }
+    let inputs =
+        |position: usize| graph.nodes[position].reads().filter_map(|id| producers[id.index()]);
+    let order = topological_order(0..graph.nodes.len(), inputs).ok()?;
+    graph.nodes = order.into_iter().map(|position| graph.nodes[position].clone()).collect();
     Some(graph)
 }
 

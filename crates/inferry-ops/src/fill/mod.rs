@@ -1,13 +1,13 @@
 //! Ops that make a tensor from a few numbers.
 
+mod constant;
 mod eye;
-mod fill;
 mod range;
 
 use crate::Registry;
 
 pub(crate) fn register(ops: &mut Registry) {
     eye::register(ops);
-    fill::register(ops);
+    constant::register(ops);
     range::register(ops);
 }

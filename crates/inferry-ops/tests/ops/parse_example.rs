@@ -52,5 +52,5 @@ fn each_copy_of_a_feature_counts_against_the_memory_limit() {
             .run_within(100_000)
     };
     assert_eq!(ragged(2).unwrap()[1].tensor().unwrap(), &ints(&[1; 1000]));
-    assert_eq!(ragged(20).unwrap_err().kind(), ErrorKind::LimitExceeded);
+    assert_eq!(ragged(20).unwrap_err().kind(), ErrorKind::OutOfMemory);
 }

@@ -5,7 +5,7 @@ use inferry_tensor::Tensor;
 
 use super::regroup;
 use crate::error::{ensure, invalid};
-use crate::{Attributes, Call, Registry, Result, Site, args};
+use crate::{Attributes, Call, Layout, Registry, Result, Site, args};
 
 pub(super) fn register(ops: &mut Registry) {
     for (name, to_depth) in [("SpaceToDepth", true), ("DepthToSpace", false)] {
@@ -17,6 +17,7 @@ pub(super) fn register(ops: &mut Registry) {
             move |site| infer(site, to_depth),
             move |call| eval(call, to_depth),
         )
+        .layout(|_| Layout::Follows)
         .row_wise(&["input"]);
     }
 }

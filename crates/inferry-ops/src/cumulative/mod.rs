@@ -29,8 +29,8 @@ fn eval(call: &mut Call, is_product: bool) -> Result<Tensor> {
     let totals = match (wide, is_product) {
         (DType::Complex128, false) => scan(call, x, Complex64::ZERO, |a, b| a + b),
         (DType::Complex128, true) => scan(call, x, Complex64::ONE, |a, b| a * b),
-        (_, false) => with_number!(wide, T => scan(call, x, T::ZERO, T::plus)),
-        (_, true) => with_number!(wide, T => scan(call, x, T::ONE, T::times)),
+        (_, false) => with_number!(wide, T => scan(call, x, T::ZERO, T::add)),
+        (_, true) => with_number!(wide, T => scan(call, x, T::ONE, T::multiply)),
     };
     numeric::convert(call, totals?, dtype)
 }
