@@ -68,7 +68,7 @@ fn a_file_that_is_no_model_is_named_for_what_it_is() {
 }
 
 #[test]
-fn a_padding_mask_that_the_model_lacks_changes_nothing() {
-    let model = Model::builder().padding_mask("attention_mask").load(AFFINE).unwrap();
+fn an_optional_padding_mask_that_the_model_lacks_changes_nothing() {
+    let model = Model::builder().padding_mask_if_present("attention_mask").load(AFFINE).unwrap();
     assert_eq!(model.run([("x", row([1.0, 2.0]))]).unwrap()["y"], row([7.5, 9.5]).into());
 }

@@ -51,12 +51,12 @@ fn metadata_is_read_and_converted() -> Result<(), Error> {
 
 #[test]
 fn a_named_dimension_can_be_fixed() -> Result<(), Error> {
-    let model = Model::builder().dim("batch", 3).load(AFFINE)?;
+    let model = Model::builder().dim("rows", 3).load(AFFINE)?;
     assert_eq!(model.outputs()[0].value_type.to_string(), "float32[3, 2]");
     let run = |rows| model.run([("x", Array2::<f32>::zeros((rows, 2)))]);
     assert!(run(3).is_ok() && run(2).is_err());
-    let misspelt = Model::builder().dim("bach", 3).load(AFFINE).unwrap_err().to_string();
-    assert!(misspelt.contains("\"bach\"") && misspelt.contains("\"batch\""), "{misspelt}");
+    let misspelt = Model::builder().dim("rose", 3).load(AFFINE).unwrap_err().to_string();
+    assert!(misspelt.contains("\"rose\"") && misspelt.contains("\"rows\""), "{misspelt}");
     Ok(())
 }
 
@@ -64,7 +64,8 @@ fn a_named_dimension_can_be_fixed() -> Result<(), Error> {
 fn bytes_come_with_their_external_data() -> Result<(), Error> {
     let mut proto = affine();
     let weights = &mut proto.graph.as_mut().unwrap().initializer[0];
-    let data = [&[0; 8][..], &std::mem::take(&mut weights.raw_data)].concat();
+    let floats = std::mem::take(&mut weights.float_data).into_iter().flat_map(f32::to_le_bytes);
+    let data = Vec::from_iter([0; 8].into_iter().chain(floats));
     weights.set_data_location(DataLocation::External);
     weights.external_data = vec![entry("location", "./weights.bin"), entry("offset", "8")];
     let load = |files: &[(&str, &[u8])]| {
@@ -97,7 +98,6 @@ fn a_misspelt_padding_mask_is_an_error() {
         Model::builder().padding_mask("atention").load(AFFINE).unwrap_err().input(),
         Some("atention")
     );
-    assert!(Model::builder().padding_mask_if_present("atention").load(AFFINE).is_ok());
 }
 
 #[test]

@@ -11,8 +11,11 @@ fn capitalised_literals(path: &Path) -> Vec<String> {
         let entries = fs::read_dir(path).unwrap().map(|entry| entry.unwrap().path());
         return entries.flat_map(|path| capitalised_literals(&path)).collect();
     }
+    // The two exceptions are values of `auto_pad`.
     let is_name = |text: &&str| {
-        text.starts_with(char::is_uppercase) && text.chars().all(char::is_alphanumeric)
+        text.starts_with(char::is_uppercase)
+            && !["NOTSET", "VALID"].contains(text)
+            && text.chars().all(char::is_alphanumeric)
     };
     fs::read_to_string(path).unwrap().split('"').filter(is_name).map(String::from).collect()
 }
