@@ -37,6 +37,9 @@ pub trait Subgraphs {
 pub struct Call<'a> {
     pub(crate) attrs: Attributes<'a>,
     pub(crate) inputs: &'a mut [Option<Value>],
+    /// The inputs that are not in `inputs`, because they are the same in every run. Runs on other
+    /// threads share them, so they are cloned only for an op that takes one.
+    pub(crate) constants: &'a [Option<Value>],
     pub(crate) wanted: &'a [bool],
     pub(crate) context: &'a Context,
     pub(crate) subgraphs: Option<&'a dyn Subgraphs>,
@@ -81,17 +84,20 @@ impl<'a> Call<'a> {
 
     /// Whether the input at this position is given.
     pub fn has(&self, index: usize) -> bool {
-        matches!(self.inputs.get(index), Some(Some(_)))
+        self.find(index).is_some()
     }
 
     /// An input of any sort.
     pub fn value(&self, index: usize) -> Result<&Value> {
-        self.inputs.get(index).and_then(Option::as_ref).ok_or_else(|| self.missing(index))
+        self.find(index).ok_or_else(|| self.missing(index))
     }
 
     /// Takes an input of any sort. If this node is its last reader, nothing else holds it.
     pub fn take_value(&mut self, index: usize) -> Result<Value> {
-        self.inputs.get_mut(index).and_then(Option::take).ok_or_else(|| self.missing(index))
+        self.inputs
+            .get_mut(index)
+            .and_then(Option::take)
+            .map_or_else(|| self.value(index).cloned(), Ok)
     }
 
     /// An input that must be a tensor.
@@ -186,6 +192,10 @@ impl<'a> Call<'a> {
             Some(param) => format!("input {:?}", param.name),
             None => format!("input {index}"),
         }
+    }
+
+    fn find(&self, index: usize) -> Option<&Value> {
+        self.inputs.get(index)?.as_ref().or_else(|| self.constants.get(index)?.as_ref())
     }
 
     fn missing(&self, index: usize) -> Error {

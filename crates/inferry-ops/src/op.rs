@@ -120,14 +120,16 @@ impl BoundOp {
 
     /// Evaluates a node that has no subgraphs. The op may take values out of `inputs`.
     pub fn eval(&self, context: &Context, inputs: &mut [Option<Value>]) -> Result<Outputs> {
-        Ok(self.eval_in_graph(context, inputs, None)?.0)
+        Ok(self.eval_in_graph(context, inputs, &[], None)?.0)
     }
 
-    /// Evaluates any node, and also gives the floating-point operations that the op counted.
+    /// Evaluates any node, and also gives the floating-point operations that the op counted. An input
+    /// that is `None` is looked for at the same position among the `constants`.
     pub fn eval_in_graph(
         &self,
         context: &Context,
         inputs: &mut [Option<Value>],
+        constants: &[Option<Value>],
         subgraphs: Option<&dyn Subgraphs>,
     ) -> Result<(Outputs, u64)> {
         // A user's op may keep an input for later, which a borrowed one must not be.
@@ -135,7 +137,8 @@ impl BoundOp {
             *input = input.take().map(|value| value.unborrowed(&context.memory)).transpose()?;
         }
         let (attrs, wanted) = (self.attributes(), &self.wanted[..]);
-        let mut call = Call { attrs, inputs, wanted, context, subgraphs, flops: Cell::new(0) };
+        let mut call =
+            Call { attrs, inputs, constants, wanted, context, subgraphs, flops: Cell::new(0) };
         let mut outputs = self.op.eval(&mut call)?;
         // Ops build strings and some vectors outside the budget, and only check that each one fits.
         for output in &mut outputs.0 {

@@ -62,7 +62,8 @@ impl Executor<'_> {
     fn eval(self, step: &Step, arguments: &mut [Option<Value>]) -> inferry_ops::Result<Outputs> {
         let nested = Nested { executor: self, step, time: Cell::default() };
         let start = self.options.profile.as_ref().map(|profile| (profile, Instant::now()));
-        let (outputs, flops) = step.op.eval_in_graph(self.context, arguments, Some(&nested))?;
+        let (outputs, flops) =
+            step.op.eval_in_graph(self.context, arguments, &step.constants, Some(&nested))?;
         if let Some((profile, start)) = start {
             profile.record(step, start.elapsed().saturating_sub(nested.time.get()), flops);
         }

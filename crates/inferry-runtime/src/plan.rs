@@ -24,7 +24,9 @@ pub(crate) struct Step {
     pub(crate) op: BoundOp,
     pub(crate) op_name: Arc<str>,
     pub(crate) origin: Option<Arc<Origin>>,
+    /// Those that are constants are `Absent` here, and at the same position in `constants`.
     pub(crate) inputs: Vec<Argument>,
+    pub(crate) constants: Vec<Option<Value>>,
     pub(crate) outputs: SmallVec<[Option<usize>; 1]>,
     /// The plans of each attribute that holds graphs.
     pub(crate) subgraphs: Vec<(String, Vec<Plan>)>,
@@ -58,8 +60,12 @@ impl Step {
             let plans = attr.graphs().iter().map(|graph| Plan::new(graph, registry));
             Ok((name.to_owned(), plans.collect::<Result<_>>()?))
         };
-        let inputs =
-            node.inputs.iter().map(|input| input.map_or(Ok(Argument::Absent), |id| slots.read(id)));
+        let constants =
+            Vec::from_iter(node.inputs.iter().map(|id| slots.graph[(*id)?].fact.value().cloned()));
+        let inputs = node.inputs.iter().zip(&constants).map(|input| match input {
+            (Some(id), None) => slots.read(*id),
+            _ => Ok(Argument::Absent),
+        });
         Ok(Step {
             op: registry
                 .bind(node)
@@ -67,6 +73,7 @@ impl Step {
             op_name: node.op.clone(),
             origin: node.origin.clone(),
             inputs: inputs.collect::<Result<_>>()?,
+            constants,
             outputs: node.outputs.iter().map(|output| slots.write((*output)?)).collect(),
             subgraphs: node
                 .attrs
