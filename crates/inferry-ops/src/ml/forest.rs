@@ -1,9 +1,10 @@
-//! Decision trees in one compact, checked form.
+//! Decision trees as a model describes them.
 
 use inferry_ir::topological_order;
 
+use super::walk::Vote;
 use crate::Result;
-use crate::error::ensure;
+use crate::error::{ensure, invalid};
 
 /// How a branch compares a feature with its threshold.
 #[derive(Clone, Copy, PartialEq)]
@@ -31,13 +32,6 @@ pub(super) struct Branch {
     pub(super) missing_passes: bool,
 }
 
-/// What a leaf gives to one target.
-#[derive(Clone, Copy)]
-pub(super) struct Vote {
-    pub(super) target: usize,
-    pub(super) weight: f64,
-}
-
 /// Trees whose links are all in range. Nodes may be shared.
 #[derive(Default)]
 pub(super) struct Forest {
@@ -50,17 +44,22 @@ pub(super) struct Forest {
 }
 
 impl Forest {
-    /// Refuses targets that do not exist, and cycles, on which a walk would never end.
-    pub(super) fn check(&self, targets: usize) -> Result<()> {
+    /// Refuses votes for targets that do not exist.
+    pub(super) fn check_targets(&self, targets: usize) -> Result<()> {
         for Vote { target, .. } in &self.votes {
             ensure!(*target < targets, "a leaf votes for target {target}, but there are {targets}");
         }
+        Ok(())
+    }
+
+    /// The branches, each after those it leads to. Refuses cycles, on which a walk would never end.
+    pub(super) fn children_first(&self) -> Result<Vec<usize>> {
         let count = self.branches.len();
         let children = |at: usize| {
             self.branches[at].next.map(|link| link as usize).into_iter().filter(|at| *at < count)
         };
-        ensure!(topological_order(0..count, children).is_ok(), "the nodes of a tree form a cycle");
-        Ok(())
+        topological_order(0..count, children)
+            .map_err(|_| invalid!("the nodes of a tree form a cycle"))
     }
 
     /// The fewest features that a row may have.
@@ -68,24 +67,20 @@ impl Forest {
         self.branches.iter().map(|branch| branch.feature as usize + 1).max().unwrap_or(0)
     }
 
-    /// The votes of the leaf that `row` reaches from `root`.
-    #[inline]
-    pub(super) fn walk(&self, root: Link, row: &[f64]) -> &[Vote] {
-        let mut at = root as usize;
-        while let Some(branch) = self.branches.get(at) {
-            let (x, threshold) = (row[branch.feature as usize], branch.threshold);
-            let holds = match branch.test {
-                Test::AtMost => x <= threshold,
-                Test::Below => x < threshold,
-                Test::AtLeast => x >= threshold,
-                Test::Above => x > threshold,
-                Test::Equal => x == threshold,
-                Test::Unequal => x != threshold,
-                Test::Member(set) => self.sets[set as usize].contains(&x),
-            };
-            at = branch.next[usize::from(holds | (branch.missing_passes & x.is_nan()))] as usize;
+    /// Drops votes of zero, which add nothing to a sum, if they are most of the votes.
+    ///
+    /// That is so in a random forest's pure leaves. To drop only a few would make the number of a
+    /// leaf's votes hard for the processor to predict.
+    pub(super) fn drop_zero_votes(&mut self) {
+        let counts = |vote: &&Vote| vote.weight != 0.0;
+        if self.votes.iter().filter(counts).count() > self.votes.len() / 2 {
+            return;
         }
-        let leaf = at - self.branches.len();
-        &self.votes[self.leaf_starts[leaf]..self.leaf_starts[leaf + 1]]
+        let (mut kept, mut starts) = (Vec::new(), vec![0]);
+        for leaf in self.leaf_starts.windows(2) {
+            kept.extend(self.votes[leaf[0]..leaf[1]].iter().filter(counts));
+            starts.push(kept.len());
+        }
+        (self.votes, self.leaf_starts) = (kept, starts);
     }
 }

@@ -5,6 +5,7 @@ mod encode;
 mod features;
 mod forest;
 mod linear;
+mod lower;
 mod maps;
 mod predictor;
 mod svm;
@@ -12,6 +13,7 @@ mod tf_idf;
 mod transform;
 mod tree_attrs;
 mod trees;
+mod walk;
 
 use crate::Registry;
 

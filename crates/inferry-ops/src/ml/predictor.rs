@@ -1,16 +1,20 @@
-//! The op around any model that scores one row of features at a time.
+//! The op around any model that scores each row of features by itself.
 
 use inferry_ir::{Dim, Fact};
 use inferry_tensor::{DType, Tensor};
 
 use super::args::{row_count, rows_and_columns};
 use super::transform::Transform;
+use super::walk::LANES;
 use crate::error::ensure;
 use crate::index::gather_runs;
 use crate::{Call, Facts, Op, Outputs, Result, Site};
 
 /// The least work for one task, in multiplications: several times the cost of handing it over.
 const MIN_TASK_WORK: usize = 1 << 14;
+
+/// Several tasks for each thread let the others take over from one that is held up.
+const TASKS_PER_THREAD: usize = 4;
 
 /// How many features a row must have.
 #[derive(Clone, Copy)]
@@ -36,6 +40,10 @@ pub(super) trait Model: Send + Sync {
 
     /// Roughly the work for one row, in multiplications.
     fn cost(&self) -> usize;
+
+    /// Does the part of the work that is faster for many rows together, and leaves it in their
+    /// scores for [`score`](Self::score) to finish. Each slice comes with the length of its rows.
+    fn start_scores(&self, _rows: (&[f64], usize), _scores: (&mut [f64], usize)) {}
 
     /// Writes a row's scores. A classifier returns the position of the row's label.
     fn score(&self, row: Row, scores: &mut [f64], scratch: &mut Vec<f64>) -> usize;
@@ -78,10 +86,19 @@ impl Predictor {
         let (input, width) = (input.as_slice::<f64>()?, self.model.width());
         let mut table = call.memory().uninit(DType::F64, [rows, width + 1])?;
         let tasks = rows.saturating_mul(self.model.cost()) / MIN_TASK_WORK;
-        let piece = rows.div_ceil(tasks.clamp(1, call.pool().threads())) * (width + 1);
+        let threads = call.pool().threads();
+        let most_tasks = if threads == 1 { 1 } else { threads * TASKS_PER_THREAD };
+        let mut task_rows = rows.div_ceil(tasks.clamp(1, most_tasks));
+        if task_rows > LANES {
+            // Trees are fastest on whole groups of rows.
+            task_rows = task_rows.next_multiple_of(LANES);
+        }
+        let piece = task_rows * (width + 1);
         call.pool().for_each_chunk(table.as_mut_slice::<f64>()?, piece, |offset, piece| {
+            let first = offset / (width + 1);
+            self.model.start_scores((&input[first * columns..], columns), (piece, width + 1));
             let mut scratch = Vec::new();
-            for (out, row) in piece.chunks_exact_mut(width + 1).zip(offset / (width + 1)..) {
+            for (out, row) in piece.chunks_exact_mut(width + 1).zip(first..) {
                 let row = Row { features: &input[row * columns..][..columns], double };
                 out[width] = self.model.score(row, &mut out[..width], &mut scratch) as f64;
                 self.transform.apply(&mut out[..width]);

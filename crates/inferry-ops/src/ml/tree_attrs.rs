@@ -3,7 +3,8 @@
 use foldhash::{HashMap, HashSet};
 
 use super::args::{ints, reals};
-use super::forest::{Branch, Forest, Link, Test, Vote};
+use super::forest::{Branch, Forest, Link, Test};
+use super::walk::Vote;
 use crate::error::{ensure, invalid};
 use crate::{Attributes, Result};
 

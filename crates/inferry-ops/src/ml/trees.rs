@@ -1,10 +1,12 @@
 //! TreeEnsemble, TreeEnsembleClassifier and TreeEnsembleRegressor.
 
 use super::args::{list, positive, reals};
-use super::forest::{Forest, Vote};
+use super::forest::Forest;
+use super::lower::lower;
 use super::predictor::{Features, Gives, Model, Predictor, Row};
 use super::transform::{Transform, best};
 use super::tree_attrs;
+use super::walk::Walker;
 use crate::error::{ensure, invalid};
 use crate::{Attributes, Registry, Result};
 
@@ -112,6 +114,11 @@ impl Aggregate {
         ("MIN", Aggregate::Min),
         ("MAX", Aggregate::Max),
     ];
+
+    /// Whether it picks one vote, and does not add them up.
+    fn picks(self) -> bool {
+        matches!(self, Aggregate::Min | Aggregate::Max)
+    }
 }
 
 /// What the only score of a classifier with two classes is.
@@ -122,7 +129,7 @@ enum Binary {
 }
 
 struct Ensemble {
-    forest: Forest,
+    walker: Walker,
     features: usize,
     targets: usize,
     aggregate: Aggregate,
@@ -131,21 +138,21 @@ struct Ensemble {
 }
 
 impl Ensemble {
-    fn new(forest: Forest, targets: usize, aggregate: Aggregate, base: Vec<f64>) -> Result<Self> {
-        forest.check(targets)?;
+    fn new(
+        mut forest: Forest,
+        targets: usize,
+        aggregate: Aggregate,
+        base: Vec<f64>,
+    ) -> Result<Self> {
+        forest.check_targets(targets)?;
         ensure!(!forest.roots.is_empty(), "the ensemble has no trees");
         let given = base.len();
         ensure!(given == 0 || given == targets, "expected {targets} base values, found {given}");
-        Ok(Ensemble { features: forest.features(), forest, targets, aggregate, base, binary: None })
-    }
-
-    fn fold(&self, row: &[f64], scores: &mut [f64], start: f64, with: impl Fn(f64, f64) -> f64) {
-        scores.fill(start);
-        for &root in &self.forest.roots {
-            for &Vote { target, weight } in self.forest.walk(root, row) {
-                scores[target] = with(scores[target], weight);
-            }
+        if !aggregate.picks() {
+            forest.drop_zero_votes();
         }
+        let features = forest.features();
+        Ok(Ensemble { walker: lower(forest)?, features, targets, aggregate, base, binary: None })
     }
 }
 
@@ -159,24 +166,30 @@ impl Model for Ensemble {
     }
 
     fn cost(&self) -> usize {
-        self.forest.roots.len() * WALK_COST
+        self.walker.trees() * WALK_COST
     }
 
-    fn score(&self, Row { features, double }: Row, scores: &mut [f64], _: &mut Vec<f64>) -> usize {
+    fn start_scores(&self, rows: (&[f64], usize), (scores, stride): (&mut [f64], usize)) {
+        // A minimum or a maximum passes over NaN, which thus stands for no vote yet.
+        scores.fill(if self.aggregate.picks() { f64::NAN } else { 0.0 });
+        let scores = (scores, stride);
         match self.aggregate {
-            Aggregate::Min | Aggregate::Max => {
-                let pick = if self.aggregate == Aggregate::Min { f64::min } else { f64::max };
-                self.fold(features, scores, f64::NAN, pick);
-                scores.iter_mut().filter(|score| score.is_nan()).for_each(|score| *score = 0.0);
-            }
-            _ => self.fold(features, scores, 0.0, |sum, weight| sum + weight),
+            Aggregate::Min => self.walker.fold(rows, scores, f64::min),
+            Aggregate::Max => self.walker.fold(rows, scores, f64::max),
+            Aggregate::Sum | Aggregate::Average => self.walker.fold(rows, scores, |a, b| a + b),
+        }
+    }
+
+    fn score(&self, Row { double, .. }: Row, scores: &mut [f64], _: &mut Vec<f64>) -> usize {
+        if self.aggregate.picks() {
+            scores.iter_mut().filter(|score| score.is_nan()).for_each(|score| *score = 0.0);
         }
         if !double {
             // Rounding once makes half of the trees' votes an exact tie, in any order.
             scores.iter_mut().for_each(|score| *score = (*score as f32).into());
         }
         if self.aggregate == Aggregate::Average {
-            scores.iter_mut().for_each(|score| *score /= self.forest.roots.len() as f64);
+            scores.iter_mut().for_each(|score| *score /= self.walker.trees() as f64);
         }
         scores.iter_mut().zip(&self.base).for_each(|(score, base)| *score += base);
         match self.binary {

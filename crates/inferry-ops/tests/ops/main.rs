@@ -39,3 +39,4 @@ mod sparse;
 mod spectrogram;
 mod strided_slice;
 mod strings;
+mod trees;
