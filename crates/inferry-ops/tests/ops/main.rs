@@ -30,6 +30,7 @@ mod random;
 mod rearrange;
 mod recurrent;
 mod reduce;
+mod roi_align;
 mod sampling;
 mod segment;
 mod shape;
