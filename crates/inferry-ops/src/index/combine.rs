@@ -91,18 +91,34 @@ impl Updates<'_> {
         }
         let len = self.run * data.dtype().size();
         let mut out = call.memory().make_mut(data)?;
-        let bytes = out.as_bytes_mut();
-        for (place, update) in self.places.iter().zip(self.values.as_bytes()?.chunks_exact(len)) {
-            bytes[place * len..][..len].copy_from_slice(update);
+        let (bytes, updates) = (out.as_bytes_mut(), self.values.as_bytes()?);
+        // A copy of a constant length is one instruction, where any other is a call.
+        match len {
+            1 => self.copy_runs(updates, bytes, 1),
+            2 => self.copy_runs(updates, bytes, 2),
+            4 => self.copy_runs(updates, bytes, 4),
+            8 => self.copy_runs(updates, bytes, 8),
+            _ => self.copy_runs(updates, bytes, len),
         }
         Ok(out.finish())
+    }
+
+    #[inline(always)]
+    fn copy_runs(&self, updates: &[u8], out: &mut [u8], len: usize) {
+        for (place, update) in self.places.iter().zip(updates.chunks_exact(len)) {
+            out[place * len..][..len].copy_from_slice(update);
+        }
     }
 
     fn fold<T: Element>(&self, call: &Call, data: Tensor, f: impl Fn(T, T) -> T) -> Result<Tensor> {
         let mut result = call.memory().make_mut(data)?;
         let (out, values) = (result.as_mut_slice::<T>()?, self.values.as_slice::<T>()?);
-        for (place, update) in self.places.iter().zip(values.chunks_exact(self.run)) {
-            out[place * self.run..].iter_mut().zip(update).for_each(|(a, &b)| *a = f(*a, b));
+        if self.run == 1 {
+            self.places.iter().zip(values).for_each(|(&place, &b)| out[place] = f(out[place], b));
+        } else {
+            for (place, update) in self.places.iter().zip(values.chunks_exact(self.run)) {
+                out[place * self.run..].iter_mut().zip(update).for_each(|(a, &b)| *a = f(*a, b));
+            }
         }
         Ok(result.finish())
     }

@@ -35,14 +35,44 @@ fn scatter_elements(call: &mut Call) -> Result<Tensor> {
         values.shape(),
         data.shape()
     );
-    let mut strides = row_major_strides(data.shape());
-    let step = std::mem::take(&mut strides[axis]);
-    let (mut position, mut base): (Shape, usize) = (smallvec![0; shape.len()], 0);
-    call.memory().check(indices.len(), size_of::<usize>())?;
-    let mut places = Vec::with_capacity(indices.len());
-    for &index in indices.as_slice::<i64>()? {
-        places.push(base + args::index(index, data.shape()[axis])? * step);
-        for i in (0..shape.len()).rev() {
+    let (reduction, indices) = (Reduction::of(call.attrs())?, indices.as_slice::<i64>()?);
+    // Exporters write `data[rows] = updates` by repeating each index over a whole slice.
+    let slice: usize = shape[axis + 1..].iter().product();
+    let moves_slices = slice > 1
+        && shape[axis + 1..] == data.shape()[axis + 1..]
+        && indices.chunks_exact(slice).all(is_uniform);
+    let (rank, run) = if moves_slices { (axis + 1, slice) } else { (shape.len(), 1) };
+    call.memory().check(indices.len() / run, size_of::<usize>())?;
+    let places = element_places(indices, run, &shape[..rank], &data.shape()[..rank], axis)?;
+    Updates { values, places: &places, run }.apply(call, data, reduction)
+}
+
+fn is_uniform(indices: &[i64]) -> bool {
+    // With no early exit, the loop is vectorised.
+    indices.iter().fold(0, |differences, index| differences | (index ^ indices[0])) == 0
+}
+
+/// Where in data of shape `sizes` every `run`th of the indices points. These have the shape `shape`.
+fn element_places(
+    indices: &[i64],
+    run: usize,
+    shape: &[usize],
+    sizes: &[usize],
+    axis: usize,
+) -> Result<Vec<usize>> {
+    if indices.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut strides = row_major_strides(sizes);
+    let (size, step, last) = (sizes[axis], std::mem::take(&mut strides[axis]), shape.len() - 1);
+    let (mut position, mut base): (Shape, usize) = (smallvec![0; last], 0);
+    let (mut places, across) = (vec![0; indices.len() / run], strides[last]);
+    let lines = places.chunks_exact_mut(shape[last]).zip(indices.chunks_exact(shape[last] * run));
+    for (places, indices) in lines {
+        for (column, place) in places.iter_mut().enumerate() {
+            *place = base + column * across + args::index(indices[column * run], size)? * step;
+        }
+        for i in (0..last).rev() {
             position[i] += 1;
             base += strides[i];
             if position[i] < shape[i] {
@@ -51,7 +81,7 @@ fn scatter_elements(call: &mut Call) -> Result<Tensor> {
             base -= std::mem::take(&mut position[i]) * strides[i];
         }
     }
-    Updates { values, places: &places, run: 1 }.apply(call, data, Reduction::of(call.attrs())?)
+    Ok(places)
 }
 
 fn scatter_nd(call: &mut Call) -> Result<Tensor> {

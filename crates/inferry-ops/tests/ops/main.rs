@@ -32,6 +32,7 @@ mod recurrent;
 mod reduce;
 mod roi_align;
 mod sampling;
+mod scatter_elements;
 mod segment;
 mod shape;
 mod signal;
