@@ -213,7 +213,67 @@ def products() -> None:
     case.write()
 
 
+def rotary_offsets() -> None:
+    """RotaryEmbedding that counts positions from an offset, or finds its heads from the caches."""
+    x, cos, sin, op = floats(2, 3, 8), floats(6, 2), floats(6, 2), "RotaryEmbedding"
+    case = Case("rotary_offsets", x)
+    case.add(op, x, np.array([2]), cos, sin)
+    case.add(op, x, np.array(3), cos, sin, num_heads=1, rotary_embedding_dim=4, interleaved=1)
+    case.add(op, floats(2, 2, 3, 4), np.array([1]), cos, sin)
+    positions = np.array([[0, 1, 0], [1, 0, 1]])
+    case.add(op, x, positions, cos[:2], sin[:2], is_packed_batching=1)
+    case.write()
+
+
+def gemm_activations() -> None:
+    """FusedGemm with each of the other activations that it can have."""
+    x, w = floats(3, 4), floats(4, 2)
+    case = Case("gemm_activations", x)
+    for activation, names in (
+        ("Softplus", []),
+        ("Softsign", []),
+        ("Elu", ["alpha"]),
+        ("ThresholdedRelu", ["alpha"]),
+        ("Selu", ["alpha", "gamma"]),
+        ("ScaledTanh", ["alpha", "beta"]),
+        ("ParametricSoftplus", ["alpha", "beta"]),
+    ):
+        parameters: dict[str, Any] = {f"activation_{n}": v for n, v in zip(names, (0.6, 1.7))}
+        case.add("FusedGemm", x, w, floats(2), activation=activation, beta=0.5, **parameters)
+    case.write()
+
+
+def withdrawn() -> None:
+    """The experimental ops of early opsets."""
+    x = floats(2, 3, 4, 5)
+    case = Case("withdrawn_ops", x, opset=9)
+    case.add("Affine", x, domain="")
+    for op in ("Affine", "ScaledTanh", "ParametricSoftplus"):
+        case.add(op, x, domain="", alpha=0.6, beta=-1.7)
+    case.add("ImageScaler", x, domain="", scale=0.3, bias=[1.0, -2.0, 0.5])
+    case.add("Crop", x, domain="", border=[1, 0, 2, 1])
+    case.add("Crop", x, domain="", border=[2, 1, 0, 0], scale=[3, 2])
+    case.write()
+
+
+def features() -> None:
+    """The distances and hashes in scikit-learn's exports."""
+    x, others = floats(3, 11), floats(4, 11)
+    case = Case("distances_and_hashes", x)
+    case.add("CDist", x, others, metric="sqeuclidean")
+    case.add("CDist", x.astype(np.float64), others.astype(np.float64), metric="euclidean")
+    texts = np.array(["", "a", "ab", "abc", "abcd", "naïve café"], object)
+    for keys in (x, texts, ints(0, -1, 7), np.array([1 << 40, -3]), others.astype(np.float64)):
+        case.add("MurmurHash3", keys, positive=1)
+        case.add("MurmurHash3", keys, positive=0, seed=-42)
+    case.write()
+
+
 if __name__ == "__main__":
     attention()
     normalizations()
     products()
+    rotary_offsets()
+    gemm_activations()
+    withdrawn()
+    features()

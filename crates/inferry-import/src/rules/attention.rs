@@ -1,6 +1,6 @@
-//! The expanders of `com.microsoft`'s Attention and MultiHeadAttention.
+//! The expanders of `com.microsoft`'s Attention, QAttention and MultiHeadAttention.
 //!
-//! Both compute in float32. The projections become plain products, whose weights the optimiser
+//! They attend in float32. The projections become plain products, whose weights the optimiser
 //! packs, and the rest becomes `MaskBias` and `FusedAttention`.
 
 use inferry_ir::{Attr, Attrs, Node, ValueId};
@@ -11,8 +11,11 @@ use super::{Expander, Expansion};
 use crate::Result;
 use crate::error::invalid;
 
-pub(super) const EXPANDERS: [(&str, Expander); 2] =
-    [("projected_attention", projected), ("multi_head_attention", multi_head)];
+pub(super) const EXPANDERS: [(&str, Expander); 3] = [
+    ("projected_attention", projected),
+    ("quantized_attention", quantized),
+    ("multi_head_attention", multi_head),
+];
 
 /// Swaps the axes of positions and of heads.
 const SWAP_HEADS: [i64; 4] = [0, 2, 1, 3];
@@ -36,7 +39,47 @@ fn projected(expansion: &mut Expansion) -> Result<()> {
         *part = b.op("MatMul", &[input, *part])?;
     }
     let qkv = b.add_each(qkv, biases)?;
+    attend_to_self(b, qkv, "input")
+}
 
+/// QAttention, whose input and weights are bytes. The weights have one scale and zero point, or
+/// one for each column.
+fn quantized(expansion: &mut Expansion) -> Result<()> {
+    let mut b = Builder::new(expansion)?;
+    let (input, weights) = (b.stored("input")?, b.stored("weight")?);
+    let input = b.with("EnsureShape", &[input], "shape", ints(&[-1; 3]))?;
+    let columns = b.dims(weights, 1, 2)?;
+    let split_columns = |b: &mut Builder, values| {
+        let all = b.op("Expand", &[values, columns])?;
+        b.split(all, None)
+    };
+    let (input_scale, weight_scales) = (b.required("input_scale")?, b.required("weight_scale")?);
+    let (weights, mut scales) = (b.split(weights, None)?, split_columns(&mut b, weight_scales)?);
+    let zero_points = b.node.input("weight_zero_point");
+    let zero_points = zero_points.map(|all| split_columns(&mut b, all)).transpose()?;
+    let bias = b.required("bias")?;
+    let mut biases = b.split(bias, None)?;
+    let scale = b.scale(weights[0])?;
+    scales[0] = b.op("Mul", &[scales[0], scale])?;
+    biases[0] = b.op("Mul", &[biases[0], scale])?;
+
+    let mut qkv = weights;
+    for (index, part) in qkv.iter_mut().enumerate() {
+        let zero_points = [b.node.input("input_zero_point"), zero_points.map(|all| all[index])];
+        let inputs = [Some(input), Some(*part)].into_iter().chain(zero_points);
+        let sums = b.node.add_value("sums");
+        let factor = b.op("Mul", &[input_scale, scales[index]])?;
+        b.node.emit(Node::new("MatMulInteger", inputs, [sums]))?;
+        let sums = b.with("Cast", &[sums], "to", DType::F32.into())?;
+        *part = b.op("Mul", &[sums, factor])?;
+    }
+    let qkv = b.add_each(qkv, Some(biases))?;
+    attend_to_self(b, qkv, "bias")
+}
+
+/// Defines the outputs of Attention or QAttention from its projections, in the type of the source
+/// input `like`. Its past and its present hold the keys and the values in one tensor.
+fn attend_to_self(mut b: Builder, qkv: [ValueId; 3], like: &str) -> Result<()> {
     let mut past = [None; 2];
     if let Some(both) = b.float("past")? {
         let both = b.with("EnsureShape", &[both], "shape", ints(&[2, -1, -1, -1, -1]))?;
@@ -51,9 +94,9 @@ fn projected(expansion: &mut Expansion) -> Result<()> {
         let axes = b.constant(ints(&[0]))?;
         let halves = [b.op("Unsqueeze", &[keys, axes])?, b.op("Unsqueeze", &[values, axes])?];
         let present = b.with("Concat", &halves, "axis", Attr::Int(0))?;
-        b.finish("present", present, "input")?;
+        b.finish("present", present, like)?;
     }
-    b.finish("output", output, "input")
+    b.finish("output", output, like)
 }
 
 /// MultiHeadAttention, with its queries, keys and values each as batch, position, feature.
@@ -185,6 +228,11 @@ impl<'e, 'a> Builder<'e, 'a> {
     fn float(&mut self, name: &str) -> Result<Option<ValueId>> {
         let input = self.node.input(name);
         input.map(|input| self.with("Cast", &[input], "to", DType::F32.into())).transpose()
+    }
+
+    /// A source input in its own type.
+    fn stored(&mut self, name: &str) -> Result<ValueId> {
+        self.node.input(name).ok_or_else(|| invalid!("its input {name:?} is missing"))
     }
 
     fn required(&mut self, name: &str) -> Result<ValueId> {

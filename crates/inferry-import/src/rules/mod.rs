@@ -18,6 +18,7 @@ mod interpreter;
 mod near;
 mod operand;
 mod plan;
+mod quantized_concat;
 mod skeleton;
 mod source;
 mod spatial;
@@ -82,7 +83,11 @@ impl Rules {
             functions: functions::builtin()
                 .map(|(name, function)| (name.into(), function))
                 .collect(),
-            expanders: attention::EXPANDERS.map(|(name, expander)| (name.into(), expander)).into(),
+            expanders: attention::EXPANDERS
+                .into_iter()
+                .chain([quantized_concat::EXPANDER])
+                .map(|(name, expander)| (name.into(), expander))
+                .collect(),
         }
     }
 

@@ -4,14 +4,17 @@ use inferry_tensor::{Appender, Tensor};
 
 use super::operand::{self, HeadedInput};
 use crate::error::{ensure, invalid};
-use crate::numeric::{self, Number, with_float};
+use crate::numeric::{self, Number, Types, with_float};
 use crate::slicing::{self, OutputAxis, Reads, Slicing};
 use crate::{Call, Registry, Result, Site, args};
 
 pub(super) fn register(ops: &mut Registry) {
+    // With `accepts_offset`, a scalar or a vector of one position is where every row starts to count.
+    // A `num_heads` of 0 makes each head as wide as the caches can rotate.
     ops.add(
         "RotaryEmbedding(X, cos_cache, sin_cache, position_ids?) -> (Y)
-            {interleaved: int = 0, num_heads: int?, rotary_embedding_dim: int = 0}",
+            {interleaved: int = 0, num_heads: int?, rotary_embedding_dim: int = 0,
+             accepts_offset: int = 0}",
         Site::like_input,
         eval,
     )
@@ -20,7 +23,7 @@ pub(super) fn register(ops: &mut Registry) {
 }
 
 fn eval(call: &mut Call) -> Result<Tensor> {
-    let HeadedInput { shape, .. } = HeadedInput::read(call, 0, "num_heads")?;
+    let shape = shape_by_head(call)?;
     let (dtype, features) = (call.tensor(0)?.dtype(), shape[3]);
     let rotated = match call.attr::<i64>("rotary_embedding_dim") {
         0 => features as i64,
@@ -42,6 +45,37 @@ fn eval(call: &mut Call) -> Result<Tensor> {
     numeric::convert(call, y, dtype)
 }
 
+/// The input's shape as batch, head, position and feature.
+fn shape_by_head(call: &Call) -> Result<[usize; 4]> {
+    let is_unstated = call.attr::<Option<i64>>("num_heads") == Some(0)
+        && call.attr::<i64>("rotary_embedding_dim") == 0;
+    match (call.tensor(0)?.shape(), call.tensor(1)?.shape()) {
+        (&[batches, positions, width], &[.., pairs]) if is_unstated => {
+            Types::Floats.check(call, 0)?;
+            let features = pairs.saturating_mul(2);
+            ensure!(
+                features > 0 && width.is_multiple_of(features),
+                "the caches rotate heads of {features} features, but the input has {width}"
+            );
+            Ok([batches, width / features, positions, features])
+        }
+        _ => Ok(HeadedInput::read(call, 0, "num_heads")?.shape),
+    }
+}
+
+/// The position of each token, in a shape that broadcasts to `tokens`.
+fn position_ids(call: &Call, tokens: [usize; 2]) -> Result<Tensor> {
+    if call.attr("accepts_offset") && call.tensor(3)?.rank() < 2 {
+        let offset = call.int(3)?;
+        ensure!(offset >= 0, "the first position is {offset}, but cannot be negative");
+        return Ok(call.memory().build([tokens[1]], |ids: &mut [i64]| {
+            ids.iter_mut().zip(0..).for_each(|(id, step)| *id = offset.saturating_add(step));
+        })?);
+    }
+    numeric::check_broadcasts_to(call, 3, &tokens)?;
+    call.indices(3)
+}
+
 /// A cache's rows by batch item and position. Either axis may be left to broadcast.
 fn by_token(call: &Call, index: usize, shape: [usize; 4], pairs: usize) -> Result<Tensor> {
     let (cache, tokens) = (call.tensor(index)?, [shape[0], shape[2]]);
@@ -56,8 +90,7 @@ fn by_token(call: &Call, index: usize, shape: [usize; 4], pairs: usize) -> Resul
     if cache.rank() != 2 || cache.shape()[1] != pairs {
         return Err(misfit("positions"));
     }
-    numeric::check_broadcasts_to(call, 3, &tokens)?;
-    let ids = call.indices(3)?;
+    let ids = position_ids(call, tokens)?;
     let shape = [ids.shape(), &[pairs]].concat();
     let mut rows = Appender::new(call.memory(), cache.dtype(), shape)?;
     for &id in ids.as_slice::<i64>()? {
@@ -116,6 +149,9 @@ fn by_batch_and_position(site: &Site, axis: OutputAxis) -> Slicing {
         _ => return None,
     };
     let angles = if site.has(3) {
+        // After an offset, a token's angles depend on its own place.
+        let counts = site.attr("accepts_offset") && site.input(3).rank()? < 2;
+        (!counts || token_axis == 0).then_some(())?;
         vec![(3, slicing::aligned(site, 3, token_axis, 2)?)]
     } else {
         let cache = |input| Some((input, slicing::aligned(site, input, token_axis, 3)?));

@@ -45,6 +45,16 @@ fn cast(call: &mut Call, to: DType) -> Result<Tensor> {
             .choice("round_mode", &[("up", Up), ("down", Down), ("nearest", Nearest)])?,
     };
     let input = call.take(0)?;
+    cast_tensor(call, input, to, options)
+}
+
+/// Converts numbers or text to numbers or text.
+pub(crate) fn cast_tensor(
+    call: &Call,
+    input: Tensor,
+    to: DType,
+    options: CastOptions,
+) -> Result<Tensor> {
     let numbers = match (input.dtype(), to) {
         (from, _) if from == to => return Ok(input),
         (_, DType::String) => return print(call, input),

@@ -12,6 +12,7 @@ mod symbolic;
 mod unary;
 mod widen;
 
+pub(crate) use self::cast::cast_tensor;
 pub use self::chain::ChainLink;
 use crate::Registry;
 

@@ -1,11 +1,14 @@
 //! Classical machine learning: trees, linear models, support vector machines and their features.
 
 mod args;
+mod cast_map;
+mod distance;
 mod encode;
 mod features;
 mod forest;
 mod linear;
 mod maps;
+mod murmur;
 mod predictor;
 mod svm;
 mod tf_idf;
@@ -16,10 +19,13 @@ mod trees;
 use crate::Registry;
 
 pub(crate) fn register(ops: &mut Registry) {
+    cast_map::register(ops);
+    distance::register(ops);
     encode::register(ops);
     features::register(ops);
     linear::register(ops);
     maps::register(ops);
+    murmur::register(ops);
     svm::register(ops);
     tf_idf::register(ops);
     trees::register(ops);

@@ -2,8 +2,10 @@
 
 mod affine;
 mod blocks;
+mod bnb4;
 mod conv;
 mod fake;
+mod gather;
 mod gguf;
 mod granularity;
 mod linear;
@@ -16,6 +18,8 @@ use crate::Registry;
 
 pub(crate) fn register(ops: &mut Registry) {
     blocks::register(ops);
+    bnb4::register(ops);
+    gather::register(ops);
     pack::register(ops);
     affine::register(ops);
     conv::register(ops);

@@ -106,3 +106,38 @@ fn half_of_the_votes_is_a_tie_that_the_first_class_wins() {
         .run_all();
     assert_eq!(results, [ints(&[3]), tensor(&[1, 2], [0.5f32, 0.5])]);
 }
+
+/// The order, the spelling and the fillers are ONNX Runtime's.
+#[test]
+fn cast_map_orders_values_by_key() {
+    let cast = |values: Tensor, to: &str| {
+        op("CastMap").attr("cast_to", to).input(Map::new(ints(&[3, 0, 9]), values).unwrap())
+    };
+    let sparse = |case: Case| case.attr("map_form", "SPARSE").attr("max_map", 5i64).run();
+    let row = |items: &[&str]| Tensor::from_strings(items).reshape([1, items.len()]).unwrap();
+    let floats = || Tensor::vector([1.5f32, -2.75, 4.0]);
+    let spelled = || Tensor::from_strings(["1.5", "-2.75", "4"]);
+
+    assert_eq!(cast(floats(), "TO_FLOAT").run(), tensor(&[1, 3], [-2.75f32, 1.5, 4.0]));
+    assert_eq!(cast(spelled(), "TO_INT64").run(), tensor(&[1, 3], [-2i64, 1, 4]));
+    assert_eq!(cast(floats(), "TO_STRING").run(), row(&["-2.750000", "1.500000", "4.000000"]));
+    assert_eq!(sparse(cast(floats(), "TO_INT64")), tensor(&[1, 5], [-2i64, 0, 0, 1, 0]));
+    assert_eq!(
+        sparse(cast(spelled(), "TO_FLOAT")),
+        tensor(&[1, 5], [-2.75f32, 0.0, 0.0, 1.5, 0.0])
+    );
+    assert_eq!(sparse(cast(spelled(), "TO_STRING")), row(&["-2.75", "0.f", "0.f", "1.5", "0.f"]));
+
+    let negative = Map::new(ints(&[-1]), Tensor::vector([1f32])).unwrap();
+    let error = op("CastMap").attr("map_form", "SPARSE").input(negative).error();
+    assert!(error.contains("the key -1 cannot be a column"), "{error}");
+}
+
+#[test]
+fn distances_between_near_points_keep_their_digits() {
+    let distances = op("CDist")
+        .attr("metric", "euclidean")
+        .input(tensor(&[1, 2], [10_000f32, 10_000.0]))
+        .input(tensor(&[2, 2], [10_000f32, 10_000.0, 10_000.75, 10_001.0]));
+    assert_eq!(distances.run(), tensor(&[1, 2], [0f32, 1.25]));
+}

@@ -210,3 +210,20 @@ fn arguments_that_do_not_fit_are_refused() {
         assert!(message.contains(cause), "{message}");
     }
 }
+
+#[test]
+fn a_packed_table_is_dequantised_only_where_it_is_read() {
+    let lookup = |scales: Tensor| {
+        op("GatherBlockQuantized")
+            .attr("block_size", 16i64)
+            .input(tensor(&[4096, 8], [0x9bu8; 4096 * 8]))
+            .input(Tensor::vector([7i64]))
+            .input(scales)
+    };
+    let scales = || tensor(&[4096, 1], [0.5f32; 4096]);
+    assert_eq!(lookup(scales()).run(), tensor(&[1, 16], [1.5f32, 0.5].repeat(8)));
+    assert!(lookup(scales()).run_within(4096).is_ok());
+
+    let error = lookup(tensor(&[2048, 2], [0.5f32; 4096])).error();
+    assert!(error.contains("the scales have shape [2048, 2], expected [4096, 1]"), "{error}");
+}

@@ -1,0 +1,1 @@
+By4JxF$(-VP"3=RISS%= PC@W5$C*(E2H5CK!;$ GLU47W5#VK@4NM1=IA4RQ9N,6(DW+J40QVME'KVKD(=KE!.+D//8;S.0H&O -

@@ -1,0 +1,1 @@
+By16Jxpjbjorlm}‹–ŽŠ‘š‹„˜Šxsx‡sqq†qhhkueecpvpm`a^…„€ŠŠˆŒ™¤™ž‚ˆjr‚‰Œq{w„~yŠ}ˆu…zvw„z{u~xmfr€h_Us‡rkp|rsm€…‚~€€˜„ƒjq

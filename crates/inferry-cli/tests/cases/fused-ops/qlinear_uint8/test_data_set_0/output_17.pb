@@ -1,0 +1,1 @@
+By17J`„ysrjbjrlm}†Š‘€zroxsysqq‚hhkwfa`jm`ah„€ŠˆˆŒ™–‰€„ˆ‡r‚‰†{w„}{tw{zvw~z{u}mfr~{xx{rkp{sm€‚~€~

@@ -1,0 +1,1 @@
+By21Jx|}ed‚…~du€ˆp^„Œ‘ukŠ…yibt‹qf{s›jl”€œ_n xagWfˆflvys†–‘¦nƒ²•‚…|„Šz†v|zpw€†hsp‹z]{‚„{ju‹Šoe€„ukv‰‹sWvƒ‰iqv˜enŠssˆx

@@ -1,0 +1,1 @@
+By22JZ{}rr†y}rx’‚…{~Œ…~du€ˆp^„Œ‰wp…‹qf{s›jl”€hr”yx|‡yp†‚}o{|z†v|zpw€†nut‡„{ju‹Šoe€wpw„

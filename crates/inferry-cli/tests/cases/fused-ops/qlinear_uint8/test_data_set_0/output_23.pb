@@ -1,0 +1,1 @@
+By23J(…~du€‘ukŠ…ˆflvy¦nƒ²•z†v|hsp‰iqvsˆx

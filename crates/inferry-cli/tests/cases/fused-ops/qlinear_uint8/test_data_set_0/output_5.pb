@@ -1,0 +1,1 @@
+By5Jxb`\OQ7;4Fb`c\_ca_]^cOb`2Wb^6babF<b4];Q[YX52@3`]`M_bVZcbcV`c`baaWcB^ab]VRY[ac:c]U`^MSa_\TbWScNKa_8<VbWbRLbc;9`T^CbZcbaKb8

@@ -1,0 +1,1 @@
+By6JxÿÄ„yyxxxxÿÊÿ€µÿñÀ•ÿyÿÔxzÿ™xÿñÿxxÿx“xyzzzxxxxÔŒÈy¸ÿyzÿÿÿyÜÿÊÿÝåyÿx§íÿŒyyzzíÿxÿyÖ£yyí¯‚yÿzyÿyyé¼xxyÿzÿyyÿÿxxÔy£xÿzÿÿåyÿx

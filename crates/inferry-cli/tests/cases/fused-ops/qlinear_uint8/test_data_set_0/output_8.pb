@@ -1,0 +1,1 @@
+By8Jx£‹|rtjljoŸŒ«{‡±•Š€‚­sŸiw¤j™•£ol¥j€lszxwjimi~Œrˆ™vy´³v¯Œ¢‘“v§n„•£~vtxz•¨l­uƒrt•†|u™wt¨rq”‰klv¢wœtq§lkuƒn¥y©“qšk

@@ -1,0 +1,1 @@
+By9JxŽuÐUÉŽuÐUÉŒ«{‡±•Š€‚­E—ÁeE—Áe£VL¥D€KdyrÁŸÀV¬ÁŸÀV¬™nv´ž³m¯ŒŽuÐUÉŽuÐUÉmerz•¨J­kE—ÁeE—Áeh¨`\”‰GKm¢ÁŸÀV¬ÁŸÀV¬ƒS¥v©“\šH
