@@ -6,7 +6,7 @@
 //! count from 0. An index that is out of range gives zeros, as in ONNX Runtime.
 
 use inferry_ir::{Dim, Fact};
-use inferry_tensor::{DType, Shape, Tensor, bf16, f16};
+use inferry_tensor::{DType, Shape, Tensor, bf16, element_count, f16};
 
 use crate::error::{ensure, invalid};
 use crate::slicing::{self, OutputAxis, Reads, Slicing};
@@ -146,6 +146,7 @@ impl<'a> Table<'a> {
         ensure!(per_byte == 1 || axis == last, "packed levels need quantize_axis to be the last");
         let mut shape = Shape::from_slice(data.shape());
         shape[last] = shape[last].saturating_mul(per_byte);
+        element_count(&shape)?;
 
         let block_size: i64 = call.attr("block_size");
         ensure!(block_size >= 0, "block_size is {block_size}, but cannot be negative");
