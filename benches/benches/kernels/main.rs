@@ -1,6 +1,7 @@
-//! The kernels beside `matrixmultiply` and the machine's multiply-add limit.
+//! The kernels beside `matrixmultiply` and the machine's limits of arithmetic and memory.
 
 mod attention;
+mod formats;
 mod gemm;
 
 use std::time::Duration;
@@ -24,6 +25,8 @@ fn main() {
         .measurement_time(Duration::from_secs(1))
         .configure_from_args();
     fma_limit(&mut criterion);
+    formats::memory_limit(&mut criterion);
+    formats::formats(&mut criterion);
     gemm::many_rows(&mut criterion);
     gemm::few_rows(&mut criterion);
     attention::self_attention(&mut criterion);

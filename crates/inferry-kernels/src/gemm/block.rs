@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
+use super::compact::{decode, multiply_row};
 use super::pack::{PANEL, pack_serial, packed_len};
 use super::tile::{Finish, GROUP, Panels, Prefetch, Strip, TILE_PANELS, TILE_ROWS, Tiles};
-use super::{Epilogue, MatRef, PackedRef, untuned};
+use super::{CompactRef, Epilogue, MatRef, PackedRef, untuned};
 use crate::scratch::with_scratch;
 use crate::simd::Level;
 
@@ -39,10 +40,11 @@ const WIDE_TILE_LEAD: usize = 8;
 
 pub(super) const LINE_BYTES: usize = PANEL * size_of::<f32>();
 
-/// A right-hand matrix in either form.
+/// A right-hand matrix in any form.
 #[derive(Clone, Copy)]
 pub(crate) enum Rhs<'a> {
     Packed(PackedRef<'a>),
+    Compact(CompactRef<'a>),
     Plain(MatRef<'a, f32>),
 }
 
@@ -50,6 +52,7 @@ impl Rhs<'_> {
     pub(super) fn shape(&self) -> (usize, usize) {
         match self {
             Self::Packed(b) => (b.rows(), b.cols()),
+            Self::Compact(b) => (b.k, b.n),
             Self::Plain(b) => (b.rows(), b.cols()),
         }
     }
@@ -103,10 +106,19 @@ impl Region<'_> {
     /// As for [`Self::compute`], and the sizes must agree.
     unsafe fn compute_in_tiles(&self, level: Level, tiles: Tiles) {
         let (m, k) = (self.a.rows(), self.a.cols());
+        if let (Rhs::Compact(b), 1, 1) = (self.b, m, self.a.col_stride()) {
+            let first = self.cols.start;
+            // SAFETY: the caller owns these columns of the only row.
+            let out =
+                unsafe { std::slice::from_raw_parts_mut(self.out.add(first), self.cols.len()) };
+            if multiply_row(level, &self.a.tail(0, 0)[..k], b, first, out) {
+                return self.epilogue.apply(level, b.n, first, out);
+            }
+        }
         let width = self.block_width(tiles);
         let packing_len = match self.b {
             Rhs::Packed(_) => 0,
-            Rhs::Plain(_) => packed_len(block_depth(k), width),
+            Rhs::Plain(_) | Rhs::Compact(_) => packed_len(block_depth(k), width),
         };
         let multiply = |a: MatRef<'_, f32>, depth: Range<usize>, packing: &mut [f32], cols| {
             let b = self.block_of_b((level, tiles), &depth, &cols, packing);
@@ -144,7 +156,9 @@ impl Region<'_> {
     fn block_width(&self, tiles: Tiles) -> usize {
         let (m, depth) = (self.a.rows(), block_depth(self.a.cols()));
         match self.b {
-            Rhs::Plain(_) => TILE_COLS,
+            // So narrow a block is decoded into the first-level cache.
+            Rhs::Compact(_) if m <= FEW_ROWS => tiles.panels_for_many_rows() * PANEL,
+            Rhs::Plain(_) | Rhs::Compact(_) => TILE_COLS,
             Rhs::Packed(_) if self.fetches_across(tiles) => GROUP * PANEL,
             Rhs::Packed(_) if m <= TILE_ROWS => (BLOCK_LEN / depth / TILE_COLS).max(1) * TILE_COLS,
             Rhs::Packed(_) if m <= FEW_ROWS && depth >= MIN_NARROW_DEPTH => {
@@ -180,6 +194,7 @@ impl Region<'_> {
                 };
                 (panels_of(b, depth.start, cols.start), lines_to_next * LINE_BYTES)
             }
+            Rhs::Compact(b) => (panels_of(decode(level, b, depth, cols, packing), 0, 0), 0),
             Rhs::Plain(b)
                 if m <= UNPACKED_ROWS
                     && b.col_stride() == 1
@@ -268,7 +283,7 @@ pub(super) fn shared_block_width(tiles: Tiles, depth: usize) -> usize {
 /// The depth of the blocks that `k` terms are summed in. They are nearly equal, because each
 /// fetches as much of the next as it holds itself. It fixes the order of summation, so it must
 /// depend on nothing else.
-fn block_depth(k: usize) -> usize {
+pub(super) fn block_depth(k: usize) -> usize {
     k.div_ceil(k.div_ceil(BLOCK_DEPTH)).next_multiple_of(PANEL).min(k)
 }
 

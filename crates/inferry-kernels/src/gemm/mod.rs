@@ -3,8 +3,12 @@
 //! [`pack`] constant weights once and call [`gemm_packed`]; [`gemm`] takes any two matrices. On a
 //! given instruction set, a row of the result has the same bits whichever of them computes it,
 //! whatever the other rows, the strides and the number of threads.
+//!
+//! Weights may also stay in a compact [`Format`]. They then give the same bits as their float32
+//! values would, unless they [round the activations](Blocks::rounds_activations).
 
 mod block;
+mod compact;
 mod edge;
 mod grid;
 mod indirect;
@@ -13,10 +17,12 @@ mod pack;
 mod small;
 mod tile;
 mod untuned;
+mod weights;
 
 use std::marker::PhantomData;
 
 pub(crate) use block::{Region, Rhs, blocks};
+pub use compact::{BlockWeights, Blocks, CompactRef, Format, pack_blocks, pack_halves};
 pub(crate) use grid::{Grid, part, task_count};
 pub(crate) use indirect::{Indirect, Piece};
 pub use matrix::MatRef;
@@ -25,7 +31,9 @@ pub(crate) use pack::PANEL;
 pub use pack::{PackedRef, pack, packed_len};
 pub(crate) use tile::TILE_ROWS;
 pub use untuned::gemm_f64;
+pub use weights::Weights;
 
+use self::compact::{RoundedRows, multiply_rounded};
 use crate::ThreadPool;
 use crate::pool::SharedMut;
 use crate::simd::{Level, dispatch};
@@ -116,13 +124,19 @@ pub struct Product<'a> {
 
 impl<'a> Product<'a> {
     /// A product with `b` that goes to the row-major `out`.
-    pub fn new(b: PackedRef<'a>, epilogue: &Epilogue<'a>, out: &'a mut [f32]) -> Self {
-        Self::with_rhs(Rhs::Packed(b), epilogue, out)
+    pub fn new(b: impl Into<Weights<'a>>, epilogue: &Epilogue<'a>, out: &'a mut [f32]) -> Self {
+        Self::with_rhs(b.into().into(), epilogue, out)
     }
 
     fn with_rhs(b: Rhs<'a>, epilogue: &Epilogue<'a>, out: &'a mut [f32]) -> Self {
         let out_len = out.len();
         Self { b, epilogue: *epilogue, out: SharedMut::new(out), out_len, borrow: PhantomData }
+    }
+
+    /// The weights, if they meet rounded activations.
+    fn rounding(&self) -> Option<(CompactRef<'a>, Blocks)> {
+        let Rhs::Compact(b) = self.b else { return None };
+        Some((b, b.rounding_blocks()?))
     }
 
     fn padded_cols(&self) -> usize {
@@ -134,14 +148,14 @@ impl<'a> Product<'a> {
 ///
 /// # Panics
 /// If the sizes of `a`, `b`, the epilogue and `out` disagree.
-pub fn gemm_packed(
+pub fn gemm_packed<'b>(
     pool: &ThreadPool,
     a: MatRef<'_, f32>,
-    b: PackedRef<'_>,
+    b: impl Into<Weights<'b>>,
     epilogue: &Epilogue<'_>,
     out: &mut [f32],
 ) {
-    gemm_packed_many(pool, a, &mut [Product::new(b, epilogue, out)]);
+    gemm_packed_many(pool, a, &mut [Product::new(b.into(), epilogue, out)]);
 }
 
 /// Like [`gemm_packed`] for several weights that share `a`, with one dispatch to the threads.
@@ -182,7 +196,7 @@ fn multiply(pool: &ThreadPool, a: MatRef<'_, f32>, products: &mut [Product<'_>],
     let level = crate::simd::level();
     let all_cols = products.iter().map(Product::padded_cols).sum();
     let grid = Grid::with_limit(pool.threads(), (m, k, all_cols), max_rows, TASKS_PER_THREAD);
-    pool.run(grid.tasks(), |task| {
+    let compute = |task, rounded: Option<RoundedRows<'_>>| {
         let (rows, cols) = grid.task(task);
         let mut first_col = 0;
         for product in products {
@@ -199,10 +213,22 @@ fn multiply(pool: &ThreadPool, a: MatRef<'_, f32>, products: &mut [Product<'_>],
             };
             // SAFETY: each output holds `m * n` values, is borrowed mutably through `products`,
             // and the grid gives each of its values to one task.
-            unsafe { region.compute(level) };
+            unsafe {
+                match rounded.zip(product.rounding()) {
+                    Some((a, b)) => multiply_rounded(level, &region, a.slice(&rows), b),
+                    None => region.compute(level),
+                }
+            }
             first_col += product.padded_cols();
         }
-    });
+    };
+    if products.iter().any(|product| product.rounding().is_some()) {
+        RoundedRows::with(pool, level, a, |a| {
+            pool.run(grid.tasks(), |task| compute(task, Some(a)))
+        });
+    } else {
+        pool.run(grid.tasks(), |task| compute(task, None));
+    }
 }
 
 fn check_sizes((m, k): (usize, usize), (b_rows, n): (usize, usize), out_len: usize) {

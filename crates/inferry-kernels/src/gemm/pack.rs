@@ -60,7 +60,7 @@ impl<'a> PackedRef<'a> {
     }
 
     /// Fills `out` with the values of `row` from column `first` on. Panics if there are fewer.
-    pub fn copy_row(&self, row: usize, first: usize, mut out: &mut [f32]) {
+    pub(super) fn copy_row(&self, row: usize, first: usize, mut out: &mut [f32]) {
         assert!(row < self.k && first + out.len() <= self.n, "the values lie outside the matrix");
         let mut col = first;
         while !out.is_empty() {

@@ -408,7 +408,7 @@ pub(super) unsafe fn activate<S: Simd>(simd: S, activation: Activation, strip: &
 }
 
 #[inline(always)]
-fn prefetch(address: *const f32) {
+pub(super) fn prefetch(address: *const f32) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: every x86-64 CPU has SSE, and a prefetch is a hint that no address can make fault.
     unsafe {

@@ -1,8 +1,10 @@
 //! Products through `matrixmultiply`: `f64`, and `f32` on CPUs that have no tile.
 
 use super::block::{Region, Rhs, blocks};
+use super::compact::decode;
 use super::pack::PANEL;
 use super::{MatRef, check_sizes};
+use crate::scratch::with_scratch;
 use crate::simd::Level;
 
 /// Writes `a * b` into the row-major `out`, on the calling thread.
@@ -36,6 +38,12 @@ pub(super) unsafe fn compute(level: Level, region: &Region<'_>) {
     };
     match b {
         Rhs::Plain(b) => multiply(b.slice(0..k, cols.clone()), cols.start),
+        Rhs::Compact(b) => with_scratch(k * PANEL, |scratch| {
+            for panel in blocks(cols.clone(), PANEL) {
+                let values = decode(level, b, &(0..k), &panel, scratch).tail(0, 0);
+                multiply(MatRef::strided(values, k, panel.len(), PANEL, 1), panel.start);
+            }
+        }),
         Rhs::Packed(b) => {
             for panel in blocks(cols.clone(), PANEL) {
                 let values = b.tail(0, panel.start);

@@ -6,6 +6,8 @@
 
 #[cfg(target_arch = "x86_64")]
 mod avx512;
+#[cfg(target_arch = "x86_64")]
+mod in_order;
 mod portable;
 mod slices;
 mod transpose;
@@ -17,6 +19,8 @@ use std::sync::LazyLock;
 
 #[cfg(target_arch = "x86_64")]
 pub(crate) use avx512::Avx512;
+#[cfg(target_arch = "x86_64")]
+pub(crate) use in_order::in_order;
 use prelude::*;
 pub(crate) use slices::{fold_vectors, load, map_vectors, read_part, splat, write_part};
 pub(crate) use transpose::{QUAD, transpose};

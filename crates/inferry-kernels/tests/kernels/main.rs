@@ -2,6 +2,7 @@
 
 mod attention;
 mod chain;
+mod compact;
 mod gemm;
 mod int8;
 mod light_conv;

@@ -1,25 +1,16 @@
 //! Tiles on 256-bit registers.
 
-use std::arch::asm;
 use std::arch::x86_64::*;
 
 use crate::int8::pack::WeightLines;
 use crate::int8::tile::{Dot, Form, Words};
+use crate::simd::in_order;
 
 /// Each line of a step as two vectors.
 #[inline(always)]
 fn halves(step: &WeightLines) -> [[__m256i; 2]; 2] {
     // SAFETY: any bits are a valid vector.
     unsafe { std::mem::transmute(*step) }
-}
-
-/// Keeps the compiler from regrouping a chain of additions, which would need more registers.
-#[inline]
-#[target_feature(enable = "avx2")]
-fn in_order(mut sum: __m256i) -> __m256i {
-    // SAFETY: there is no instruction.
-    unsafe { asm!("/* {} */", inout(ymm_reg) sum, options(nomem, nostack, preserves_flags)) };
-    sum
 }
 
 /// `vpmaddubsw`, whose 16-bit sums cannot saturate because the weights' pairs fit.

@@ -1,0 +1,123 @@
+//! Blocks of codes times rounded activations, summed as integers within each group.
+
+use super::rounded::{GROUP, Group, RoundedRows};
+use super::{Blocks, CompactRef};
+use crate::gemm::PANEL;
+use crate::gemm::block::{Region, blocks};
+use crate::simd::{Level, dispatch};
+
+/// Most rows in a tile: with AVX2, 8 sums, 4 vectors of weights and 3 others fit the registers.
+const TILE_ROWS: usize = 4;
+
+/// Columns that get their epilogue together, while they are in cache.
+const BAND_COLS: usize = 16 * PANEL;
+
+/// What a panel holds for one group of activations.
+pub(super) struct GroupWeights<'a> {
+    pub scales: &'a [f32; PANEL],
+    pub zero_points: Option<&'a [f32; PANEL]>,
+    pub lines: &'a [[u32; PANEL]],
+}
+
+impl<'a> GroupWeights<'a> {
+    #[inline(always)]
+    pub(super) fn of(format: Blocks, panel: &'a [u32], group: usize) -> Self {
+        let first = group * GROUP;
+        let block = &panel[(first >> format.size.trailing_zeros()) * format.len()..];
+        let start = format.header_len() + (first & (format.size - 1)) / 2 * format.bits;
+        let header: &[[f32; PANEL]] = bytemuck::cast_slice(&block[..2 * PANEL]);
+        Self {
+            scales: &header[0],
+            zero_points: format.has_zero_points.then_some(&header[1]),
+            lines: block[start..][..GROUP / 2 * format.bits].as_chunks().0,
+        }
+    }
+}
+
+/// Computes a region whose `b` is these `weights`, and whose `a` was rounded to these rows.
+///
+/// # Safety
+/// As for [`Region::compute`].
+pub(in crate::gemm) unsafe fn multiply_rounded(
+    level: Level,
+    region: &Region<'_>,
+    a: RoundedRows<'_>,
+    (weights, format): (CompactRef<'_>, Blocks),
+) {
+    let m = region.a.rows();
+    // SAFETY: the caller owns these columns of each row, and one slice is used at a time.
+    let outputs = |row: usize, col: usize, len: usize| unsafe {
+        std::slice::from_raw_parts_mut(region.out.add(row * region.out_stride + col), len)
+    };
+    for band in blocks(region.cols.clone(), BAND_COLS) {
+        for cols in blocks(band.clone(), PANEL) {
+            let panel = weights.panel(cols.start);
+            for rows in blocks(0..m, TILE_ROWS) {
+                macro_rules! run {
+                    ($count:literal) => {{
+                        let a = std::array::from_fn(|r| a.row(rows.start + r));
+                        for (row, sums) in rows.zip(&tile::<$count>(level, format, a, panel)) {
+                            match cols.len() {
+                                // A constant length saves the call that copies.
+                                PANEL => outputs(row, cols.start, PANEL).copy_from_slice(sums),
+                                len => outputs(row, cols.start, len).copy_from_slice(&sums[..len]),
+                            }
+                        }
+                    }};
+                }
+                match rows.len() {
+                    1 => run!(1),
+                    2 => run!(2),
+                    3 => run!(3),
+                    _ => run!(4),
+                }
+            }
+        }
+        for row in 0..m {
+            let sums = outputs(row, band.start, band.len());
+            region.epilogue.apply(level, weights.n, row * weights.n + band.start, sums);
+        }
+    }
+}
+
+fn tile<const R: usize>(
+    level: Level,
+    format: Blocks,
+    a: [&[Group]; R],
+    panel: &[u32],
+) -> [[f32; PANEL]; R] {
+    #[cfg(target_arch = "x86_64")]
+    if !matches!(level.0, crate::simd::Token::Baseline(_)) {
+        use super::avx2::tile;
+        // SAFETY: every level above the baseline has AVX2 and FMA.
+        return unsafe {
+            match (format.bits, format.has_zero_points) {
+                (2, _) => tile::<2, R, true>(format, a, panel),
+                (4, _) => tile::<4, R, true>(format, a, panel),
+                (_, true) => tile::<8, R, true>(format, a, panel),
+                (_, false) => tile::<8, R, false>(format, a, panel),
+            }
+        };
+    }
+    a.map(|row| dispatch!(level, _simd => portable_row(format, row, panel)))
+}
+
+#[inline(always)]
+fn portable_row(format: Blocks, a: &[Group], panel: &[u32]) -> [f32; PANEL] {
+    let mut totals = [0.0; PANEL];
+    for (index, group) in a.iter().enumerate() {
+        let (weights, mut sums) = (GroupWeights::of(format, panel, index), [0i32; PANEL]);
+        for (row, &factor) in group.codes.as_flattened().iter().enumerate() {
+            let (shift, mask) = (Blocks::shift(format.bits, row), (1 << format.bits) - 1);
+            for (sum, word) in sums.iter_mut().zip(weights.lines[row * format.bits / 32]) {
+                *sum += ((word >> shift) & mask) as i32 * i32::from(factor);
+            }
+        }
+        for (col, total) in totals.iter_mut().enumerate() {
+            let zero_point = weights.zero_points.map_or(format.middle(), |line| line[col]);
+            let centred = sums[col] as f32 - zero_point * group.sum;
+            *total += centred * (weights.scales[col] * group.scale);
+        }
+    }
+    totals
+}

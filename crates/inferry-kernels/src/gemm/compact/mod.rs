@@ -1,0 +1,122 @@
+//! Weights that stay in fewer than 32 bits, and are widened as they are multiplied.
+//!
+//! Like packed floats they lie in panels of [`PANEL`] columns, each one stream of 32-bit words.
+//! A panel of 16-bit floats holds them row by row. A panel of blocks holds, for each block, a line
+//! of scales, a line of zero points if there are any, and lines of codes. A line has one word for
+//! each column. Byte `b` of that word holds the codes of rows `b`, `b + 4` and so on, from its low
+//! bits up, so that a mask and a shift give the four adjacent rows that a dot product wants.
+
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+mod decode;
+mod integer;
+mod pack;
+mod rounded;
+
+pub(super) use decode::{decode, multiply_row};
+pub(super) use integer::multiply_rounded;
+pub use pack::{BlockWeights, pack_blocks, pack_halves};
+pub(super) use rounded::RoundedRows;
+
+use super::PANEL;
+
+/// Rows that are decoded together. Panels are padded to a multiple.
+const CHUNK: usize = 16;
+
+/// How compact weights are stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    /// IEEE 754 half precision.
+    Float16,
+    /// The upper half of a float32.
+    BFloat16,
+    /// Integers, with a scale for each block of a column.
+    Blocks(Blocks),
+}
+
+/// Weights of the form `(code - zero point) * scale`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Blocks {
+    /// Bits in a code: 2, 4 or 8.
+    pub bits: usize,
+    /// Rows in a block: a power of two, and at least 16.
+    pub size: usize,
+    /// Without them, each zero point is `2^(bits - 1)`.
+    pub has_zero_points: bool,
+    /// Whether a product may round its other operand to 8 bits, which is faster and less exact.
+    pub rounds_activations: bool,
+}
+
+impl Blocks {
+    /// Whether `bits` and `size` are among those that the kernels take.
+    pub fn is_valid(self) -> bool {
+        matches!(self.bits, 2 | 4 | 8) && self.size >= CHUNK && self.size.is_power_of_two()
+    }
+
+    /// The zero point where none is stored.
+    pub fn middle(self) -> f32 {
+        (1u32 << (self.bits - 1)) as f32
+    }
+
+    /// Words before the codes of a block.
+    fn header_len(self) -> usize {
+        PANEL * (1 + usize::from(self.has_zero_points))
+    }
+
+    /// Words in one block of a panel.
+    fn len(self) -> usize {
+        (self.size / 2).saturating_mul(self.bits).saturating_add(self.header_len())
+    }
+
+    /// Where in its word the code of `row` lies.
+    fn shift(bits: usize, row: usize) -> usize {
+        row % 4 * 8 + row % (32 / bits) / 4 * bits
+    }
+}
+
+impl Format {
+    /// The words in a packed `k` x `n` matrix, or `usize::MAX` if that overflows.
+    pub fn packed_len(self, k: usize, n: usize) -> usize {
+        self.panel_len(k).saturating_mul(n.div_ceil(PANEL))
+    }
+
+    fn panel_len(self, k: usize) -> usize {
+        match self {
+            Self::Float16 | Self::BFloat16 => k.div_ceil(CHUNK).saturating_mul(CHUNK * PANEL / 2),
+            Self::Blocks(blocks) => {
+                assert!(blocks.is_valid(), "there is no kernel for {blocks:?}");
+                k.div_ceil(blocks.size).saturating_mul(blocks.len())
+            }
+        }
+    }
+}
+
+/// A matrix that [`pack_halves`] or [`pack_blocks`] has written.
+#[derive(Clone, Copy, Debug)]
+pub struct CompactRef<'a> {
+    words: &'a [u32],
+    format: Format,
+    pub(super) k: usize,
+    pub(super) n: usize,
+}
+
+impl<'a> CompactRef<'a> {
+    /// Views `words` as a `k` x `n` matrix. Panics unless there are [`Format::packed_len`] of them.
+    pub fn new(words: &'a [u32], format: Format, k: usize, n: usize) -> Self {
+        assert_eq!(words.len(), format.packed_len(k, n), "wrong length for {k} x {n} weights");
+        Self { words, format, k, n }
+    }
+
+    /// The blocks, if products with them round the other operand.
+    pub(super) fn rounding_blocks(&self) -> Option<Blocks> {
+        let Format::Blocks(blocks) = self.format else { return None };
+        (blocks.rounds_activations && blocks.size >= rounded::GROUP).then_some(blocks)
+    }
+
+    /// The panel that starts at column `col`.
+    #[inline(always)]
+    fn panel(&self, col: usize) -> &'a [u32] {
+        let len = self.format.panel_len(self.k);
+        &self.words[col / PANEL * len..][..len]
+    }
+}
