@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use inferry::rules::{RuleTable, Rules};
-use inferry::{Memory, Model, ModelBuilder};
+use inferry::{Memory, Model, ModelBuilder, Weights};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Loading")]
@@ -22,8 +22,19 @@ pub(crate) struct LoadArgs {
     /// Run the graph as imported, with no folding or fusion
     #[arg(long)]
     no_optimize: bool,
+    /// Round the weights of matrix products to fewer bits: faster and smaller, but less exact
+    #[arg(long, value_name = "FORMAT", value_enum, default_value_t)]
+    weights: WeightFormat,
     #[command(flatten)]
     rules: RulesArgs,
+}
+
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+enum WeightFormat {
+    #[default]
+    Stored,
+    Int8,
+    Int4,
 }
 
 #[derive(clap::Args)]
@@ -66,6 +77,11 @@ impl ChoiceArgs {
 impl LoadArgs {
     pub(crate) fn builder(&self) -> Result<ModelBuilder> {
         let mut builder = Model::builder().optimize(!self.no_optimize).rules(self.rules.read()?);
+        builder = builder.weights(match self.weights {
+            WeightFormat::Stored => Weights::Stored,
+            WeightFormat::Int8 => Weights::Int8,
+            WeightFormat::Int4 => Weights::Int4,
+        });
         if let Some(threads) = self.threads {
             builder = builder.threads(threads.get());
         }

@@ -11,7 +11,7 @@ use inferry_import::rules::Rules;
 use inferry_ir::{ErrorKind, Program};
 use inferry_kernels::ThreadPool;
 use inferry_ops::{Context, Registry};
-use inferry_runtime::Engine;
+use inferry_runtime::{Engine, Weights};
 use inferry_tensor::Memory;
 
 use crate::error::bad_input;
@@ -25,6 +25,7 @@ use crate::{Model, Result, Summary, padding, select};
 pub struct ModelBuilder {
     pool: Option<Arc<ThreadPool>>,
     unoptimized: bool,
+    pub(crate) weights: Weights,
     budget: Budget,
     pub(crate) dims: BTreeMap<String, usize>,
     pub(crate) signature: Option<String>,
@@ -65,6 +66,12 @@ impl ModelBuilder {
     /// Whether to fold constants and fuse ops, as is the default.
     pub fn optimize(self, optimize: bool) -> Self {
         ModelBuilder { unoptimized: !optimize, ..self }
+    }
+
+    /// Rounds the constant weights of matrix products to fewer bits, which saves time and memory and
+    /// costs accuracy. By default they stay as stored. [`convert`](Self::convert) saves the result.
+    pub fn weights(self, weights: Weights) -> Self {
+        ModelBuilder { weights, ..self }
     }
 
     /// The budget for the weights and all runs, which other models may share. By default, all models
@@ -200,15 +207,18 @@ impl ModelBuilder {
         }
     }
 
-    pub(crate) fn prepare(&self, program: Program, memory: Memory) -> Result<Model> {
-        let start = Instant::now();
+    pub(crate) fn engine(&self, memory: Memory) -> Result<Engine> {
         let mut registry = Cow::Borrowed(Registry::builtin());
         if !self.ops.is_empty() {
             registry.to_mut().extend(&self.ops)?;
         }
         let context =
             Context { pool: self.pool.clone().unwrap_or_else(ThreadPool::global), memory };
-        let engine = Engine { registry, context, optimize: !self.unoptimized };
+        Ok(Engine { registry, context, optimize: !self.unoptimized })
+    }
+
+    pub(crate) fn prepare(&self, program: Program, memory: Memory) -> Result<Model> {
+        let (start, engine) = (Instant::now(), self.engine(memory)?);
         let (_, mut graph) = select::signature(program.graphs, self.signature.as_deref())?;
         select::outputs(&mut graph, &self.outputs)?;
         if let Some((mask, is_required)) = &self.padding_mask
@@ -221,6 +231,7 @@ impl ModelBuilder {
             );
             return Err(bad_input(message).with_input(mask));
         }
+        engine.quantize(&mut graph, self.weights)?;
         if let Some(init) = program.init {
             engine.initialize(&mut graph, init)?;
         }

@@ -14,7 +14,9 @@ impl ModelBuilder {
     /// Writes a model as one `.inferry` file, which loads without the importers.
     ///
     /// The file holds the graph as imported, with every signature. If [`signature`](Self::signature)
-    /// or [`outputs`](Self::outputs) is set, it holds that one signature with those outputs.
+    /// or [`outputs`](Self::outputs) is set, it holds that one signature with those outputs. If
+    /// [`weights`](Self::weights) is set, it holds the rounded weights.
+    ///
     /// It appears whole or not at all, and a model that would not load is refused. It replaces
     /// only another `.inferry` file, and never the model itself.
     pub fn convert(&self, model: impl AsRef<Path>, file: impl AsRef<Path>) -> Result<()> {
@@ -33,6 +35,8 @@ impl ModelBuilder {
             select::outputs(&mut graph, &self.outputs)?;
             program.graphs = [(key, graph)].into();
         }
+        let engine = self.engine(memory.clone())?;
+        program.graphs.values_mut().try_for_each(|graph| engine.quantize(graph, self.weights))?;
         for key in program.graphs.keys() {
             let trial = self.clone().signature(key).optimize(false).threads(1);
             let loaded = trial.prepare(program.clone(), memory.clone());

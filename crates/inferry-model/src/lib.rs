@@ -33,7 +33,7 @@ pub use inferry_import::onnx;
 pub use inferry_import::{ImportError, rules};
 pub use inferry_ir::{Error, Metadata};
 pub use inferry_kernels::ThreadPool;
-pub use inferry_runtime::{NodeProfile, Port, Profile, ProfileEntry, RunOptions};
+pub use inferry_runtime::{NodeProfile, Port, Profile, ProfileEntry, RunOptions, Weights};
 pub use input::Input;
 pub use model::Model;
 pub use outputs::Outputs;

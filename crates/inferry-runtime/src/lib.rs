@@ -30,6 +30,7 @@ mod padding;
 mod plan;
 mod profile;
 mod prune;
+mod quantize;
 
 pub use boundary::Port;
 pub use engine::Engine;
@@ -37,5 +38,6 @@ pub use executable::Executable;
 pub use inferry_ir::Error;
 pub use options::RunOptions;
 pub use profile::{NodeProfile, Profile, ProfileEntry};
+pub use quantize::Weights;
 
 type Result<T> = std::result::Result<T, Error>;

@@ -32,7 +32,7 @@ pub use inferry_ir::{ErrorKind, Origin, Value, ValueType};
 pub use inferry_model::onnx;
 pub use inferry_model::{
     Error, Input, Metadata, Model, ModelBuilder, NodeProfile, Outputs, Port, Profile, ProfileEntry,
-    RunOptions, SignatureSummary, Summary, ThreadPool, inputs,
+    RunOptions, SignatureSummary, Summary, ThreadPool, Weights, inputs,
 };
 #[cfg(any(feature = "onnx", feature = "tensorflow"))]
 pub use inferry_model::{ImportError, rules};

@@ -1,26 +1,20 @@
 //! The product with weights that are packed once, which the optimiser makes of MatMul and Gemm.
-//!
-//! PackMatrix has a constant input, so folding runs it at load and drops the original weights.
 
 use inferry_ir::{Dim, Fact};
-use inferry_kernels::gemm::{
-    Epilogue, MatRef, PackedRef, Product, gemm_packed, gemm_packed_many, pack, packed_len,
-};
+use inferry_kernels::gemm::{Epilogue, MatRef, Product, Weights, gemm_packed, gemm_packed_many};
 use inferry_tensor::{DType, Shape, Tensor, TensorMut};
 
+use super::packed_weights;
 use crate::error::{ensure, invalid};
 use crate::{Call, InputBounds, Registry, Result, Site, epilogue, magnitude};
 
 pub(super) fn register(ops: &mut Registry) {
-    ops.add(
-        "PackMatrix(matrix) -> (packed) {transposed: int = 0}",
-        Site::typed_like_input,
-        pack_matrix,
-    );
     // activation(alpha * input x weights + bias + residual), for weights of `inner` x `columns`.
     ops.add(
         r#"Linear(input, packed, bias?, residual?) -> (output)
-           {inner: int, columns: int, alpha: float = 1, activation: string = "", limits: floats?}"#,
+           {inner: int, columns: int, alpha: float = 1, activation: string = "", limits: floats?,
+           format: string = "float32", bits: int = 0, block_size: int = 0, has_zero_points: int = 0,
+           rounds_activations: int = 0}"#,
         infer_linear,
         linear,
     )
@@ -29,22 +23,12 @@ pub(super) fn register(ops: &mut Registry) {
     .bounded_by(linear_bound);
     // Several plain Linear ops on one input. `weights` are pairs: a packed matrix, and a bias or none.
     ops.add(
-        "LinearGroup(input, weights...) -> (outputs...) {inner: int, columns: ints}",
+        r#"LinearGroup(input, weights...) -> (outputs...) {inner: int, columns: ints,
+           format: string = "float32", bits: int = 0, block_size: int = 0, has_zero_points: int = 0,
+           rounds_activations: int = 0}"#,
         infer_group,
         group,
     );
-}
-
-fn pack_matrix(call: &mut Call) -> Result<Tensor> {
-    let tensor = call.tensor(0)?;
-    let &[rows, columns] = tensor.shape() else {
-        return Err(invalid!("expected a matrix, found shape {:?}", tensor.shape()));
-    };
-    let stored = MatRef::row_major(tensor.as_slice()?, rows, columns);
-    let matrix = if call.attr("transposed") { stored.transposed() } else { stored };
-    Ok(call
-        .memory()
-        .build([packed_len(matrix.rows(), matrix.cols())], |out| pack(call.pool(), matrix, out))?)
 }
 
 fn product_fact(site: &Site, columns: i64) -> Fact {
@@ -59,7 +43,14 @@ fn infer_linear(site: &Site) -> Fact {
 }
 
 fn linear_bound(site: &Site, bound: InputBounds) -> f64 {
-    let sum = site.attr::<i64>("inner") as f64 * bound(0) * bound(1);
+    let sizes = ["inner", "columns"].map(|name| site.attr::<i64>(name).max(0) as usize);
+    let largest = match site.input(1).tensor_value() {
+        _ if site.dtype(1) == Some(DType::F32) => bound(1),
+        Some(packed) => packed_weights(site.attrs(), packed, sizes)
+            .map_or(f64::INFINITY, |weights| weights.largest().into()),
+        None => f64::INFINITY,
+    };
+    let sum = sizes[0] as f64 * bound(0) * largest;
     magnitude::activated(
         site,
         f64::from(site.attr::<f32>("alpha").abs()) * sum + bound(2) + bound(3),
@@ -73,7 +64,7 @@ fn infer_group(site: &Site) -> Vec<Fact> {
 /// The first input as a matrix, and one matrix of weights that fits it.
 struct LinearInputs<'a> {
     rows: MatRef<'a, f32>,
-    weights: PackedRef<'a>,
+    weights: Weights<'a>,
     bias: Option<&'a [f32]>,
     result_shape: Shape,
 }
@@ -82,11 +73,8 @@ impl<'a> LinearInputs<'a> {
     /// The weights are the input at `index`, and their bias the next.
     fn new(call: &'a Call, index: usize, columns: i64) -> Result<LinearInputs<'a>> {
         let [inner, columns] = [call.attr("inner"), columns].map(|size| size.max(0) as usize);
-        let (input, packed) = (call.tensor(0)?, call.tensor(index)?.as_slice()?);
-        ensure!(
-            packed.len() == packed_len(inner, columns),
-            "the weights are not a packed {inner} x {columns} matrix"
-        );
+        let input = call.tensor(0)?;
+        let weights = packed_weights(call.attrs(), call.tensor(index)?, [inner, columns])?;
         let Some(leading) = input.shape().strip_suffix(&[inner]) else {
             return Err(invalid!(
                 "cannot multiply shapes {:?} and [{inner}, {columns}]: the inner sizes differ",
@@ -96,7 +84,7 @@ impl<'a> LinearInputs<'a> {
         call.count_multiply_adds(input.len().saturating_mul(columns));
         Ok(LinearInputs {
             rows: MatRef::row_major(input.as_slice()?, leading.iter().product(), inner),
-            weights: PackedRef::new(packed, inner, columns),
+            weights,
             bias: addend(call, index + 1, &[columns])?,
             result_shape: leading.iter().copied().chain([columns]).collect(),
         })

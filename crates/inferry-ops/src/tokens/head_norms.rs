@@ -2,10 +2,11 @@
 
 use inferry_ir::Fact;
 use inferry_kernels::ThreadPool;
-use inferry_kernels::gemm::{Epilogue, MatRef, PackedRef, gemm, packed_len};
+use inferry_kernels::gemm::{Epilogue, MatRef, gemm};
 use inferry_tensor::{DType, Tensor};
 
 use crate::error::ensure;
+use crate::matrix::packed_weights;
 use crate::{Call, Registry, Result};
 
 /// Each brings the bound closer to the largest singular value. After three it is within a factor of
@@ -14,9 +15,11 @@ const GRAM_PRODUCTS: usize = 3;
 
 pub(super) fn register(ops: &mut Registry) {
     // Bounds the length of each block of `features` columns of `(x * gain + shift) x weights + bias`,
-    // over all x with a mean square of at most 1. `packed` and `bias` are those of a Linear.
+    // over all x with a mean square of at most 1. `packed`, `bias` and the format are those of a Linear.
     ops.add(
-        "LongestHead(packed, bias?, gain?, shift?) -> (length) {inner: int, columns: int, features: int}",
+        r#"LongestHead(packed, bias?, gain?, shift?) -> (length) {inner: int, columns: int, features: int,
+           format: string = "float32", bits: int = 0, block_size: int = 0, has_zero_points: int = 0,
+           rounds_activations: int = 0}"#,
         |_| Fact::tensor(DType::F64, []),
         eval,
     );
@@ -25,10 +28,10 @@ pub(super) fn register(ops: &mut Registry) {
 fn eval(call: &mut Call) -> Result<Tensor> {
     let [inner, columns, features] =
         ["inner", "columns", "features"].map(|name| call.attr::<i64>(name).max(1) as usize);
-    let packed = call.tensor(0)?.as_slice()?;
+    let weights = packed_weights(call.attrs(), call.tensor(0)?, [inner, columns])?;
     ensure!(
-        packed.len() == packed_len(inner, columns) && columns.is_multiple_of(features),
-        "the weights are not a packed {inner} x {columns} matrix of whole heads"
+        columns.is_multiple_of(features),
+        "{columns} columns are not whole heads of {features}"
     );
     let vector = |index, len, absent: f32| {
         let Some(given) = call.optional(index)? else { return Ok(vec![absent; len]) };
@@ -38,15 +41,16 @@ fn eval(call: &mut Call) -> Result<Tensor> {
     let (bias, gain, shift) =
         (vector(1, columns, 0.0)?, vector(2, inner, 1.0)?, vector(3, inner, 0.0)?);
     call.memory().check(features.saturating_mul(inner.max(features)), 2 * size_of::<f32>())?;
-    let (weights, mut lengths) =
-        (PackedRef::new(packed, inner, columns), vec![0.0; columns / features]);
+    let mut lengths = vec![0.0; columns / features];
+    // Rounding moves each of 32 values by at most 1/254 of the largest, and so a vector by this share.
+    let rounding = if call.attr("rounds_activations") { 1.0 + 32f64.sqrt() / 254.0 } else { 1.0 };
     let share = lengths.len().div_ceil(call.pool().threads());
     call.pool().for_each_chunk(&mut lengths, share, |first, lengths| {
         let mut head = vec![0.0; inner * features];
         for (length, start) in lengths.iter_mut().zip((first * features..).step_by(features)) {
             let mut centre = bias[start..start + features].to_vec();
+            weights.copy_columns(start..start + features, &mut head);
             for (row, values) in head.chunks_exact_mut(features).enumerate() {
-                weights.copy_row(row, start, values);
                 let (shift, gain) = (shift[row], gain[row]);
                 for (value, centre) in values.iter_mut().zip(&mut centre) {
                     *centre += shift * *value;
@@ -54,7 +58,7 @@ fn eval(call: &mut Call) -> Result<Tensor> {
                 }
             }
             let stretch = spectral_bound(&mut head, features, GRAM_PRODUCTS);
-            *length = (inner as f64).sqrt() * stretch + norm(&centre);
+            *length = rounding * (inner as f64).sqrt() * stretch + norm(&centre);
         }
     });
     let unless_nan = |length: f64| if length.is_nan() { f64::INFINITY } else { length };

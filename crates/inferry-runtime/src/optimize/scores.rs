@@ -10,6 +10,7 @@ use inferry_ops::Reads;
 use inferry_tensor::DType;
 
 use super::Optimizer;
+use super::fuse::with_format_of;
 use super::pattern::of;
 
 /// A normalisation is a few nodes before an attention, or else there is no useful bound.
@@ -105,7 +106,7 @@ impl Bounds<'_> {
             && norm.reads().skip(1).all(|weights| width(weights) == width(normed));
         is_plain.then_some(())?;
         let inputs = [linear.input(1), linear.input(2), norm.input(1), norm.input(2)];
-        let node = Node::new("LongestHead", inputs, [id])
+        let node = with_format_of(linear, Node::new("LongestHead", inputs, [id]))
             .with("inner", attrs.get::<i64>("inner"))
             .with("columns", attrs.get::<i64>("columns"))
             .with("features", features as i64);

@@ -4,16 +4,26 @@ use std::collections::HashMap;
 
 use inferry_ir::{Attr, Graph, Node, ValueId};
 
-/// Makes one node of each group of plain Linear nodes with the same input.
+use super::fuse::{FORMAT, with_format_of};
+
+/// Makes one node of each group of plain Linear nodes with the same input and format.
 pub(super) fn group(graph: &mut Graph) {
-    let mut groups: HashMap<(ValueId, i64), Vec<usize>> = HashMap::new();
+    let mut groups: HashMap<(ValueId, i64), Vec<Vec<usize>>> = HashMap::new();
     for (position, node) in graph.nodes.iter().enumerate() {
-        if let Some(key) = shared_input(node, graph) {
-            groups.entry(key).or_default().push(position);
+        let Some(key) = shared_input(node, graph) else { continue };
+        let format = |position: usize| FORMAT.map(|name| graph.nodes[position].attrs.get(name));
+        let by_format = groups.entry(key).or_default();
+        match by_format.iter_mut().find(|members| format(members[0]) == format(position)) {
+            Some(members) => members.push(position),
+            None => by_format.push(vec![position]),
         }
     }
-    for ((input, inner), members) in groups.into_iter().filter(|(_, members)| members.len() > 1) {
-        let mut group = Node::new("LinearGroup", [input], [None; 0]).with("inner", inner);
+    let groups = groups
+        .into_iter()
+        .flat_map(|(key, all)| all.into_iter().map(move |members| (key, members)));
+    for ((input, inner), members) in groups.filter(|(_, members)| members.len() > 1) {
+        let group = Node::new("LinearGroup", [input], [None; 0]).with("inner", inner);
+        let mut group = with_format_of(&graph.nodes[members[0]], group);
         let mut columns = Vec::new();
         for &member in &members {
             let node = &mut graph.nodes[member];

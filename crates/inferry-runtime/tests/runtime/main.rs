@@ -17,4 +17,5 @@ mod separable;
 mod simplification;
 mod support;
 mod tokens;
+mod weights;
 mod winograd;

@@ -8,7 +8,7 @@ use crate::optimize::editor::{Editor, Rewrite};
 use crate::optimize::pattern::{self, either_way, is_close, operands};
 
 /// The weight of the cube in the tanh approximation.
-const CUBE_WEIGHT: f32 = 0.044715;
+pub(in crate::optimize) const CUBE_WEIGHT: f32 = 0.044715;
 
 pub(super) fn gelu(graph: &mut Editor, node: &Node) -> Option<Rewrite> {
     let (x, approximate) =

@@ -1,6 +1,7 @@
 //! Products with constant weights, and what is added to them.
 
 use inferry_ir::{Node, ValueId};
+use inferry_tensor::DType;
 
 use super::activation::is_open;
 use crate::optimize::editor::{Editor, Rewrite};
@@ -8,6 +9,16 @@ use crate::optimize::pattern::{self, either_way, of, operands};
 
 const BIAS: usize = 2;
 const RESIDUAL: usize = 3;
+
+/// The attributes that say how a Linear's weights are packed.
+pub(in crate::optimize) const FORMAT: [&str; 5] =
+    ["format", "bits", "block_size", "has_zero_points", "rounds_activations"];
+
+/// `node`, which reads the weights of `linear`, with their format.
+pub(in crate::optimize) fn with_format_of(linear: &Node, node: Node) -> Node {
+    let given = FORMAT.into_iter().filter_map(|name| Some((name, linear.attrs.get(name)?)));
+    given.fold(node, |node, (name, value)| node.with(name, value.clone()))
+}
 
 pub(super) fn from_matmul(graph: &mut Editor, node: &Node) -> Option<Rewrite> {
     let [input, weights] = operands(of(node, "MatMul")?)?;
@@ -29,17 +40,51 @@ pub(super) fn from_gemm(graph: &mut Editor, node: &Node) -> Option<Rewrite> {
     Some(Rewrite::Node(linear))
 }
 
+pub(super) fn from_blocks(graph: &mut Editor, node: &Node) -> Option<Rewrite> {
+    let attrs = graph.attrs(of(node, "MatMulNBits")?);
+    let [inner, columns, bits, block_size, level] =
+        ["K", "N", "bits", "block_size", "accuracy_level"].map(|name| attrs.get::<i64>(name));
+    let (input, bias) = (node.input(0).filter(|id| graph.is_f32(*id))?, node.input(4));
+    let pack = pattern::node("PackBlocks", [1, 2, 3].map(|index| node.input(index)));
+    let is_row = |id| graph.is_f32(id) && graph.shape(id) == Some(&[columns.into()]);
+    (graph.has_constant_inputs(&pack) && bias.is_none_or(is_row)).then_some(())?;
+    let in_blocks = |node: Node| node.with("bits", bits).with("block_size", block_size);
+    let packed = graph.emit(in_blocks(pack).with("K", inner).with("N", columns))?;
+    let linear = in_blocks(pattern::node("Linear", [Some(input), Some(packed), bias, None]))
+        .with("inner", inner)
+        .with("columns", columns)
+        .with("format", "blocks")
+        .with("has_zero_points", node.input(3).is_some())
+        .with("rounds_activations", level == 4);
+    Some(Rewrite::Node(linear))
+}
+
 fn linear(graph: &mut Editor, input: ValueId, weights: ValueId, transposed: bool) -> Option<Node> {
-    let &[rows, columns] =
-        graph.fact(weights).tensor_value().filter(|_| graph.is_f32(weights))?.shape()
-    else {
-        return None;
-    };
+    graph.is_f32(weights).then_some(())?;
+    let (pack, mut linear) = pack_and_multiply(graph, weights, transposed)?;
+    linear.inputs = vec![Some(input), Some(graph.emit(pack)?), None, None];
+    Some(linear)
+}
+
+/// The node that packs a constant matrix of floats, and a Linear for it that has no inputs yet.
+pub(in crate::optimize) fn pack_and_multiply(
+    graph: &Editor,
+    weights: ValueId,
+    transposed: bool,
+) -> Option<(Node, Node)> {
+    let matrix = graph.fact(weights).tensor_value()?;
+    let &[rows, columns] = matrix.shape() else { return None };
     let (inner, columns) = if transposed { (columns, rows) } else { (rows, columns) };
-    let packed =
-        graph.emit(pattern::node("PackMatrix", [weights]).with("transposed", transposed))?;
-    let linear = pattern::node("Linear", [Some(input), Some(packed), None, None]);
-    Some(linear.with("inner", inner as i64).with("columns", columns as i64))
+    let linear = pattern::node("Linear", [None; 0])
+        .with("inner", inner as i64)
+        .with("columns", columns as i64);
+    let linear = match matrix.dtype() {
+        DType::F32 => linear,
+        DType::F16 => linear.with("format", "float16"),
+        DType::BF16 => linear.with("format", "bfloat16"),
+        _ => return None,
+    };
+    Some((pattern::node("PackMatrix", [weights]).with("transposed", transposed), linear))
 }
 
 /// A constant row becomes the bias, and a tensor of the product's shape the residual.

@@ -16,6 +16,8 @@ mod winograd;
 pub(super) use quantized_table::is_only_gathered;
 
 pub(super) use self::attention::ATTENTION_PERMS;
+pub(super) use self::gelu::CUBE_WEIGHT;
+pub(super) use self::linear::{FORMAT, pack_and_multiply, with_format_of};
 pub(super) use self::recurrent::pack_recurrent;
 pub(super) use self::winograd::transform_filters;
 use super::editor::Rule;
@@ -33,6 +35,7 @@ pub(super) const RULES: &[Rule] = &[
     attention::absorb_output_transpose,
     linear::from_matmul,
     linear::from_gemm,
+    linear::from_blocks,
     quantized::from_matmul_integer,
     quantized::from_qlinear_matmul,
     quantized::absorb_scale,

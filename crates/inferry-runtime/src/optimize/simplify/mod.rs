@@ -7,6 +7,7 @@ mod known_axes;
 mod no_op;
 mod shape_arithmetic;
 mod transposes;
+mod widen;
 
 use inferry_ir::{Graph, Node};
 
@@ -29,8 +30,8 @@ const RULES: &[Rule] = &[
     transposes::through_merged_batch,
 ];
 
-/// The first sweep. It infers each node's outputs, folds or merges it if it can, and otherwise tries
-/// the rules on it.
+/// The first sweep. It infers each node's outputs, folds or merges it if it can, and otherwise widens
+/// it or tries the rules on it.
 pub(super) fn sweep(graph: &mut Graph, optimizer: &Optimizer) -> Result<()> {
     let inputs = graph.inputs.clone();
     let mut editor = Editor::new(graph, optimizer);
@@ -39,6 +40,7 @@ pub(super) fn sweep(graph: &mut Graph, optimizer: &Optimizer) -> Result<()> {
             editor.note_dims(id);
         }
     }
+    let mut widening = widen::Widening::default();
     editor.sweep(|editor, mut node| {
         if let Some(nodes) = inline::taken_branch(&node, editor.values()) {
             editor.splice(&node, nodes);
@@ -51,6 +53,10 @@ pub(super) fn sweep(graph: &mut Graph, optimizer: &Optimizer) -> Result<()> {
         let constant = editor.has_constant_inputs(&node);
         // Merging comes first where it saves folding the same weights twice.
         if (constant && editor.merge(&node)) || fold(editor, &node) {
+            return Ok(());
+        }
+        if let Some(nodes) = widening.expand(editor, &node) {
+            editor.splice(&node, nodes);
             return Ok(());
         }
         if let Some(node) = editor.apply(RULES, node).filter(|node| constant || !editor.merge(node))

@@ -1,0 +1,134 @@
+//! Weights and values of fewer than 32 bits.
+
+use inferry_ir::{Fact, Graph, Node};
+use inferry_runtime::{Engine, Executable, Weights};
+use inferry_tensor::{DType, Memory, Tensor};
+
+use crate::support::{graph, noise, run};
+
+fn cast(tensor: &Tensor, to: DType) -> Tensor {
+    tensor.cast(to, &Memory::default()).unwrap()
+}
+
+/// The graph with `convert` applied to each of its float32 constants.
+fn with_constants(text: &str, convert: impl Fn(&Tensor) -> Tensor) -> Graph {
+    let mut graph = graph(text);
+    for info in &mut graph.values {
+        if let Some(tensor) = info.fact.tensor_value().filter(|found| found.dtype() == DType::F32) {
+            info.fact = Fact::constant(convert(tensor));
+        }
+    }
+    graph
+}
+
+fn narrow_model(text: &str, dtype: DType) -> Executable {
+    let text = text.replace("x:", &format!("x: {dtype}"));
+    Engine::default().prepare(with_constants(&text, |tensor| cast(tensor, dtype))).unwrap()
+}
+
+fn as_imported(graph: Graph) -> Executable {
+    Engine { optimize: false, ..Engine::default() }.prepare(graph).unwrap()
+}
+
+fn ops(model: &Executable) -> Vec<&str> {
+    model.graph().nodes.iter().map(|node| &*node.op).collect()
+}
+
+fn output(model: &Executable, x: &Tensor) -> Vec<f32> {
+    let outputs = run(model, &[("x", x.clone())]).unwrap();
+    cast(outputs[0].tensor().unwrap(), DType::F32).into_vec().unwrap()
+}
+
+#[test]
+fn a_narrow_model_is_fused_and_rounds_only_its_output() {
+    let text = "x: n 40; w: const 40 19; b: const 19; v: const 5 19; c: const 5;
+        p = MatMul x w; s = Add p b; a = Relu s; y = Gemm a v c transB=1 alpha=0.5";
+    for (dtype, precision) in [(DType::F16, 5e-4), (DType::BF16, 4e-3)] {
+        let (model, x) = (narrow_model(text, dtype), cast(&noise(&[7, 40], 1), dtype));
+        assert_eq!(ops(&model), ["Cast", "Linear", "Linear", "Cast"]);
+        let wide =
+            as_imported(with_constants(text, |tensor| cast(&cast(tensor, dtype), DType::F32)));
+        for (found, expected) in output(&model, &x).iter().zip(output(&wide, &cast(&x, DType::F32)))
+        {
+            assert!((found - expected).abs() <= precision * expected.abs() + 1e-5);
+        }
+    }
+}
+
+#[test]
+fn gelu_is_recognised_by_its_rounded_factor() {
+    let gelu = "x: n 8; d = Div x 1.4142135; e = Erf d; g = Add e 1.0; m = Mul x g; y = Mul m 0.5";
+    assert_eq!(ops(&narrow_model(gelu, DType::F16)), ["Cast", "Gelu", "Cast"]);
+    let alone = narrow_model("x: 1; q = Div x 1.4142135; y = Cast q to=float32", DType::F16);
+    assert_eq!(output(&alone, &cast(&Tensor::vector([1.414_062_5f32]), DType::F16)), [1.0]);
+}
+
+#[test]
+fn a_cast_that_the_model_asks_for_still_rounds() {
+    let text = "x: 1; h = Cast x to=float16; s = Add h h; y = Cast s to=float32";
+    let model = Engine::default().prepare(graph(text)).unwrap();
+    assert_eq!(output(&model, &Tensor::vector([2049f32])), [4096.0]);
+}
+
+#[test]
+fn narrow_matrices_and_tables_stay_narrow() {
+    let text = "ids: int64 n; t: const 500 64; w: const 64 64; e = Gather t ids; y = MatMul e w";
+    assert_eq!(narrow_model(text, DType::F16).graph().weight_bytes(), 2 * (500 + 64) * 64);
+}
+
+#[test]
+fn blocks_are_read_from_the_low_bits_with_either_form_of_zero_point() {
+    // One column of 17 two-bit codes: 0, 1, 2, 3 four times, and then 3.
+    let codes = Tensor::vector([0b1110_0100u8, 0b1110_0100, 0b1110_0100, 0b1110_0100, 3, 0, 0, 0]);
+    let cases = [
+        (None, (24.0 - 32.0) * 0.5 + (3.0 - 2.0) * 10.0),
+        (Some(Tensor::vector([0b0001u8])), (24.0 - 16.0) * 0.5 + 3.0 * 10.0),
+        (Some(Tensor::vector([0.25f32, 1.5])), (24.0 - 4.0) * 0.5 + 1.5 * 10.0),
+    ];
+    for (zero_points, expected) in cases {
+        let mut graph = Graph::default();
+        let x = graph.add_input("x", Fact::tensor(DType::F32, [17.into()]));
+        let weights = [Some(codes.clone()), Some(Tensor::vector([0.5f32, 10.0])), zero_points];
+        let [b, scales, zeros] = weights.map(|part| Some(graph.add_constant("", part?)));
+        let y = graph.add_value("y");
+        let node = Node::new("MatMulNBits", [Some(x), b, scales, zeros], [y]);
+        graph.nodes.push(node.with("K", 17).with("N", 1).with("bits", 2).with("block_size", 16));
+        graph.add_output("y", y);
+        let optimized = Engine::default().prepare(graph.clone()).unwrap();
+        assert_eq!(ops(&optimized), ["Linear"]);
+        for model in [optimized, as_imported(graph)] {
+            assert_eq!(output(&model, &Tensor::vector([1f32; 17])), [expected]);
+        }
+    }
+}
+
+#[test]
+fn quantised_products_are_smaller_and_near_the_stored_ones() {
+    let text = "x: n 250; w: const 250 64; v: const 64 250; c: const 64; t = Transpose v;
+        p = MatMul x w; q = MatMul x t; r = Gemm x v c transB=1; y = Sum p q r";
+    let (stored, x) = (Engine::default().prepare(graph(text)).unwrap(), noise(&[9, 250], 1));
+    let expected = output(&stored, &x);
+    let length = |values: &[f32]| values.iter().map(|value| value * value).sum::<f32>().sqrt();
+    for (weights, share, error) in [(Weights::Int8, 0.35, 0.01), (Weights::Int4, 0.2, 0.1)] {
+        let mut graph = graph(text);
+        Engine::default().quantize(&mut graph, weights).unwrap();
+        assert!(graph.weight_bytes() as f32 <= share * (3 * 250 * 64 * 4) as f32);
+        for model in [Engine::default().prepare(graph.clone()).unwrap(), as_imported(graph)] {
+            let found = output(&model, &x);
+            let difference = Vec::from_iter(found.iter().zip(&expected).map(|(a, b)| a - b));
+            assert!(length(&difference) <= error * length(&expected));
+            assert_eq!(output(&model, &x.part(0, [1, 250]).unwrap()), found[..64]);
+        }
+    }
+}
+
+#[test]
+fn weights_of_zero_stay_zero_and_infinite_ones_are_refused() {
+    let filled = |value: f32| {
+        let fill = |_: &Tensor| Tensor::from_vec([32, 2], vec![value; 64]).unwrap();
+        let mut graph = with_constants("x: 1 32; w: const 32 2; y = MatMul x w", fill);
+        Engine::default().quantize(&mut graph, Weights::Int4).map(|()| graph)
+    };
+    assert_eq!(output(&as_imported(filled(0.0).unwrap()), &noise(&[1, 32], 1)), [0.0; 2]);
+    assert!(filled(f32::INFINITY).unwrap_err().to_string().contains("not finite"));
+}
