@@ -73,8 +73,8 @@ impl Engine {
                 if node.input(2).is_some() { Some(graph.add_value("")) } else { node.output(0) };
             let inputs = [node.input(0), Some(parts[0]), Some(parts[1])];
             let multiply = in_blocks(Node::new("MatMulNBits", inputs, [output]))
-                .with("K", product.inner as i64)
-                .with("N", product.columns as i64)
+                .with("inner", product.inner as i64)
+                .with("columns", product.columns as i64)
                 .with("accuracy_level", ROUNDING_LEVEL);
             let add = node.input(2).map(|c| Node::new("Add", [output, Some(c)], [node.output(0)]));
             let nodes = [Some(multiply), add].into_iter().flatten();

@@ -14,25 +14,25 @@ use crate::{Call, Registry, Result, Site};
 const ROUNDING_LEVEL: i64 = 4;
 
 pub(super) fn register(ops: &mut Registry) {
-    // B is uint8 of N x blocks x bytes, low bits first. Zero points are floats, or packed like B
+    // B is uint8 of columns x blocks x bytes, low bits first. Zero points are floats, or packed like B
     // with each column's padded to a byte.
     ops.add(
         "MatMulNBits(A, B, scales, zero_points?, bias?) -> (Y)
-         {K: int, N: int, bits: int = 4, block_size: int, accuracy_level: int = 0}",
+         {inner: int, columns: int, bits: int = 4, block_size: int, accuracy_level: int = 0}",
         infer,
         eval,
     )
     .token_wise(&["A"]);
     // The same weights, for a Linear.
     ops.add(
-        "PackBlocks(B, scales, zero_points?) -> (packed) {K: int, N: int, bits: int, block_size: int}",
+        "PackBlocks(B, scales, zero_points?) -> (packed) {inner: int, columns: int, bits: int, block_size: int}",
         |_| Fact::partial(DType::U32, None),
         |call| Ok(pack(call, 0)?.0),
     );
 }
 
 fn infer(site: &Site) -> Fact {
-    let columns = Dim::from(site.attr::<i64>("N").max(0));
+    let columns = Dim::from(site.attr::<i64>("columns").max(0));
     site.shaped(site.shape(0).and_then(|dims| Some([dims.split_last()?.1, &[columns]].concat())))
 }
 
@@ -40,7 +40,10 @@ fn eval(call: &mut Call) -> Result<Tensor> {
     let ((packed, blocks), [k, n]) = (pack(call, 1)?, sizes(call)?);
     let (input, memory) = (call.tensor(0)?, call.memory());
     let Some(leading) = input.shape().strip_suffix(&[k]) else {
-        return Err(invalid!("A must end in K = {k}, found shape {:?}", input.shape()));
+        return Err(invalid!(
+            "the last axis of A must have size {k}, found shape {:?}",
+            input.shape()
+        ));
     };
     let (rows, bias) = (floats(call, 0, input.len())?, call.has(4).then(|| floats(call, 4, n)));
     let bias = bias.transpose()?;
@@ -58,9 +61,9 @@ fn eval(call: &mut Call) -> Result<Tensor> {
 }
 
 fn sizes(call: &Call) -> Result<[usize; 2]> {
-    match ["K", "N"].map(|name| usize::try_from(call.attr::<i64>(name))) {
+    match ["inner", "columns"].map(|name| usize::try_from(call.attr::<i64>(name))) {
         [Ok(k), Ok(n)] => Ok([k, n]),
-        _ => Err(invalid!("K and N must not be negative")),
+        _ => Err(invalid!("the sizes of the weights must not be negative")),
     }
 }
 

@@ -92,7 +92,9 @@ fn blocks_are_read_from_the_low_bits_with_either_form_of_zero_point() {
         let [b, scales, zeros] = weights.map(|part| Some(graph.add_constant("", part?)));
         let y = graph.add_value("y");
         let node = Node::new("MatMulNBits", [Some(x), b, scales, zeros], [y]);
-        graph.nodes.push(node.with("K", 17).with("N", 1).with("bits", 2).with("block_size", 16));
+        graph
+            .nodes
+            .push(node.with("inner", 17).with("columns", 1).with("bits", 2).with("block_size", 16));
         graph.add_output("y", y);
         let optimized = Engine::default().prepare(graph.clone()).unwrap();
         assert_eq!(ops(&optimized), ["Linear"]);

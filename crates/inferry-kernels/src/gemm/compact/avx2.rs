@@ -42,9 +42,9 @@ pub(super) fn tile<const BITS: usize, const R: usize, const SHIFTED: bool>(
     // The sums of 8-bit codes come centred on 128.
     let centre = _mm256_set1_ps(if BITS == 8 { 128.0 } else { 0.0 });
     let mut totals = [[_mm256_setzero_ps(); 2]; R];
-    for index in 0..a[0].len() {
+    for (index, first) in a[0].iter().enumerate() {
         let weights = GroupWeights::of(format, panel, index);
-        let mut groups = [&a[0][index]; R];
+        let mut groups = [first; R];
         for r in 1..R {
             groups[r] = &a[r][index];
         }

@@ -43,13 +43,14 @@ pub(super) fn from_gemm(graph: &mut Editor, node: &Node) -> Option<Rewrite> {
 pub(super) fn from_blocks(graph: &mut Editor, node: &Node) -> Option<Rewrite> {
     let attrs = graph.attrs(of(node, "MatMulNBits")?);
     let [inner, columns, bits, block_size, level] =
-        ["K", "N", "bits", "block_size", "accuracy_level"].map(|name| attrs.get::<i64>(name));
+        ["inner", "columns", "bits", "block_size", "accuracy_level"]
+            .map(|name| attrs.get::<i64>(name));
     let (input, bias) = (node.input(0).filter(|id| graph.is_f32(*id))?, node.input(4));
     let pack = pattern::node("PackBlocks", [1, 2, 3].map(|index| node.input(index)));
     let is_row = |id| graph.is_f32(id) && graph.shape(id) == Some(&[columns.into()]);
     (graph.has_constant_inputs(&pack) && bias.is_none_or(is_row)).then_some(())?;
     let in_blocks = |node: Node| node.with("bits", bits).with("block_size", block_size);
-    let packed = graph.emit(in_blocks(pack).with("K", inner).with("N", columns))?;
+    let packed = graph.emit(in_blocks(pack).with("inner", inner).with("columns", columns))?;
     let linear = in_blocks(pattern::node("Linear", [Some(input), Some(packed), bias, None]))
         .with("inner", inner)
         .with("columns", columns)
