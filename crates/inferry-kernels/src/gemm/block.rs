@@ -194,7 +194,11 @@ impl Region<'_> {
                 };
                 (panels_of(b, depth.start, cols.start), lines_to_next * LINE_BYTES)
             }
-            Rhs::Compact(b) => (panels_of(decode(level, b, depth, cols, packing), 0, 0), 0),
+            Rhs::Compact(b) => {
+                let panels = panels_of(decode(level, b, depth, cols, packing), 0, 0);
+                let to_next = b.address(depth.end, cols.start).wrapping_sub(panels.start.addr());
+                (panels, if cols.len() <= PANEL { to_next } else { 0 })
+            }
             Rhs::Plain(b)
                 if m <= UNPACKED_ROWS
                     && b.col_stride() == 1

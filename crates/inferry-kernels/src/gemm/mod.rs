@@ -222,9 +222,10 @@ fn multiply(pool: &ThreadPool, a: MatRef<'_, f32>, products: &mut [Product<'_>],
             first_col += product.padded_cols();
         }
     };
-    if products.iter().any(|product| product.rounding().is_some()) {
-        RoundedRows::with(pool, level, a, |a| {
-            pool.run(grid.tasks(), |task| compute(task, Some(a)))
+    let bits = products.iter().filter_map(|product| Some(product.rounding()?.1.bits)).max();
+    if let Some(bits) = bits {
+        RoundedRows::with(pool, level, a, bits == 8, |a| {
+            pool.run(grid.tasks(), |task| compute(task, Some(a)));
         });
     } else {
         pool.run(grid.tasks(), |task| compute(task, None));

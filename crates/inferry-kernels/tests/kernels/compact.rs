@@ -137,16 +137,21 @@ fn rounded_activations_are_within_half_a_step_and_ignore_other_rows() {
     for _ in 0..80 {
         let [m, k, n] = sizes(random);
         let (case, mut a) = (Case::of_blocks(random, true, [k, n]), random.floats(m * k, 1.0));
-        let mut steps = Vec::new();
+        let (mut steps, has_bytes) =
+            (Vec::new(), matches!(case.format, Format::Blocks(Blocks { bits: 8, .. })));
         for group in a.chunks_mut(k.max(1)).flat_map(|row| row.chunks_mut(32)) {
             match random.below(8) {
                 0 => group.fill(0.0),
                 1 => group.fill(-1.0),
                 2 => group.fill(1.0),
                 3 => group[0] = 1e6,
+                4 if m == 3 => group.iter_mut().for_each(|x| *x *= 1e32),
+                4 => group.iter_mut().for_each(|x| *x *= 1e-38),
                 _ => {}
             }
-            let step = group.iter().fold(0f32, |max, x| max.max(x.abs())) / 127.0;
+            let pairs = group.chunks(2).filter(|_| has_bytes).map(|pair| pair.iter().sum());
+            let step =
+                group.iter().copied().chain(pairs).fold(0f32, |max, x| max.max(x.abs())) / 127.0;
             steps.extend(group.iter().map(|_| f64::from(step)));
         }
         let bias = random.floats(n, 1.0);

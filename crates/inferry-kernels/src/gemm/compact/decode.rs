@@ -107,13 +107,13 @@ impl<S: Simd, const BITS: usize> Codec<S> for Codes<BITS> {
 macro_rules! with_codec {
     ($level:expr, $format:expr, |$simd:ident, $codec:ident| $body:expr) => {{
         macro_rules! enter {
-                    ($chosen:expr) => {
-                        dispatch!($level, simd => {
-                            let ($simd, $codec) = (vectors::Simd::portable(simd), $chosen);
-                            $body
-                        })
-                    };
-                }
+                        ($chosen:expr) => {
+                            dispatch!($level, simd => {
+                                let ($simd, $codec) = (vectors::Simd::portable(simd), $chosen);
+                                $body
+                            })
+                        };
+                    }
         match $format {
             Format::Float16 => enter!(Halves::<false>),
             Format::BFloat16 => enter!(Halves::<true>),

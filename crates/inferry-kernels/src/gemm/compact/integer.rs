@@ -6,7 +6,7 @@ use crate::gemm::PANEL;
 use crate::gemm::block::{Region, blocks};
 use crate::simd::{Level, dispatch};
 
-/// Most rows in a tile: with AVX2, 8 sums, 4 vectors of weights and 3 others fit the registers.
+/// Most rows in a tile: with AVX2, more would push sums out of the registers.
 const TILE_ROWS: usize = 4;
 
 /// Columns that get their epilogue together, while they are in cache.
@@ -19,18 +19,32 @@ pub(super) struct GroupWeights<'a> {
     pub lines: &'a [[u32; PANEL]],
 }
 
-impl<'a> GroupWeights<'a> {
+/// Goes through a panel, a group at a time.
+pub(super) struct GroupWalk<'a> {
+    format: Blocks,
+    header: &'a [[f32; PANEL]],
+    rest: &'a [[u32; PANEL]],
+    left_in_block: usize,
+}
+
+impl<'a> GroupWalk<'a> {
     #[inline(always)]
-    pub(super) fn of(format: Blocks, panel: &'a [u32], group: usize) -> Self {
-        let first = group * GROUP;
-        let block = &panel[(first >> format.size.trailing_zeros()) * format.len()..];
-        let start = format.header_len() + (first & (format.size - 1)) / 2 * format.bits;
-        let header: &[[f32; PANEL]] = bytemuck::cast_slice(&block[..2 * PANEL]);
-        Self {
-            scales: &header[0],
-            zero_points: format.has_zero_points.then_some(&header[1]),
-            lines: block[start..][..GROUP / 2 * format.bits].as_chunks().0,
+    pub(super) fn new(format: Blocks, panel: &'a [u32]) -> Self {
+        Self { format, header: &[], rest: panel.as_chunks().0, left_in_block: 0 }
+    }
+
+    /// The next group's weights. Panics if there are none.
+    #[inline(always)]
+    pub(super) fn step(&mut self) -> GroupWeights<'a> {
+        if self.left_in_block == 0 {
+            let (header, rest) = self.rest.split_at(self.format.header_len() / PANEL);
+            (self.header, self.rest) = (bytemuck::cast_slice(header), rest);
+            self.left_in_block = self.format.size / GROUP;
         }
+        let (lines, rest) = self.rest.split_at(GROUP * self.format.bits / 32);
+        (self.rest, self.left_in_block) = (rest, self.left_in_block - 1);
+        let zero_points = self.header.get(1).filter(|_| self.format.has_zero_points);
+        GroupWeights { scales: &self.header[0], zero_points, lines }
     }
 }
 
@@ -56,7 +70,8 @@ pub(in crate::gemm) unsafe fn multiply_rounded(
                 macro_rules! run {
                     ($count:literal) => {{
                         let a = std::array::from_fn(|r| a.row(rows.start + r));
-                        for (row, sums) in rows.zip(&tile::<$count>(level, format, a, panel)) {
+                        let sums = tile::<$count>(level, format, a, (panel, rows.start == 0));
+                        for (row, sums) in rows.zip(&sums) {
                             match cols.len() {
                                 // A constant length saves the call that copies.
                                 PANEL => outputs(row, cols.start, PANEL).copy_from_slice(sums),
@@ -80,11 +95,12 @@ pub(in crate::gemm) unsafe fn multiply_rounded(
     }
 }
 
+/// `panel` comes with whether this is its first reading.
 fn tile<const R: usize>(
     level: Level,
     format: Blocks,
     a: [&[Group]; R],
-    panel: &[u32],
+    panel: (&[u32], bool),
 ) -> [[f32; PANEL]; R] {
     #[cfg(target_arch = "x86_64")]
     if !matches!(level.0, crate::simd::Token::Baseline(_)) {
@@ -99,14 +115,14 @@ fn tile<const R: usize>(
             }
         };
     }
-    a.map(|row| dispatch!(level, _simd => portable_row(format, row, panel)))
+    a.map(|row| dispatch!(level, _simd => portable_row(format, row, panel.0)))
 }
 
 #[inline(always)]
 fn portable_row(format: Blocks, a: &[Group], panel: &[u32]) -> [f32; PANEL] {
-    let mut totals = [0.0; PANEL];
-    for (index, group) in a.iter().enumerate() {
-        let (weights, mut sums) = (GroupWeights::of(format, panel, index), [0i32; PANEL]);
+    let (mut totals, mut walk) = ([0.0; PANEL], GroupWalk::new(format, panel));
+    for group in a {
+        let (weights, mut sums) = (walk.step(), [0i32; PANEL]);
         for (row, &factor) in group.codes.as_flattened().iter().enumerate() {
             let (shift, mask) = (Blocks::shift(format.bits, row), (1 << format.bits) - 1);
             for (sum, word) in sums.iter_mut().zip(weights.lines[row * format.bits / 32]) {

@@ -113,6 +113,12 @@ impl<'a> CompactRef<'a> {
         (blocks.rounds_activations && blocks.size >= rounded::GROUP).then_some(blocks)
     }
 
+    /// About where `row` lies in the panel that starts at column `col`, for prefetches.
+    pub(super) fn address(&self, row: usize, col: usize) -> usize {
+        let panel = self.panel(col);
+        panel.as_ptr().addr() + size_of_val(panel) / self.k * row
+    }
+
     /// The panel that starts at column `col`.
     #[inline(always)]
     fn panel(&self, col: usize) -> &'a [u32] {
