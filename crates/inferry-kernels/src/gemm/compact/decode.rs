@@ -105,23 +105,23 @@ impl<S: Simd, const BITS: usize> Codec<S> for Codes<BITS> {
 
 /// Evaluates `$body` with `$simd` bound to a portable token and `$codec` to the format's codec.
 macro_rules! with_codec {
-    ($level:expr, $format:expr, |$simd:ident, $codec:ident| $body:expr) => {{
-        macro_rules! enter {
-                        ($chosen:expr) => {
-                            dispatch!($level, simd => {
-                                let ($simd, $codec) = (vectors::Simd::portable(simd), $chosen);
-                                $body
-                            })
-                        };
-                    }
+    ($level:ident, $format:expr, |$simd:ident, $codec:ident| $body:expr) => {
+        with_codec!(@match $level, $format, $simd, $codec, $body,
+            Format::Float16 => Halves::<false>,
+            Format::BFloat16 => Halves::<true>,
+            Format::Blocks(blocks @ Blocks { bits: 2, .. }) => Codes::<2>(blocks),
+            Format::Blocks(blocks @ Blocks { bits: 4, .. }) => Codes::<4>(blocks),
+            Format::Blocks(blocks) => Codes::<8>(blocks))
+    };
+    (@match $level:expr, $format:expr, $simd:ident, $codec:ident, $body:expr,
+        $($case:pat => $chosen:expr),*) => {
         match $format {
-            Format::Float16 => enter!(Halves::<false>),
-            Format::BFloat16 => enter!(Halves::<true>),
-            Format::Blocks(blocks @ Blocks { bits: 2, .. }) => enter!(Codes::<2>(blocks)),
-            Format::Blocks(blocks @ Blocks { bits: 4, .. }) => enter!(Codes::<4>(blocks)),
-            Format::Blocks(blocks) => enter!(Codes::<8>(blocks)),
+            $($case => dispatch!($level, simd => {
+                let ($simd, $codec) = (vectors::Simd::portable(simd), $chosen);
+                $body
+            }),)*
         }
-    }};
+    };
 }
 
 /// Writes a block of `b` into the front of `out` as packed floats. It starts at a multiple of 16
