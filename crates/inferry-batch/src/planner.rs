@@ -1,6 +1,8 @@
 //! Groups items of like length, so that little of each batch is padding.
 
 use std::cmp::Reverse;
+use std::sync::{Mutex, PoisonError};
+use std::{panic, thread};
 
 /// Groups items by length under a token budget, and gives their results back in the items' order.
 ///
@@ -63,14 +65,42 @@ impl Planner {
     pub fn map<T, R, E>(
         self,
         items: impl IntoIterator<Item = T>,
-        mut length_of: impl FnMut(&T) -> usize,
+        length_of: impl FnMut(&T) -> usize,
         mut run_batch: impl FnMut(Vec<T>) -> Result<Vec<R>, E>,
+    ) -> impl Iterator<Item = Result<R, E>> {
+        self.map_windows(items, length_of, move |batches| {
+            batches.into_iter().map(&mut run_batch).collect()
+        })
+    }
+
+    /// Like [`map`](Self::map), with up to `threads` batches running at once, one on the caller's
+    /// thread. No thread waits for another before the window ends, so that is faster than sharing
+    /// out the work of each batch.
+    ///
+    /// # Panics
+    /// If `run_batch` does not give one result for each item.
+    pub fn map_on_threads<T: Send, R: Send, E: Send>(
+        self,
+        threads: usize,
+        items: impl IntoIterator<Item = T>,
+        length_of: impl FnMut(&T) -> usize,
+        run_batch: impl Fn(Vec<T>) -> Result<Vec<R>, E> + Sync,
+    ) -> impl Iterator<Item = Result<R, E>> {
+        self.map_windows(items, length_of, move |batches| share_out(threads, batches, &run_batch))
+    }
+
+    /// `run_batches` is given all the batches of a window.
+    fn map_windows<T, R, E>(
+        self,
+        items: impl IntoIterator<Item = T>,
+        mut length_of: impl FnMut(&T) -> usize,
+        mut run_batches: impl FnMut(Vec<Vec<T>>) -> Result<Vec<Vec<R>>, E>,
     ) -> impl Iterator<Item = Result<R, E>> {
         let mut items = Some(items.into_iter().fuse());
         let windows = std::iter::from_fn(move || {
             let window: Vec<T> = items.as_mut()?.take(self.window).collect();
             let lengths: Vec<usize> = window.iter().map(&mut length_of).collect();
-            let results = self.run_window(window, &lengths, &mut run_batch);
+            let results = self.run_window(window, &lengths, &mut run_batches);
             items.take_if(|_| results.is_err());
             (!lengths.is_empty()).then_some(results)
         });
@@ -84,15 +114,48 @@ impl Planner {
         &self,
         window: Vec<T>,
         lengths: &[usize],
-        run_batch: &mut impl FnMut(Vec<T>) -> Result<Vec<R>, E>,
+        run_batches: &mut impl FnMut(Vec<Vec<T>>) -> Result<Vec<Vec<R>>, E>,
     ) -> Result<Vec<Option<R>>, E> {
         let mut items: Vec<Option<T>> = window.into_iter().map(Some).collect();
         let mut results: Vec<Option<R>> = items.iter().map(|_| None).collect();
-        for batch in self.plan(lengths) {
-            let answers = run_batch(batch.iter().filter_map(|&item| items[item].take()).collect())?;
+        let plan = self.plan(lengths);
+        let take =
+            |batch: &Vec<usize>| batch.iter().filter_map(|&item| items[item].take()).collect();
+        let answers = run_batches(plan.iter().map(take).collect())?;
+        for (batch, answers) in plan.into_iter().zip(answers) {
             assert_eq!(answers.len(), batch.len(), "a batch must give one result for each item");
             batch.into_iter().zip(answers).for_each(|(item, answer)| results[item] = Some(answer));
         }
         Ok(results)
     }
+}
+
+/// What `run` gives for each job, or the error of the first that fails. No job starts after that.
+fn share_out<J: Send, R: Send, E: Send>(
+    threads: usize,
+    jobs: Vec<J>,
+    run: &(impl Fn(J) -> Result<R, E> + Sync),
+) -> Result<Vec<R>, E> {
+    let helpers = threads.min(jobs.len()).saturating_sub(1);
+    let queue = Mutex::new(jobs.into_iter().enumerate());
+    let waiting = || queue.lock().unwrap_or_else(PoisonError::into_inner);
+    let work = || {
+        let jobs = std::iter::from_fn(|| waiting().next());
+        let results = jobs.map(|(index, job)| {
+            (index, run(job).inspect_err(|_| waiting().by_ref().for_each(drop)))
+        });
+        results.collect::<Vec<_>>()
+    };
+    let mut results = thread::scope(|scope| {
+        // The others cover for a thread that the system refuses.
+        let spawn = |_| thread::Builder::new().spawn_scoped(scope, work).ok();
+        let helpers: Vec<_> = (0..helpers).map_while(spawn).collect();
+        let mut results = work();
+        for helper in helpers {
+            results.extend(helper.join().unwrap_or_else(|cause| panic::resume_unwind(cause)));
+        }
+        results
+    });
+    results.sort_by_key(|(index, _)| *index);
+    results.into_iter().map(|(_, result)| result).collect()
 }

@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 
 use crate::binary::{Block, power_block, zip_block};
 use crate::broadcast::Walk;
+use crate::int8::Quantization;
 use crate::scratch::with_scratch;
 use crate::simd::{self, Level};
 use crate::split::{LINE, split_work};
@@ -68,6 +69,8 @@ impl Instruction {
 pub enum ChainInput<'a> {
     /// Row-major values, and their shape, which broadcasts to the output's.
     Values(&'a [f32], &'a [usize]),
+    /// One 8-bit level for each output, which the steps read as the number that it stands for.
+    Levels(&'a [u8], Quantization),
     /// What the output holds beforehand.
     Output,
 }
@@ -127,21 +130,63 @@ impl Chain {
         shape: &[usize],
         out: &mut [f32],
     ) {
-        assert_eq!(operands.len(), self.operands, "the operands do not fit the chain");
         let (level, total) = (simd::level(), out.len());
         split_work(pool, out, LINE, self.cost, |first, out| {
-            let block = out.len().next_multiple_of(LINE).min(BLOCK);
-            with_scratch((self.register_count + 2 * operands.len()) * block, |scratch| {
-                let (registers, buffers) = scratch.split_at_mut(self.register_count * block);
-                let mut registers: SmallVec<[_; 4]> = registers.chunks_mut(block).collect();
-                let mut readers = SmallVec::<[Reader; 6]>::new();
-                for (&operand, buffer) in operands.iter().zip(buffers.chunks_mut(2 * block)) {
-                    readers.push(Reader::new(operand, shape, total, buffer));
-                }
-                for (index, out) in out.chunks_mut(block).enumerate() {
-                    self.run_block(level, &mut readers, &mut registers, first + index * block, out);
+            self.with_blocks(level, operands, (shape, total), out.len(), |run, block| {
+                let len = block.len();
+                out.chunks_mut(len).zip((first..).step_by(len)).for_each(|(out, at)| run(at, out));
+            });
+        });
+    }
+
+    /// Like [`run`](Self::run), but writes the `levels` that are nearest to the results.
+    ///
+    /// # Panics
+    /// As `run` does, and if an operand is the [output](ChainInput::Output).
+    pub fn run_to_levels(
+        &self,
+        pool: &ThreadPool,
+        operands: &[ChainInput],
+        shape: &[usize],
+        (levels, out): (Quantization, &mut [u8]),
+    ) {
+        assert!(!operands.iter().any(|operand| matches!(operand, ChainInput::Output)));
+        let (level, total) = (simd::level(), out.len());
+        split_work(pool, out, LINE * size_of::<f32>(), self.cost + 2, |first, out| {
+            self.with_blocks(level, operands, (shape, total), out.len(), |run, block| {
+                for (out, at) in out.chunks_mut(block.len()).zip((first..).step_by(block.len())) {
+                    run(at, &mut block[..out.len()]);
+                    levels.quantize_part(level, block, out);
                 }
             });
+        });
+    }
+
+    /// Prepares for `len` of the results. `body` gets a function that fills a block from a position
+    /// on, and a spare block.
+    #[inline]
+    fn with_blocks(
+        &self,
+        level: Level,
+        operands: &[ChainInput],
+        (shape, total): (&[usize], usize),
+        len: usize,
+        body: impl FnOnce(&mut dyn FnMut(usize, &mut [f32]), &mut [f32]),
+    ) {
+        assert_eq!(operands.len(), self.operands, "the operands do not fit the chain");
+        let block = len.next_multiple_of(LINE).min(BLOCK);
+        with_scratch((1 + self.register_count + 2 * operands.len()) * block, |scratch| {
+            let (spare, scratch) = scratch.split_at_mut(block);
+            let (registers, buffers) = scratch.split_at_mut(self.register_count * block);
+            let mut registers: SmallVec<[_; 4]> = registers.chunks_mut(block).collect();
+            let mut readers = SmallVec::<[Reader; 6]>::new();
+            for (&operand, buffer) in operands.iter().zip(buffers.chunks_mut(2 * block)) {
+                readers.push(Reader::new(operand, shape, total, buffer));
+            }
+            body(
+                &mut |at, out| self.run_block(level, &mut readers, &mut registers, at, out),
+                spare,
+            );
         });
     }
 
@@ -155,7 +200,7 @@ impl Chain {
     ) {
         let (len, last) = (out.len(), self.steps[self.steps.len() - 1]);
         for (index, reader) in readers.iter_mut().enumerate() {
-            reader.prepare(first, out, last.arguments().contains(&index));
+            reader.prepare(level, first, out, last.arguments().contains(&index));
         }
         for (&step, &register) in self.steps.iter().zip(&self.registers) {
             let result = take(&mut registers[register]);
@@ -203,6 +248,8 @@ enum Reader<'a> {
         direct: Option<Block<'a>>,
         buffer: &'a mut [f32],
     },
+    /// The buffer takes the numbers that a block of levels stands for.
+    Levels(&'a [u8], Quantization, &'a mut [f32]),
     /// The buffer takes a copy if the last step, which overwrites the output, also reads it.
     Output(&'a mut [f32]),
 }
@@ -210,7 +257,14 @@ enum Reader<'a> {
 impl<'a> Reader<'a> {
     #[inline]
     fn new(operand: ChainInput<'a>, shape: &[usize], total: usize, buffer: &'a mut [f32]) -> Self {
-        let ChainInput::Values(values, own) = operand else { return Self::Output(buffer) };
+        let (values, own) = match operand {
+            ChainInput::Values(values, own) => (values, own),
+            ChainInput::Levels(bytes, levels) => {
+                assert_eq!(bytes.len(), total, "levels are not broadcast");
+                return Self::Levels(bytes, levels, buffer);
+            }
+            ChainInput::Output => return Self::Output(buffer),
+        };
         let period = values.len();
         let trailing = &own[own.iter().take_while(|&&size| size == 1).count()..];
         if period == total {
@@ -230,9 +284,12 @@ impl<'a> Reader<'a> {
 
     /// Gets ready for `out`, the block that starts at `first`.
     #[inline]
-    fn prepare(&mut self, first: usize, out: &[f32], is_read_last: bool) {
+    fn prepare(&mut self, level: Level, first: usize, out: &[f32], is_read_last: bool) {
         match self {
             Self::Output(buffer) if is_read_last => buffer[..out.len()].copy_from_slice(out),
+            Self::Levels(bytes, levels, buffer) => {
+                levels.dequantize_part(level, &bytes[first..], &mut buffer[..out.len()]);
+            }
             Self::Spread { values, walk, direct, buffer } => {
                 *direct = None;
                 for run in walk.runs(first, out.len()) {
@@ -256,7 +313,9 @@ impl<'a> Reader<'a> {
             Self::Single(value) => Block::Same(*value),
             Self::Row { repeated, period } => Block::Each(&repeated[first % period..][..len]),
             Self::Spread { direct: Some(block), .. } => *block,
-            Self::Spread { buffer, .. } | Self::Output(buffer) => Block::Each(&buffer[..len]),
+            Self::Spread { buffer, .. } | Self::Levels(.., buffer) | Self::Output(buffer) => {
+                Block::Each(&buffer[..len])
+            }
         }
     }
 }

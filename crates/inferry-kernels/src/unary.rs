@@ -1,9 +1,12 @@
 //! Functions of one `f32`, applied to whole slices.
 
 use crate::simd::prelude::*;
-use crate::simd::{self, Level, dispatch, map_vectors, splat};
+use crate::simd::{self, Level, dispatch, map_groups, map_vectors, splat};
 use crate::split::{LINE, part, split_work};
 use crate::{ThreadPool, math};
+
+/// Vectors that go through a long function together: as many as the registers hold.
+const LOCKSTEP: usize = 4;
 
 /// A function that a matrix product or convolution can apply to its result. NaN stays NaN.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -73,6 +76,35 @@ impl Activation {
             Self::Tanh => math::tanh(simd, x),
             Self::HardSwish => x * clip(simd, x.mul_add(1.0 / 6.0, 0.5), 0.0, 1.0),
             Self::Clip { min, max } => clip(simd, x, min, max),
+        }
+    }
+
+    /// Does the first values, as [`map_groups`] does, if the function is so long that one vector
+    /// alone would mostly wait for its previous step.
+    #[inline(always)]
+    pub(crate) fn apply_in_lockstep<S: Simd>(
+        self,
+        simd: S,
+        source: Option<&[f32]>,
+        out: &mut [f32],
+    ) -> usize {
+        macro_rules! groups {
+            ($each:path) => {
+                map_groups::<S, LOCKSTEP>(
+                    simd,
+                    source,
+                    out,
+                    #[inline(always)]
+                    |xs| $each(simd, xs),
+                )
+            };
+        }
+        match self {
+            Self::Gelu => groups!(math::gelu_each),
+            Self::Silu => groups!(math::silu_each),
+            Self::Sigmoid => groups!(math::sigmoid_each),
+            Self::Tanh => groups!(math::tanh_each),
+            _ => 0,
         }
     }
 
@@ -204,6 +236,11 @@ pub(crate) fn map_piece(level: Level, function: Unary, source: Option<&[f32]>, o
 #[inline(always)]
 fn map_with<S: Simd>(simd: S, function: Unary, source: Option<&[f32]>, out: &mut [f32]) {
     use Activation::{Clip, Gelu, GeluTanh, HardSwish, Relu, Sigmoid, Silu, Tanh};
+    let done = match function {
+        Unary::Activation(activation) => activation.apply_in_lockstep(simd, source, out),
+        _ => 0,
+    };
+    let (source, out) = (source.map(|source| &source[done..]), &mut out[done..]);
     // A loop for each function keeps the choice out of the loops.
     macro_rules! loops {
         ($x:ident: $($pattern:pat => $value:expr,)*) => {

@@ -69,6 +69,11 @@ impl Model {
         &self.executable.context().memory
     }
 
+    /// The threads that runs use, the caller's included.
+    pub fn threads(&self) -> usize {
+        self.executable.context().pool.threads()
+    }
+
     /// Whether the model takes statistics over a whole batch, as dynamic quantisation does. A row's
     /// result then depends on its neighbours and on padding, so run rows one by one if it must not.
     pub fn mixes_rows(&self) -> bool {

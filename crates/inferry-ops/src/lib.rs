@@ -68,10 +68,11 @@ mod tokens;
 
 pub use attributes::{Attributes, FromAttr};
 pub use call::{Call, Context, Subgraphs};
-pub use elementwise::ChainLink;
+pub use elementwise::{ChainLink, Levels};
 pub use error::Result;
 pub use inferry_ir::Error;
 pub use magnitude::InputBounds;
+pub use matrix::ROUNDING_LEVEL;
 pub use op::{BoundOp, Facts, Op, Outputs};
 pub use op_def::{Layout, OpDef};
 pub use registry::Registry;

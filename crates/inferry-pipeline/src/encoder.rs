@@ -1,9 +1,10 @@
 //! What the pipelines share: a tokenizer, a graph, and batches that leave each answer unchanged.
 
-use std::sync::Arc;
+use std::sync::{Arc, RwLock};
 use std::{fmt, panic, thread};
 
 use inferry_batch::Planner;
+use inferry_ir::ErrorKind;
 use inferry_model::{Port, RunOptions};
 
 use crate::builder::Options;
@@ -82,14 +83,15 @@ impl Encoder {
 
     /// Runs tokenised texts a window at a time, and yields what `read` makes of each one's output.
     /// A text with no tokens at all has no output, and gets `of_nothing`.
-    pub(crate) fn stream<T>(
+    pub(crate) fn stream<T: Send>(
         &self,
         texts: impl Iterator<Item = Result<Tokens>>,
-        read: impl Fn(&[f32]) -> T,
-        of_nothing: impl Fn() -> Result<T>,
+        read: impl Fn(&[f32]) -> T + Sync,
+        of_nothing: impl Fn() -> Result<T> + Sync,
     ) -> impl Iterator<Item = Result<Answer<T>>> {
         let length = |text: &Result<Tokens>| text.as_ref().map_or(0, |text| text.encoding.len());
-        self.planner.map(texts, length, move |batch| {
+        let turns = RwLock::new(());
+        self.planner.map_on_threads(self.graph.model.threads(), texts, length, move |batch| {
             let batch = batch.into_iter().collect::<Result<Vec<Tokens>>>()?;
             let texts: Vec<_> = batch.iter().map(|text| &text.encoding).collect();
             let mut values = Vec::with_capacity(texts.len());
@@ -97,7 +99,9 @@ impl Encoder {
                 values.extend(if group[0].is_empty() {
                     group.iter().map(|_| of_nothing()).collect::<Result<_>>()?
                 } else {
-                    self.graph.run(group, self.pad_id, self.width, &read)?
+                    alone_if_short_of_memory(&turns, || {
+                        self.graph.run(group, self.pad_id, self.width, &read)
+                    })?
                 });
             }
             let answer = |(value, text): (T, &Tokens)| Answer {
@@ -117,6 +121,19 @@ impl fmt::Debug for Encoder {
             .field("model", &self.graph.model)
             .field("max_tokens", &self.max_tokens)
             .finish_non_exhaustive()
+    }
+}
+
+/// Runs a batch beside others, and again by itself if they left it no room.
+fn alone_if_short_of_memory<T>(turns: &RwLock<()>, run: impl Fn() -> Result<T>) -> Result<T> {
+    let shared = turns.read();
+    match run() {
+        Err(error) if error.kind() == ErrorKind::OutOfMemory => {
+            drop(shared);
+            let _alone = turns.write();
+            run()
+        }
+        result => result,
     }
 }
 

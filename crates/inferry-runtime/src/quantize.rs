@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use inferry_ir::{Graph, Node, Value, ValueId};
+use inferry_ops::ROUNDING_LEVEL;
 use inferry_tensor::{DType, Tensor};
 
 use crate::optimize::pattern::of;
@@ -11,9 +12,6 @@ use crate::{Engine, Result};
 
 /// Weights that share a scale. A product with shorter columns would gain nothing.
 const BLOCK_SIZE: usize = 32;
-
-/// The `accuracy_level` at which a MatMulNBits rounds its activations to 8 bits.
-const ROUNDING_LEVEL: i64 = 4;
 
 /// Most nodes between stored weights and their product, such as a cast and a transpose.
 const LONGEST_RECIPE: usize = 4;

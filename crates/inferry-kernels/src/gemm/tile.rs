@@ -6,7 +6,6 @@
 use super::block::LINE_BYTES;
 use super::edge::run_edge;
 use super::pack::PANEL;
-use crate::math::gelu_each;
 use crate::simd::prelude::*;
 use crate::simd::{Level, Token, map_vectors, read_part, write_part};
 use crate::unary::{Activation, clamp};
@@ -16,9 +15,6 @@ pub(crate) const TILE_ROWS: usize = 6;
 
 /// Most panels in a tile. A strip whose panels are a multiple of this runs at full speed.
 pub(super) const TILE_PANELS: usize = 4;
-
-/// Vectors that go through GELU together: as many as the registers hold.
-const GELU_VECTORS: usize = 4;
 
 /// Fewer rows than this wait for memory, so unrolling their loop would only add code.
 const MIN_UNROLLED_ROWS: usize = 4;
@@ -379,21 +375,7 @@ pub(super) unsafe fn activate<S: Simd>(simd: S, activation: Activation, strip: &
                     let start = strip.out.add(row * strip.out_stride);
                     std::slice::from_raw_parts_mut(start, strip.cols)
                 };
-                let lanes = S::f32s::LEN;
-                let mut done = 0;
-                if activation == Activation::Gelu {
-                    for chunk in values.chunks_exact_mut(GELU_VECTORS * lanes) {
-                        let mut vectors = [S::f32s::splat(simd, 0.0); GELU_VECTORS];
-                        for (vector, from) in vectors.iter_mut().zip(chunk.chunks_exact(lanes)) {
-                            *vector = S::f32s::from_slice(simd, from);
-                        }
-                        let results = gelu_each(simd, vectors);
-                        for (result, to) in results.iter().zip(chunk.chunks_exact_mut(lanes)) {
-                            result.store_slice(to);
-                        }
-                        done += chunk.len();
-                    }
-                }
+                let done = activation.apply_in_lockstep(simd, None, values);
                 map_vectors(
                     simd,
                     None,
@@ -408,7 +390,7 @@ pub(super) unsafe fn activate<S: Simd>(simd: S, activation: Activation, strip: &
 }
 
 #[inline(always)]
-pub(super) fn prefetch(address: *const f32) {
+pub(crate) fn prefetch(address: *const f32) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: every x86-64 CPU has SSE, and a prefetch is a hint that no address can make fault.
     unsafe {

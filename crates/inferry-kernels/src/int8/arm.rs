@@ -48,7 +48,7 @@ impl Dot for DotProduct {
         sums: &mut [[Self::Row; N]; P],
         a: Words,
         b: [&WeightLines; P],
-        _: bool,
+        _: i32,
     ) {
         let (sums, b) = (&mut sums[0], b[0]);
         // SAFETY: the caller has the dot product, and any bits are a valid vector.

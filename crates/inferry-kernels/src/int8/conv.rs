@@ -8,11 +8,10 @@ use std::ops::Range;
 use super::output::{Output, Writer};
 use super::product::Product;
 use super::tile::Tiles;
-use super::{PackedRef, QuantizedMatrix, level_of, pack, packed_len};
+use super::{PackedRef, QuantizedMatrix, depthwise, level_of, pack, packed_len};
 use crate::ThreadPool;
 use crate::conv::FilterShape;
-use crate::gemm::{MatRef, PANEL, blocks, part, task_count};
-use crate::simd::{self, dispatch};
+use crate::gemm::{MatRef, PANEL, blocks};
 use crate::window::Windows;
 
 /// A batch of images with one zero point, which also fills their padding.
@@ -88,7 +87,7 @@ pub fn convolve(
     let (rows, depth) = (windows.output_pixels(), shape.depth());
     let out = Writer::new(out, rows, shape.filters());
     if shape.is_depthwise() {
-        return depthwise(pool, windows, packed, x, &out);
+        return depthwise::convolve(pool, windows, packed, x, &out);
     }
     for (group, packed) in packed.chunks(group_len(shape)).enumerate() {
         let fill = |tiles: Tiles, pixels: Range<usize>, strips: &mut [i32]| {
@@ -139,38 +138,4 @@ fn pack_windows(
         let matrix = MatRef::row_major(&patches, rows.len(), depth);
         tiles.pack_strip(QuantizedMatrix { matrix, zero_points, signed }, 0..rows.len(), strip);
     }
-}
-
-fn depthwise(
-    pool: &ThreadPool,
-    windows: &Windows,
-    weights: &[i32],
-    x: Image<'_>,
-    out: &Writer<'_>,
-) {
-    let (level, channels, pixels) = (simd::level(), out.cols, windows.output_pixels());
-    let flip = if x.signed { 0x80 } else { 0 };
-    let zero = i32::from(x.zero_point ^ flip);
-    let tasks = task_count(pool.threads(), pixels.saturating_mul(weights.len())).min(pixels);
-    pool.run(tasks, |task| {
-        let pixels = part(pixels, 1, tasks, task);
-        if pixels.is_empty() {
-            return;
-        }
-        let (mut sums, mut cursor) =
-            (vec![0i32; channels.next_multiple_of(PANEL)], windows.cursor(pixels.start));
-        dispatch!(level, _simd => for pixel in pixels {
-            let window = cursor.advance();
-            sums.fill(0);
-            for tap in window.taps {
-                let levels = &x.values[(window.base + tap.offset) * channels..];
-                let terms = levels.iter().zip(&weights[tap.index * channels..][..channels]);
-                for (sum, (&byte, &weight)) in sums.iter_mut().zip(terms) {
-                    *sum = sum.wrapping_add((i32::from(byte ^ flip) - zero).wrapping_mul(weight));
-                }
-            }
-            // SAFETY: the output has a row for each window, and each is in one task's part.
-            unsafe { out.write(pixel, 0..channels, &mut sums) };
-        });
-    });
 }

@@ -48,6 +48,13 @@ pub struct Quantization {
 }
 
 impl Quantization {
+    /// The 256 unsigned levels that are spread over the [`range`] of `values`.
+    pub fn covering(pool: &ThreadPool, values: &[f32]) -> Self {
+        let (low, high) = range(pool, values);
+        let scale = if low == high { 1.0 } else { (high - low) / 255.0 };
+        Quantization { scale, zero_point: (-low / scale).round_ties_even() as u8, signed: false }
+    }
+
     /// Writes each value's nearest level, ties to even. NaN gets the lowest.
     ///
     /// # Panics
@@ -60,12 +67,19 @@ impl Quantization {
         });
     }
 
-    pub(super) fn quantize_part(self, level: Level, values: &[f32], out: &mut [u8]) {
+    pub(crate) fn quantize_part(self, level: Level, values: &[f32], out: &mut [u8]) {
+        let Quantization { scale, zero_point, signed } = self;
+        let low = (if signed { -128 } else { 0 } - level_of(zero_point, signed)) as f32;
+        let done = cfg_select! {
+            target_arch = "x86_64" => super::x86::quantize_vectors(level, self, values, out),
+            _ => 0,
+        };
+        if done == out.len() {
+            return;
+        }
         dispatch!(level, _simd => {
-            let Quantization { scale, zero_point, signed } = self;
-            let low = (if signed { -128 } else { 0 } - level_of(zero_point, signed)) as f32;
             let high = low + 255.0;
-            for (out, value) in out.iter_mut().zip(values) {
+            for (out, value) in out[done..].iter_mut().zip(&values[done..]) {
                 let steps = value / scale;
                 let steps = if steps > low { steps } else { low };
                 let steps = if steps < high { steps } else { high };
@@ -82,13 +96,17 @@ impl Quantization {
         assert_eq!(levels.len(), out.len(), "the output must be as long as the input");
         let level = simd::level();
         split_work(pool, out, LINE, 1, |offset, out| {
-            dispatch!(level, _simd => {
-                let flip = if self.signed { 0x80 } else { 0 };
-                let (scale, zero) = (self.scale, i32::from(self.zero_point ^ flip));
-                for (out, byte) in out.iter_mut().zip(&levels[offset..]) {
-                    *out = (i32::from(byte ^ flip) - zero) as f32 * scale;
-                }
-            });
+            self.dequantize_part(level, &levels[offset..], out);
+        });
+    }
+
+    pub(crate) fn dequantize_part(self, level: Level, levels: &[u8], out: &mut [f32]) {
+        dispatch!(level, _simd => {
+            let flip = if self.signed { 0x80 } else { 0 };
+            let (scale, zero) = (self.scale, i32::from(self.zero_point ^ flip));
+            for (out, byte) in out.iter_mut().zip(levels) {
+                *out = (i32::from(byte ^ flip) - zero) as f32 * scale;
+            }
         });
     }
 }

@@ -24,9 +24,12 @@
 mod arm;
 mod conv;
 mod convert;
+mod depthwise;
 mod output;
 mod pack;
+mod pooling;
 mod product;
+mod rescale;
 mod tile;
 #[cfg(target_arch = "x86_64")]
 mod x86;
@@ -35,14 +38,17 @@ use std::ops::Range;
 
 pub use conv::{Image, convolve, pack_filters, packed_filters_len};
 pub use convert::{Quantization, range};
+pub use output::Output;
 use output::Writer;
-pub use output::{Output, Rescale};
 pub use pack::{PackedRef, pack, packed_len};
+pub use pooling::max_pool;
 use product::Product;
+pub use rescale::Rescale;
 use tile::Tiles;
 
 use crate::ThreadPool;
 use crate::gemm::{MatRef, blocks};
+use crate::scratch::with_scratch;
 
 /// A matrix of 8-bit integers.
 #[derive(Clone, Copy, Debug)]
@@ -88,4 +94,28 @@ pub fn gemm(pool: &ThreadPool, a: QuantizedMatrix<'_>, b: PackedRef<'_>, out: Ou
     let out = Writer::new(out, m, n);
     // SAFETY: the output has `m` rows of `n` columns.
     unsafe { Product { rows: m, fill: &fill, b, out: &out, first_col: 0 }.compute(pool) }
+}
+
+/// Rounds the rows of `a` to `levels`, and writes the real numbers that their product with `b`
+/// stands for.
+///
+/// # Panics
+/// If the sizes disagree.
+pub fn gemm_rounding(
+    pool: &ThreadPool,
+    (a, levels): (&[f32], Quantization),
+    b: PackedRef<'_>,
+    mut rescale: Rescale<'_>,
+    out: &mut [f32],
+) {
+    let rows = out.len() / b.cols().max(1);
+    rescale.epilogue.alpha *= levels.scale;
+    with_scratch(a.len().div_ceil(size_of::<f32>()), |scratch| {
+        let bytes = &mut bytemuck::cast_slice_mut(scratch)[..a.len()];
+        levels.quantize(pool, a, bytes);
+        let matrix = MatRef::row_major(bytes, rows, b.rows());
+        let a =
+            QuantizedMatrix { matrix, zero_points: &[levels.zero_point], signed: levels.signed };
+        gemm(pool, a, b, Output::Reals(rescale, out));
+    });
 }

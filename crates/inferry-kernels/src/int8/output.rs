@@ -4,20 +4,10 @@ use std::ops::Range;
 use std::slice::from_raw_parts_mut;
 
 use super::Quantization;
-use crate::gemm::{Epilogue, PANEL};
+use super::rescale::{Block, Rescale};
+use crate::gemm::PANEL;
 use crate::pool::SharedMut;
-use crate::simd::{self, Level, dispatch};
-
-/// How sums become real numbers: `epilogue((sum + offset) * scale)`.
-#[derive(Clone, Copy, Debug)]
-pub struct Rescale<'a> {
-    /// One for each column.
-    pub offsets: Option<&'a [i32]>,
-    /// One for all, or one for each column.
-    pub scales: &'a [f32],
-    /// Applied to the scaled sums.
-    pub epilogue: Epilogue<'a>,
-}
+use crate::simd::{self, Level};
 
 /// The row-major result of a product or a convolution. Its old values are ignored.
 #[derive(Debug)]
@@ -83,8 +73,9 @@ impl<'a> Writer<'a> {
         // Whole rows without padding follow each other in the output too.
         let is_dense = cols.len() == self.cols && stride == self.cols;
         let (len, step) = if is_dense { (sums.len(), sums.len()) } else { (cols.len(), stride) };
-        let starts = (start..).step_by(self.cols);
-        // SAFETY: the caller's promise.
+        let starts = (start..).step_by(self.cols).take(sums.len() / step);
+        let (rows, width, level) = (row..row + sums.len() / stride, self.cols, self.level);
+        // SAFETY: the caller's promise, and `sums` has the whole block.
         unsafe {
             match &self.target {
                 Target::Sums(out) => {
@@ -93,83 +84,43 @@ impl<'a> Writer<'a> {
                     }
                 }
                 Target::Reals(rescale, out) => {
-                    let reals = self.rescale(rescale, row, cols, sums);
-                    for (at, reals) in starts.zip(reals.chunks_exact(step)) {
-                        out.ptr().add(at).copy_from(reals.as_ptr(), len);
+                    let reals = (out.ptr().add(start), width);
+                    rescale.apply(
+                        level,
+                        &Block { rows, cols, width, sums: (sums.as_ptr(), stride), reals },
+                    );
+                    if let Some(activation) = rescale.epilogue.activation {
+                        starts.for_each(|at| {
+                            activation
+                                .apply_slice(level, from_raw_parts_mut(out.ptr().add(at), len))
+                        });
                     }
                 }
                 Target::Quantized(rescale, levels, out) => {
-                    let reals = self.rescale(rescale, row, cols, sums);
+                    let both = sums.as_mut_ptr();
+                    rescale.apply(
+                        level,
+                        &Block {
+                            rows,
+                            cols,
+                            width,
+                            sums: (both, stride),
+                            reals: (both.cast(), stride),
+                        },
+                    );
+                    let reals = bytemuck::cast_slice_mut(sums);
+                    if let Some(activation) = rescale.epilogue.activation {
+                        activation.apply_slice(level, reals);
+                    }
                     for (at, reals) in starts.zip(reals.chunks_exact(step)) {
-                        let out = from_raw_parts_mut(out.ptr().add(at), len);
-                        levels.quantize_part(self.level, reals, out);
+                        levels.quantize_part(
+                            level,
+                            reals,
+                            from_raw_parts_mut(out.ptr().add(at), len),
+                        );
                     }
                 }
             }
         }
     }
-
-    /// Replaces a block of sums by the bits of real numbers.
-    fn rescale<'s>(
-        &self,
-        rescale: &Rescale<'_>,
-        row: usize,
-        cols: Range<usize>,
-        sums: &'s mut [i32],
-    ) -> &'s [f32] {
-        let (lines, panels) = (sums.as_chunks_mut().0, cols.len().div_ceil(PANEL));
-        dispatch!(self.level, _simd => for (panel, col) in cols.clone().step_by(PANEL).enumerate() {
-            let (lines, len) = (&mut lines[panel..], PANEL.min(cols.end - col));
-            rescale.apply_to_panel(lines, panels, (row, col..col + len), self.cols);
-        });
-        // SAFETY: `i32` and `f32` have one size and alignment, and any bits are valid for both.
-        let reals = unsafe { &mut *(std::ptr::from_mut(sums) as *mut [f32]) };
-        if let Some(activation) = rescale.epilogue.activation {
-            activation.apply_slice(self.level, reals);
-        }
-        reals
-    }
-}
-
-impl Rescale<'_> {
-    /// Does all but the activation to every `step`th line. They hold `cols`, in the rows from `row`
-    /// on, of a result that is `width` wide.
-    #[inline(always)]
-    fn apply_to_panel(
-        &self,
-        lines: &mut [[i32; PANEL]],
-        step: usize,
-        (row, cols): (usize, Range<usize>),
-        width: usize,
-    ) {
-        let Epilogue { alpha, bias, residual, .. } = self.epilogue;
-        let offsets = self.offsets.map_or([0; PANEL], |all| padded(&all[cols.clone()]));
-        let scales = match *self.scales {
-            [scale] => [scale; PANEL],
-            _ => padded(&self.scales[cols.clone()]),
-        };
-        // Adding a negative zero changes no number, not even a zero's sign.
-        let bias = bias.map_or([-0.0; PANEL], |all| padded(&all[cols.clone()]));
-        for (row, line) in (row..).zip(lines.iter_mut().step_by(step)) {
-            let mut terms = [-0.0; PANEL];
-            if let Some(all) = residual {
-                terms = padded(&all[row * width..][cols.clone()]);
-            }
-            for lane in 0..PANEL {
-                let real = line[lane].wrapping_add(offsets[lane]) as f32 * scales[lane];
-                line[lane] = (real * alpha + bias[lane] + terms[lane]).to_bits().cast_signed();
-            }
-        }
-    }
-}
-
-/// Up to a panel of values, and zeros after them.
-#[inline(always)]
-fn padded<T: Copy + Default>(values: &[T]) -> [T; PANEL] {
-    if let Some(whole) = values.first_chunk() {
-        return *whole;
-    }
-    let mut line = [T::default(); PANEL];
-    line[..values.len()].copy_from_slice(values);
-    line
 }

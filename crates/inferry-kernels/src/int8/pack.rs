@@ -1,19 +1,33 @@
 //! The layout of packed weights, which is the same on every CPU.
 //!
 //! Columns come in panels of [`PANEL`]. A panel holds, in 32-bit words: each column's sum, each
-//! column's zero point, a [`WeightLines`] for every [`STEP_DEPTH`] rows, and a word for each step that says
-//! whether its [quads fit](fits). A last word after all panels says whether every pair fits.
+//! column's zero point, a [`WeightLines`] for every [`STEP_DEPTH`] rows, and each such step's
+//! [reach](Panel::reaches). Three last words describe the whole matrix.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::QuantizedMatrix;
 use crate::ThreadPool;
 use crate::gemm::PANEL;
+use crate::simd::{self, dispatch};
 use crate::split::split_work;
 
 /// The rows of B in a step.
 pub(super) const STEP_DEPTH: usize = 8;
+
+/// A packed strip of A has each row's part of this many steps in turn: a cache line of levels, so
+/// that packing copies whole vectors.
+pub(super) const CHUNK_STEPS: usize = 8;
+
+/// The [reach](Panel::reaches) of a step in which even two neighbouring products may overflow.
+pub(super) const OVERFLOWS: i32 = -1;
+
+/// The most that weights of one sign may add up to, if their products with any `u8`s are to fit in
+/// an `i16`.
+const HEADROOM: i16 = i16::MAX / 255;
+
+/// The words after the panels.
+const TRAILER: usize = 3;
 
 /// Two lines, each with a word for every column that holds the `i8` weights of four rows.
 pub(super) type WeightLines = [[i32; PANEL]; 2];
@@ -29,7 +43,7 @@ pub(super) fn panel_len(rows: usize) -> usize {
 
 /// The words that [`pack`] writes for a matrix of this size; `usize::MAX` if that overflows.
 pub fn packed_len(rows: usize, cols: usize) -> usize {
-    panel_len(rows).saturating_mul(cols.div_ceil(PANEL)).saturating_add(1)
+    panel_len(rows).saturating_mul(cols.div_ceil(PANEL)).saturating_add(TRAILER)
 }
 
 /// A matrix as [`pack`] wrote it.
@@ -57,9 +71,16 @@ impl<'a> PackedRef<'a> {
         self.cols
     }
 
-    /// Whether the weights in rows `2i` and `2i + 1` of any column [fit](fits).
-    pub(super) fn pairs_fit(&self) -> bool {
-        self.words.last() == Some(&1)
+    /// The shares of the steps that [overflow](OVERFLOWS), and that [reach](Panel::reaches) any.
+    #[cfg(target_arch = "x86_64")]
+    pub(super) fn shares(&self) -> [f32; 2] {
+        let trailer = &self.words[self.words.len() - TRAILER..];
+        [trailer[0], trailer[1]].map(|word| f32::from_bits(word.cast_unsigned()))
+    }
+
+    /// Whether any column has kept a zero point, so that the sums of A's rows are needed.
+    pub(super) fn has_zero_points(&self) -> bool {
+        self.words[self.words.len() - 1] != 0
     }
 
     /// The panels that cover `cols`.
@@ -81,24 +102,19 @@ pub(super) struct Panel<'a> {
     pub sums: &'a [i32; PANEL],
     pub zero_points: &'a [i32; PANEL],
     pub steps: &'a [WeightLines],
-    /// Not zero for a step in which a pair in the first line and the pair under it always [`fits`].
-    pub quads_fit: &'a [i32],
+    /// For each step, how many steps from it on can be summed in 16 bits, whatever A holds: one sum
+    /// for the first two weights in each of a column's words, and one for the last two. They lie in
+    /// one chunk. With 0, only each such pair fits by itself.
+    pub reaches: &'a [i32],
 }
 
 impl<'a> Panel<'a> {
     #[inline(always)]
     pub(super) fn new(words: &'a [i32], steps: usize) -> Self {
         let (lines, flags) = words.as_chunks().0.split_at(2 + 2 * steps);
-        let quads_fit = &flags.as_flattened()[..steps];
-        Self { sums: &lines[0], zero_points: &lines[1], steps: lines[2..].as_chunks().0, quads_fit }
+        let reaches = &flags.as_flattened()[..steps];
+        Self { sums: &lines[0], zero_points: &lines[1], steps: lines[2..].as_chunks().0, reaches }
     }
-}
-
-/// Whether the products of these weights with any `u8`s have a sum that fits in an `i16`.
-#[inline(always)]
-fn fits<const N: usize>(weights: [i8; N]) -> bool {
-    let sum = |side: fn(i16, i16) -> i16| weights.iter().map(|&w| side(w.into(), 0)).sum::<i16>();
-    (sum(i16::max) <= i16::MAX / 255) & (sum(i16::min) >= i16::MIN / 255)
 }
 
 /// Packs a right-hand matrix, with its zero points, into `out`.
@@ -109,45 +125,93 @@ pub fn pack(pool: &ThreadPool, b: QuantizedMatrix<'_>, out: &mut [i32]) {
     let (rows, cols) = (b.matrix.rows(), b.matrix.cols());
     assert_eq!(out.len(), packed_len(rows, cols), "wrong length for a {rows} x {cols} matrix");
     b.check(cols);
-    let (panels, last) = out.split_at_mut(out.len() - 1);
-    let (len, pairs_fit) = (panel_len(rows), AtomicBool::new(true));
+    let (panels, trailer) = out.split_at_mut(out.len() - TRAILER);
+    let (len, steps, level) = (panel_len(rows), rows.div_ceil(STEP_DEPTH), simd::level());
     split_work(pool, panels, len, WORD_COST, |offset, panels| {
-        let mut column = vec![0; rows.next_multiple_of(STEP_DEPTH)];
-        for (panel, index) in panels.chunks_mut(len).zip(offset / len..) {
-            if !pack_panel(b, index * PANEL..cols.min((index + 1) * PANEL), &mut column, panel) {
-                pairs_fit.store(false, Ordering::Relaxed);
-            }
-        }
+        let mut column = vec![0; steps * STEP_DEPTH];
+        dispatch!(level, _simd => for (panel, index) in panels.chunks_mut(len).zip(offset / len..) {
+            pack_panel(b, index * PANEL..cols.min((index + 1) * PANEL), &mut column, panel);
+        });
     });
-    last[0] = pairs_fit.into_inner().into();
+    let panels = || panels.chunks(len).map(|words| Panel::new(words, steps));
+    let share = |is_of_kind: fn(&&i32) -> bool| {
+        let count = panels().flat_map(|panel| panel.reaches).filter(is_of_kind).count();
+        (count as f32 / (steps * panels().len()).max(1) as f32).to_bits().cast_signed()
+    };
+    trailer.copy_from_slice(&[
+        share(|reach| **reach == OVERFLOWS),
+        share(|reach| **reach > 0),
+        panels().any(|panel| *panel.zero_points != [0; PANEL]).into(),
+    ]);
 }
 
-/// Returns whether every pair [`fits`]. `column` is working memory whose padding stays zero.
-fn pack_panel(
-    b: QuantizedMatrix<'_>,
-    cols: Range<usize>,
-    column: &mut [i8],
-    panel: &mut [i32],
-) -> bool {
-    let (lines, flags) = panel.as_chunks_mut::<PANEL>().0.split_at_mut(2 + column.len() / 4);
-    lines.fill([0; PANEL]);
-    flags.fill([1; PANEL]);
-    let mut pairs_fit = true;
+/// `column` is working memory whose padding stays zero.
+#[inline(always)]
+fn pack_panel(b: QuantizedMatrix<'_>, cols: Range<usize>, column: &mut [i8], panel: &mut [i32]) {
+    panel.fill(0);
+    let (lines, reaches) = panel.as_chunks_mut::<PANEL>().0.split_at_mut(2 + column.len() / 4);
     for (lane, col) in cols.enumerate() {
         lines[1][lane] = read_column(b, col, &mut column[..b.matrix.rows()]);
         lines[0][lane] = column.iter().fold(0, |sum: i32, &w| sum.wrapping_add(w.into()));
-        pairs_fit &= column.as_chunks::<2>().0.iter().fold(true, |all, &pair| all & fits(pair));
         for (line, quad) in lines[2..].iter_mut().zip(column.as_chunks::<4>().0) {
             line[lane] = i32::from_le_bytes(quad.map(i8::cast_unsigned));
         }
-        for (flag, w) in flags.as_flattened_mut().iter_mut().zip(column.as_chunks::<8>().0) {
-            *flag &= i32::from(fits([w[0], w[1], w[4], w[5]]) & fits([w[2], w[3], w[6], w[7]]));
-        }
     }
-    pairs_fit
+    let chunks = lines[2..].as_chunks().0.chunks(CHUNK_STEPS);
+    for (steps, reaches) in chunks.zip(reaches.as_flattened_mut().chunks_mut(CHUNK_STEPS)) {
+        find_reaches(steps, reaches);
+    }
+}
+
+/// For each of a line's 16-bit sums, what its weights of either sign add up to.
+#[derive(Clone, Copy)]
+struct Load([[i16; 2 * PANEL]; 2]);
+
+impl Load {
+    const NONE: Load = Load([[0; 2 * PANEL]; 2]);
+
+    #[inline(always)]
+    fn with(mut self, line: &[i32; PANEL]) -> Load {
+        let [positive, negative] = &mut self.0;
+        for (lane, word) in line.iter().enumerate() {
+            for byte in 0..4 {
+                let weight = i16::from((word >> (8 * byte)) as i8);
+                positive[byte / 2 * PANEL + lane] += weight.max(0);
+                negative[byte / 2 * PANEL + lane] -= weight.min(0);
+            }
+        }
+        self
+    }
+
+    #[inline(always)]
+    fn fits(&self) -> bool {
+        self.0.as_flattened().iter().fold(0, |most: i16, &sum| most.max(sum)) <= HEADROOM
+    }
+}
+
+/// Cuts a chunk's steps into runs that each reach as far as they can.
+#[inline(always)]
+fn find_reaches(steps: &[WeightLines], reaches: &mut [i32]) {
+    let mut start = 0;
+    while start < steps.len() {
+        let (mut load, mut end) = (Load::NONE, start);
+        while let Some([first, second]) = steps.get(end) {
+            load = load.with(first).with(second);
+            if !load.fits() {
+                break;
+            }
+            end += 1;
+        }
+        (start..end).for_each(|step| reaches[step] = (end - step) as i32);
+        if end == start && !steps[start].iter().all(|line| Load::NONE.with(line).fits()) {
+            reaches[start] = OVERFLOWS;
+        }
+        start = end.max(start + 1);
+    }
 }
 
 /// Shifts a column into the range of `i8`, and returns its zero point after the shift.
+#[inline(always)]
 fn read_column(b: QuantizedMatrix<'_>, col: usize, out: &mut [i8]) -> i32 {
     let flip = if b.signed { 0 } else { 0x80 };
     for (row, out) in out.iter_mut().enumerate() {

@@ -23,6 +23,10 @@ const BLOCK_BYTES: usize = 1 << 16;
 const TASKS_PER_THREAD: usize = 2;
 const FEWEST_ROWS: usize = 48;
 
+/// Sums that are finished together: enough to spread the cost of starting on each panel, and few
+/// enough for the first-level cache.
+const FINISHED_SUMS: usize = 3072;
+
 /// Packs some rows of A into strips.
 type Fill<'a> = dyn Fn(Tiles, Range<usize>, &mut [i32]) + Sync + 'a;
 
@@ -43,7 +47,7 @@ impl Product<'_> {
         if m == 0 || n == 0 {
             return;
         }
-        let tiles = Tiles::choose(simd::level(), self.b.pairs_fit());
+        let tiles = Tiles::choose(simd::level(), self.b);
         let max_rows = (TASK_BYTES / k.max(1)).clamp(TASK_ROWS.0, TASK_ROWS.1);
         let share = m.div_ceil(TASKS_PER_THREAD * pool.threads()).max(FEWEST_ROWS);
         let max_rows = if pool.threads() > 1 { max_rows.min(share) } else { max_rows };
@@ -62,22 +66,39 @@ impl Product<'_> {
         let (strips, strip_len) = (rows.len().div_ceil(height), tiles.strip_len(b.rows()));
         let pair_bytes = 2 * size_of::<i32>() * panel_len(b.rows());
         let width = (BLOCK_BYTES / pair_bytes).max(1) * 2 * PANEL;
-        with_scratch(height * width + strips * strip_len, |scratch| {
-            // SAFETY: `f32` and `i32` have one size and alignment, and any bits are valid for both.
-            let scratch = unsafe { &mut *(std::ptr::from_mut(scratch) as *mut [i32]) };
-            let (sums, packed_a) = scratch.split_at_mut(height * width);
+        let widest = width.min(cols.len().next_multiple_of(PANEL));
+        let band_strips = (FINISHED_SUMS / (height * widest)).max(1);
+        let sums_len = band_strips * height * widest;
+        with_scratch(sums_len + strips * strip_len, |scratch| {
+            let (sums, packed_a) = bytemuck::cast_slice_mut(scratch).split_at_mut(sums_len);
             (self.fill)(tiles, rows.clone(), packed_a);
             for cols in blocks(cols, width) {
-                let (panels, padded) = (b.panels(cols.clone()), cols.len().next_multiple_of(PANEL));
-                let next = b.panels_after(&cols);
-                let parts = blocks(rows.clone(), height).zip(packed_a.chunks(strip_len));
-                for (index, (rows, a)) in parts.enumerate() {
-                    let strip =
-                        Strip { a, rows: rows.len(), panels, next, depth: b.rows(), index, strips };
-                    tiles.run(&strip, sums);
-                    let own = self.first_col + cols.start..self.first_col + cols.end;
+                let (panel_count, own) = (
+                    cols.len().div_ceil(PANEL),
+                    self.first_col + cols.start..self.first_col + cols.end,
+                );
+                let (panels, next) = (b.panels(cols.clone()), b.panels_after(&cols));
+                let mut parts = packed_a.chunks(strip_len).enumerate();
+                for band in blocks(rows.clone(), band_strips * height) {
+                    for (rows, (index, a)) in blocks(band.clone(), height).zip(&mut parts) {
+                        let strip = Strip {
+                            a,
+                            rows: rows.len(),
+                            panels,
+                            panel_count,
+                            next,
+                            depth: b.rows(),
+                            index,
+                            strips,
+                        };
+                        tiles.run(
+                            &strip,
+                            &mut sums[(rows.start - band.start) * panel_count * PANEL..],
+                        );
+                    }
+                    let sums = &mut sums[..band.len() * panel_count * PANEL];
                     // SAFETY: the caller's promise.
-                    unsafe { self.out.write(rows.start, own, &mut sums[..rows.len() * padded]) };
+                    unsafe { self.out.write(band.start, own.clone(), sums) };
                 }
             }
         });

@@ -2,15 +2,15 @@
 
 use std::ops::Range;
 
-use super::pack::{Panel, STEP_DEPTH, WeightLines, panel_len};
+use super::pack::{CHUNK_STEPS, PackedRef, Panel, STEP_DEPTH, WeightLines, panel_len};
 use super::{QuantizedMatrix, level_of};
 use crate::gemm::PANEL;
 use crate::simd::{Level, dispatch};
 
-/// A packed strip of A has each row's part of this many steps in turn: a cache line of levels, so
-/// that packing copies whole vectors.
-const CHUNK_STEPS: usize = 8;
 const CHUNK_DEPTH: usize = CHUNK_STEPS * STEP_DEPTH;
+
+/// Words by which prefetches lead where the weights are streamed.
+pub(super) const STREAM_LEAD: usize = 32 * PANEL;
 
 /// How a tile wants the levels of A.
 #[derive(Clone, Copy, PartialEq)]
@@ -43,6 +43,12 @@ impl Words {
         Self { start: std::hint::black_box(self.start), ..self }
     }
 
+    /// The same rows, a step of this form further on.
+    #[inline(always)]
+    pub(super) fn next(self, form: Form) -> Self {
+        Self { start: self.start.wrapping_add(form.words()), ..self }
+    }
+
     /// # Safety
     /// The strip must have that row, and its form that many words in a step.
     #[inline(always)]
@@ -62,7 +68,8 @@ pub(super) trait Dot {
     /// The registers that hold a row's [`PANEL`] sums, in order, and nothing else.
     type Row: Copy;
 
-    /// Adds the products of a step of `N` rows of A and a step of `P` panels of B.
+    /// Adds the products of a step of `N` rows of A and a step of `P` panels of B, which has
+    /// at least this [reach](Panel::reaches) in each.
     ///
     /// # Safety
     /// The CPU must have the instructions that the implementation names, `N` must be at most
@@ -71,8 +78,35 @@ pub(super) trait Dot {
         sums: &mut [[Self::Row; N]; P],
         a: Words,
         b: [&WeightLines; P],
-        quads_fit: bool,
+        reach: i32,
     );
+
+    /// Adds the products of the `steps` of one chunk.
+    ///
+    /// # Safety
+    /// As for [`Self::step`], and the panels must have those steps.
+    #[inline(always)]
+    unsafe fn chunk<const N: usize, const P: usize>(
+        sums: &mut [[Self::Row; N]; P],
+        mut a: Words,
+        panels: &[Panel<'_>; P],
+        steps: Range<usize>,
+        ahead: &mut Ahead,
+    ) {
+        for step in steps {
+            // SAFETY: the caller's promise.
+            unsafe {
+                let (mut b, mut reach) = ([panels[0].steps.get_unchecked(step); P], i32::MAX);
+                for (b, panel) in b.iter_mut().zip(panels) {
+                    ahead.fetch();
+                    *b = panel.steps.get_unchecked(step);
+                    reach = reach.min(*panel.reaches.get_unchecked(step));
+                }
+                Self::step(sums, a, b, reach);
+            }
+            a = a.next(Self::FORM);
+        }
+    }
 }
 
 /// A few packed rows of A, and the panels of a block of B.
@@ -81,6 +115,7 @@ pub(super) struct Strip<'a> {
     pub a: &'a [i32],
     pub rows: usize,
     pub panels: &'a [i32],
+    pub panel_count: usize,
     /// The panels to fetch meanwhile.
     pub next: &'a [i32],
     pub depth: usize,
@@ -95,6 +130,8 @@ pub(super) struct Tiles {
     level: Level,
     rows: usize,
     form: Form,
+    /// Whether the weights have zero points, which are multiplied by the sums of A's rows.
+    sums_rows: bool,
     run: unsafe fn(&Strip<'_>, &mut [i32]),
 }
 
@@ -105,21 +142,20 @@ impl Tiles {
         level: Level,
         run: unsafe fn(&Strip<'_>, &mut [i32]),
     ) -> Tiles {
-        Tiles { level, rows: D::ROWS, form: D::FORM, run }
+        Tiles { level, rows: D::ROWS, form: D::FORM, sums_rows: true, run }
     }
 
-    /// The fastest tiles that are exact for weights whose pairs do or do not fit in 16 bits.
-    #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables, reason = "less to choose"))]
-    pub(super) fn choose(level: Level, pairs_fit: bool) -> Tiles {
+    /// The fastest tiles that are exact for these weights.
+    pub(super) fn choose(level: Level, b: PackedRef<'_>) -> Tiles {
         let tuned = cfg_select! {
-            target_arch = "x86_64" => super::x86::choose(level, pairs_fit),
+            target_arch = "x86_64" => super::x86::choose(level, b),
             target_arch = "aarch64" => super::arm::choose(level),
             _ => None,
         };
         // SAFETY: the portable tiles need nothing of the CPU.
-        tuned.unwrap_or(unsafe {
-            Tiles::new::<Portable>(level, run::<Portable, { Portable::ROWS }>)
-        })
+        let portable =
+            unsafe { Tiles::new::<Portable>(level, run::<Portable, { Portable::ROWS }>) };
+        Tiles { sums_rows: b.has_zero_points(), ..tuned.unwrap_or(portable) }
     }
 
     pub(super) fn rows(self) -> usize {
@@ -144,16 +180,23 @@ impl Tiles {
         let flip: u8 = if a.signed == signed { 0 } else { 0x80 };
         let (head, chunks) = out.split_at_mut(2 * self.rows);
         for (slot, row) in rows.enumerate() {
-            let levels = if depth == 0 { &[] } else { &a.matrix.tail(row, 0)[..depth] };
+            let tail = if depth == 0 { &[] } else { a.matrix.tail(row, 0) };
             let zero = a.zero_point(row);
             head[slot] = level_of(zero ^ flip, signed);
-            head[self.rows + slot] = centred_sum(levels, zero, a.signed);
+            head[self.rows + slot] =
+                if self.sums_rows { centred_sum(&tail[..depth], zero, a.signed) } else { 0 };
 
-            let (whole, rest) = levels.as_chunks::<CHUNK_DEPTH>();
-            let mut last = [0; CHUNK_DEPTH];
-            last[..rest.len()].copy_from_slice(rest);
-            for (index, chunk) in chunks.chunks_exact_mut(self.rows * words).enumerate() {
-                let (bytes, out) = (whole.get(index).unwrap_or(&last), &mut chunk[slot * words..]);
+            for index in 0..depth.div_ceil(CHUNK_DEPTH) {
+                let (rest, out) = (
+                    &tail[index * CHUNK_DEPTH..],
+                    &mut chunks[(index * self.rows + slot) * words..],
+                );
+                // What follows the row meets weights of zero, so any bytes will do.
+                let bytes = rest.first_chunk().copied().unwrap_or_else(|| {
+                    let mut last = [0; CHUNK_DEPTH];
+                    last[..rest.len()].copy_from_slice(rest);
+                    last
+                });
                 let mut quads = [0; CHUNK_DEPTH / 4];
                 for (quad, bytes) in quads.iter_mut().zip(bytes.as_chunks().0) {
                     *quad = i32::from_le_bytes(*bytes) ^ i32::from_le_bytes([flip; 4]);
@@ -210,14 +253,13 @@ pub(super) unsafe fn run<D: Dot, const ROWS: usize>(strip: &Strip<'_>, out: &mut
             _ => run_rows::<D, ROWS>(strip, out),
         }
     }
-    subtract_zero_points(strip, ROWS, out);
 }
 
 /// # Safety
 /// As for [`Dot::step`].
 #[inline(always)]
 unsafe fn run_rows<D: Dot, const N: usize>(strip: &Strip<'_>, out: &mut [i32]) {
-    let panels = strip.panels.len() / panel_len(strip.depth);
+    let panels = strip.panel_count;
     let share = strip.next.len() / strip.strips;
     let mut ahead = Ahead {
         address: strip.next.as_ptr().wrapping_add(strip.index * share),
@@ -236,9 +278,18 @@ unsafe fn run_rows<D: Dot, const N: usize>(strip: &Strip<'_>, out: &mut [i32]) {
 }
 
 /// What to fetch next, and the words by which that advances in each step of a panel.
-struct Ahead {
+pub(super) struct Ahead {
     address: *const i32,
     pace: usize,
+}
+
+impl Ahead {
+    #[inline(always)]
+    pub(super) fn fetch(&mut self) {
+        #[cfg(target_arch = "x86_64")]
+        super::x86::prefetch(self.address);
+        self.address = self.address.wrapping_add(self.pace);
+    }
 }
 
 /// Sums `P` panels from `first` on.
@@ -254,58 +305,45 @@ unsafe fn tile<D: Dot, const N: usize, const P: usize>(
 ) {
     const { assert!(size_of::<D::Row>() == size_of::<[i32; PANEL]>()) };
     let (steps, len) = (strip.depth.div_ceil(STEP_DEPTH), panel_len(strip.depth));
-    let (words, row_stride) = (D::FORM.words(), CHUNK_STEPS * D::FORM.words());
+    let row_stride = CHUNK_STEPS * D::FORM.words();
     let mut panels = [Panel::new(&strip.panels[first * len..][..len], steps); P];
     for (index, panel) in panels.iter_mut().enumerate().skip(1) {
         *panel = Panel::new(&strip.panels[(first + index) * len..][..len], steps);
+    }
+    if strip.strips == 1 {
+        // A lone strip reads each weight once, so fetching a block ahead would only evict others.
+        let address = panels[P - 1].steps.as_ptr().cast::<i32>().wrapping_add(STREAM_LEAD);
+        *ahead = Ahead { address, pace: 2 * PANEL };
     }
     // SAFETY: a row is sixteen `i32`s in registers.
     let mut sums: [[D::Row; N]; P] = unsafe { std::mem::zeroed() };
     let chunks = strip.a[2 * D::ROWS..].chunks_exact(D::ROWS * row_stride);
     for (chunk, start) in chunks.zip((0..steps).step_by(CHUNK_STEPS)) {
-        let mut a = Words { start: chunk.as_ptr(), row_stride };
-        for step in start..steps.min(start + CHUNK_STEPS) {
-            // SAFETY: the caller's promise; each panel has `steps` steps, and a chunk has
-            // `CHUNK_STEPS` for each of `D::ROWS` rows.
-            unsafe {
-                let (mut b, mut fit) = ([panels[0].steps.get_unchecked(step); P], !0);
-                for (b, panel) in b.iter_mut().zip(&panels) {
-                    #[cfg(target_arch = "x86_64")]
-                    super::x86::prefetch(ahead.address);
-                    ahead.address = ahead.address.wrapping_add(ahead.pace);
-                    *b = panel.steps.get_unchecked(step);
-                    fit &= panel.quads_fit.get_unchecked(step);
-                }
-                D::step(&mut sums, a, b, fit != 0);
-            }
-            a.start = a.start.wrapping_add(words);
-        }
+        let a = Words { start: chunk.as_ptr(), row_stride };
+        // SAFETY: the caller's promise; each panel has `steps` steps, and a chunk has
+        // `CHUNK_STEPS` for each of `D::ROWS` rows.
+        unsafe { D::chunk(&mut sums, a, &panels, start..steps.min(start + CHUNK_STEPS), ahead) };
     }
     // SAFETY: as above, and the sizes are equal.
     let sums: [[[i32; PANEL]; N]; P] = unsafe { std::mem::transmute_copy(&sums) };
-    let (width, out) = (strip.panels.len() / len, out.as_chunks_mut::<PANEL>().0);
-    for (index, sums) in sums.into_iter().enumerate() {
-        for (row, sums) in sums.into_iter().enumerate() {
-            out[row * width + first + index] = sums;
+    let out = out.as_chunks_mut::<PANEL>().0;
+    for (index, (sums, panel)) in sums.iter().zip(&panels).enumerate() {
+        for (row, mut sums) in sums.iter().copied().enumerate() {
+            // The sums are of raw levels, so the part of the zero points comes off.
+            let (zero, row_sum) = (strip.a[row], strip.a[D::ROWS + row]);
+            subtract_multiples(&mut sums, zero, panel.sums);
+            if row_sum != 0 {
+                subtract_multiples(&mut sums, row_sum, panel.zero_points);
+            }
+            out[row * strip.panel_count + first + index] = sums;
         }
     }
 }
 
-/// Takes the zero points' part off sums of raw levels.
 #[inline(always)]
-fn subtract_zero_points(strip: &Strip<'_>, height: usize, out: &mut [i32]) {
-    let len = panel_len(strip.depth);
-    let rows = out.as_chunks_mut::<PANEL>().0.chunks_exact_mut(strip.panels.len() / len);
-    for (row, sums) in rows.take(strip.rows).enumerate() {
-        let (zero, row_sum) = (strip.a[row], strip.a[height + row]);
-        for (sums, panel) in sums.iter_mut().zip(strip.panels.chunks_exact(len)) {
-            let Panel { sums: &column_sums, zero_points: &zero_points, .. } = Panel::new(panel, 0);
-            for lane in 0..PANEL {
-                sums[lane] = sums[lane]
-                    .wrapping_sub(zero.wrapping_mul(column_sums[lane]))
-                    .wrapping_sub(row_sum.wrapping_mul(zero_points[lane]));
-            }
-        }
+fn subtract_multiples(sums: &mut [i32; PANEL], factor: i32, terms: &[i32; PANEL]) {
+    for lane in 0..PANEL {
+        sums[lane] = sums[lane].wrapping_sub(factor.wrapping_mul(terms[lane]));
     }
 }
 
@@ -322,7 +360,7 @@ impl Dot for Portable {
         sums: &mut [[Self::Row; N]; P],
         a: Words,
         b: [&WeightLines; P],
-        _: bool,
+        _: i32,
     ) {
         let (sums, b) = (&mut sums[0], b[0]);
         for (half, line) in b.iter().enumerate() {

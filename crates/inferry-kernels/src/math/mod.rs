@@ -14,7 +14,7 @@ use crate::simd::prelude::*;
 pub(crate) use self::circular::{cos, sin};
 pub(crate) use self::logarithm::{ln, pow, softplus};
 pub(crate) use self::tails::{erfc, exp_m1, mish};
-use crate::simd::splat;
+use crate::simd::{in_turn, splat};
 
 /// Adding 1.5 * 2^23 rounds to an integer, which lands in the low bits of the mantissa.
 const ROUNDER: f32 = 12_582_912.0;
@@ -69,7 +69,7 @@ fn polynomial_each<S: Simd, const N: usize, const TERMS: usize>(
     let mut sums = [splat(simd, coefficients[0]); N];
     for &coefficient in &coefficients[1..] {
         for (sum, &x) in sums.iter_mut().zip(&xs) {
-            *sum = sum.mul_add(x, coefficient);
+            *sum = in_turn::<S, N>(sum.mul_add(x, coefficient));
         }
     }
     sums
@@ -86,19 +86,29 @@ fn redo_lanes<S: Simd>(y: &mut S::f32s, chosen: S::mask32s, scalar: impl Fn(usiz
     }
 }
 
-/// Splits e^x into a factor near 1 and the exponent field of a power of two.
+/// Splits each e^x into a factor near 1 and the exponent field of a power of two.
 #[inline(always)]
-fn exp_parts<S: Simd>(simd: S, x: S::f32s, rounder: f32) -> (S::f32s, S::u32s) {
-    let rounded = x.mul_add(LOG2_E, rounder);
-    let n = rounded - rounder;
-    let rest = n.mul_add(-LN_2_PARTS[1], n.mul_add(-LN_2_PARTS[0], x));
-    (polynomial(simd, rest, EXP), simd.to_bits(rounded) << MANTISSA_BITS)
+fn exp_parts_each<S: Simd, const N: usize>(
+    simd: S,
+    mut xs: [S::f32s; N],
+    rounder: f32,
+) -> ([S::f32s; N], [S::u32s; N]) {
+    let (mut exponents, mut rounded) = ([simd.to_bits(xs[0]); N], xs);
+    for rounded in &mut rounded {
+        *rounded = in_turn::<S, N>(rounded.mul_add(LOG2_E, rounder));
+    }
+    for at in 0..N {
+        let n = rounded[at] - rounder;
+        xs[at] = in_turn::<S, N>(n.mul_add(-LN_2_PARTS[1], n.mul_add(-LN_2_PARTS[0], xs[at])));
+        exponents[at] = simd.to_bits(rounded[at]) << MANTISSA_BITS;
+    }
+    (polynomial_each(simd, xs, EXP), exponents)
 }
 
 /// e^x within 2 ulp. Results below the smallest normal number are 0, as denormals are slow.
 #[inline(always)]
 pub(crate) fn exp<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
-    let (factor, exponent) = exp_parts(simd, x, ROUNDER);
+    let ([factor], [exponent]) = exp_parts_each(simd, [x], ROUNDER);
     // Adding exponents, unlike multiplying by 2^n, also works for n = 128.
     let y = simd.with_bits(simd.to_bits(factor) + exponent);
     let y = x.is_at_most(splat(simd, EXP_RANGE[1])).select(y, x + f32::INFINITY);
@@ -108,9 +118,17 @@ pub(crate) fn exp<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
 /// [`exp`] for x <= 0 or NaN, without the test for overflow.
 #[inline(always)]
 pub(crate) fn exp_non_positive<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
-    let (factor, exponent) = exp_parts(simd, x, BIASED_ROUNDER);
-    let y = factor * simd.with_bits(exponent);
-    x.simd_lt(EXP_RANGE[0]).select(splat(simd, 0.0), y)
+    exp_non_positive_each(simd, [x])[0]
+}
+
+#[inline(always)]
+fn exp_non_positive_each<S: Simd, const N: usize>(simd: S, mut xs: [S::f32s; N]) -> [S::f32s; N] {
+    let (factors, exponents) = exp_parts_each(simd, xs, BIASED_ROUNDER);
+    for at in 0..N {
+        let y = factors[at] * simd.with_bits(exponents[at]);
+        xs[at] = in_turn::<S, N>(xs[at].simd_lt(EXP_RANGE[0]).select(splat(simd, 0.0), y));
+    }
+    xs
 }
 
 /// 2^x for x <= 0. The result for NaN is unspecified.
@@ -148,18 +166,54 @@ pub(crate) fn erf<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
 /// The hyperbolic tangent, within 3 ulp.
 #[inline(always)]
 pub(crate) fn tanh<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
-    let (size, square) = (x.abs(), x * x);
-    let near = (polynomial(simd, square, TANH_NEAR) * square).mul_add(size, size);
-    let decay = exp_non_positive(simd, size * -2.0);
-    let far = (splat(simd, 1.0) - decay) / (decay + 1.0);
-    size.simd_gt(0.625).select(far, near).copysign(x)
+    tanh_each(simd, [x])[0]
+}
+
+/// [`tanh`] of several vectors in lockstep.
+#[inline(always)]
+pub(crate) fn tanh_each<S: Simd, const N: usize>(simd: S, mut xs: [S::f32s; N]) -> [S::f32s; N] {
+    let (mut squares, mut exponents) = (xs, xs);
+    for at in 0..N {
+        (squares[at], exponents[at]) = (xs[at] * xs[at], xs[at].abs() * -2.0);
+    }
+    let decays = exp_non_positive_each(simd, exponents);
+    let series = polynomial_each(simd, squares, TANH_NEAR);
+    for at in 0..N {
+        let (size, decay) = (xs[at].abs(), decays[at]);
+        let near = (series[at] * squares[at]).mul_add(size, size);
+        let far = (splat(simd, 1.0) - decay) / (decay + 1.0);
+        xs[at] = size.simd_gt(0.625).select(far, near).copysign(xs[at]);
+    }
+    xs
 }
 
 /// 1 / (1 + e^-x) within 4 ulp, in the negative tail too.
 #[inline(always)]
 pub(crate) fn sigmoid<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
-    let decay = exp_non_positive(simd, -x.abs());
-    x.simd_lt(0.0).select(decay, splat(simd, 1.0)) / (decay + 1.0)
+    sigmoid_each(simd, [x])[0]
+}
+
+/// [`sigmoid`] of several vectors in lockstep.
+#[inline(always)]
+pub(crate) fn sigmoid_each<S: Simd, const N: usize>(simd: S, mut xs: [S::f32s; N]) -> [S::f32s; N] {
+    let mut exponents = xs;
+    for exponent in &mut exponents {
+        *exponent = -exponent.abs();
+    }
+    for (x, decay) in xs.iter_mut().zip(exp_non_positive_each(simd, exponents)) {
+        *x = x.simd_lt(0.0).select(decay, splat(simd, 1.0)) / (decay + 1.0);
+    }
+    xs
+}
+
+/// x sigmoid(x), of several vectors in lockstep.
+#[inline(always)]
+pub(crate) fn silu_each<S: Simd, const N: usize>(simd: S, mut xs: [S::f32s; N]) -> [S::f32s; N] {
+    let gates = sigmoid_each(simd, xs);
+    for (x, gate) in xs.iter_mut().zip(gates) {
+        *x = *x * gate;
+    }
+    xs
 }
 
 /// x (1 + erf(x / sqrt 2)) / 2, within 2e-7 |x|. Like that formula it gives NaN for -inf.

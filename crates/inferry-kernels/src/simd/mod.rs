@@ -22,7 +22,9 @@ pub(crate) use avx512::Avx512;
 #[cfg(target_arch = "x86_64")]
 pub(crate) use in_order::in_order;
 use prelude::*;
-pub(crate) use slices::{fold_vectors, load, map_vectors, read_part, splat, write_part};
+pub(crate) use slices::{
+    fold_vectors, in_turn, load, map_groups, map_vectors, read_part, splat, write_part,
+};
 pub(crate) use transpose::{QUAD, transpose};
 
 /// The traits of vector code.

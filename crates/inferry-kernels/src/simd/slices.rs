@@ -8,6 +8,19 @@ pub(crate) fn splat<S: Simd>(simd: S, value: f32) -> S::f32s {
     S::f32s::splat(simd, value)
 }
 
+/// `x`, computed before whatever is given to a later call. Left to itself, the compiler would finish
+/// one of `N` chains of steps before it starts the next, and each step would wait for the last.
+#[inline(always)]
+pub(crate) fn in_turn<S: Simd, const N: usize>(x: S::f32s) -> S::f32s {
+    #[cfg(target_arch = "x86_64")]
+    if N > 1 && S::f32s::LEN == 8 {
+        use std::mem::transmute_copy;
+        // SAFETY: only AVX2 has vectors of this length, and they are just their registers.
+        return unsafe { transmute_copy(&super::in_order(transmute_copy(&x))) };
+    }
+    x
+}
+
 /// The vector that starts at `values[at]`.
 #[inline(always)]
 pub(crate) fn load<S: Simd>(simd: S, values: &[f32], at: usize) -> S::f32s {
@@ -41,6 +54,29 @@ pub(crate) fn map_vectors<S: Simd>(
         let from = source.map_or(&*tail, |source| &source[whole..]);
         f(S::f32s::load_partial(simd, from, padding)).store_partial(tail);
     }
+}
+
+/// Like [`map_vectors`] for `N` vectors at a time, as far as those reach. Gives the values done.
+#[inline(always)]
+pub(crate) fn map_groups<S: Simd, const N: usize>(
+    simd: S,
+    source: Option<&[f32]>,
+    out: &mut [f32],
+    f: impl Fn([S::f32s; N]) -> [S::f32s; N],
+) -> usize {
+    let (lanes, mut done) = (S::f32s::LEN, 0);
+    for group in out.chunks_exact_mut(N * lanes) {
+        let from = source.map_or(&*group, |source| &source[done..][..N * lanes]);
+        let mut vectors = [splat(simd, 0.0); N];
+        for (index, vector) in vectors.iter_mut().enumerate() {
+            *vector = load(simd, from, index * lanes);
+        }
+        for (result, to) in f(vectors).iter().zip(group.chunks_exact_mut(lanes)) {
+            result.store_slice(to);
+        }
+        done += N * lanes;
+    }
+    done
 }
 
 /// Folds `values` into four accumulators, which hides the latency of `step`.

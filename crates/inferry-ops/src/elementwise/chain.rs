@@ -118,10 +118,10 @@ fn step(name: &str, parameters: [f32; 2], [a, b]: [usize; 2]) -> Option<Instruct
     })
 }
 
-struct Prepared(Chain);
+pub(super) struct Prepared(pub(super) Chain);
 
 impl Prepared {
-    fn new(attrs: Attributes) -> Result<Prepared> {
+    pub(super) fn new(attrs: Attributes) -> Result<Prepared> {
         let names: &[Vec<u8>] = attrs.get("steps");
         let (arguments, parameters): (&[i64], &[f32]) =
             (attrs.get("arguments"), attrs.get("parameters"));
@@ -170,14 +170,8 @@ type Inputs = SmallVec<[Option<Tensor>; 6]>;
 
 /// Runs a chain, over one of its inputs if nothing else holds that and it has the result's shape.
 pub(super) fn run(call: &Call, chain: &Chain, inputs: &mut [Option<Tensor>]) -> Result<Tensor> {
-    let mut shape = Shape::new();
-    for input in inputs.iter().flatten() {
-        input.expect(DType::F32)?;
-        if !shape.ends_with(input.shape()) {
-            shape = args::broadcast_shape(&shape, input.shape())
-                .map_err(|error| check_steps(chain, inputs).err().unwrap_or(error))?;
-        }
-    }
+    inputs.iter().flatten().try_for_each(|input| input.expect(DType::F32))?;
+    let shape = result_shape(chain, inputs)?;
     let claimed = inputs.iter_mut().find_map(|input| {
         let tensor = input.take_if(|tensor| tensor.shape() == &shape[..])?;
         tensor.try_into_mut().map_err(|shared| *input = Some(shared)).ok()
@@ -192,6 +186,18 @@ pub(super) fn run(call: &Call, chain: &Chain, inputs: &mut [Option<Tensor>]) -> 
     }
     chain.run(call.pool(), &operands, &shape, out.as_mut_slice()?);
     Ok(out.finish())
+}
+
+/// The shape that all inputs broadcast to.
+pub(super) fn result_shape(chain: &Chain, inputs: &[Option<Tensor>]) -> Result<Shape> {
+    let mut shape = Shape::new();
+    for input in inputs.iter().flatten() {
+        if !shape.ends_with(input.shape()) {
+            shape = args::broadcast_shape(&shape, input.shape())
+                .map_err(|error| check_steps(chain, inputs).err().unwrap_or(error))?;
+        }
+    }
+    Ok(shape)
 }
 
 /// Fails as the first step would whose arguments do not broadcast.

@@ -6,6 +6,7 @@ mod cast;
 mod chain;
 mod complex;
 mod logic;
+mod quantized_chain;
 mod reinterpret;
 mod select;
 mod symbolic;
@@ -15,12 +16,14 @@ mod widen;
 pub(crate) use self::cast::cast_tensor;
 pub use self::chain::ChainLink;
 use crate::Registry;
+pub use quantized_chain::Levels;
 
 pub(crate) fn register(ops: &mut Registry) {
     bit_cast::register(ops);
     arithmetic::register(ops);
     cast::register(ops);
     chain::register(ops);
+    quantized_chain::register(ops);
     complex::register(ops);
     logic::register(ops);
     reinterpret::register(ops);

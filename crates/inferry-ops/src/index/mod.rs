@@ -8,6 +8,7 @@ mod hardmax;
 mod indexing;
 mod non_zero;
 mod one_hot;
+mod packed_table;
 mod partition;
 mod reverse_sequence;
 mod runs;
@@ -25,6 +26,7 @@ pub(crate) fn register(ops: &mut Registry) {
     gather::register(ops);
     non_zero::register(ops);
     one_hot::register(ops);
+    packed_table::register(ops);
     partition::register(ops);
     reverse_sequence::register(ops);
     scatter::register(ops);

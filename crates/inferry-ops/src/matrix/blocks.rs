@@ -10,8 +10,8 @@ use super::packed;
 use crate::error::{ensure, invalid};
 use crate::{Call, Registry, Result, Site};
 
-/// The `accuracy_level` that allows 8-bit activations.
-const ROUNDING_LEVEL: i64 = 4;
+/// The `accuracy_level` at which a MatMulNBits rounds its activations to 8 bits.
+pub const ROUNDING_LEVEL: i64 = 4;
 
 pub(super) fn register(ops: &mut Registry) {
     // B is uint8 of columns x blocks x bytes, low bits first. Zero points are floats, or packed like B

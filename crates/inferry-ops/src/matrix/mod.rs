@@ -11,6 +11,7 @@ mod packed;
 mod product;
 mod quantize_blocks;
 
+pub use blocks::ROUNDING_LEVEL;
 pub(crate) use matmul::infer as infer_matmul;
 pub(crate) use packed::packed_weights;
 pub(crate) use product::{Matrices, batch_offset, multiply};

@@ -2,14 +2,14 @@
 
 use inferry_ir::Fact;
 use inferry_kernels::window::{Window, Windows};
-use inferry_kernels::{Pooling, pool_windows};
+use inferry_kernels::{Pooling, int8, pool_windows};
 use inferry_tensor::{DType, Element, Tensor};
 
 use crate::channels::Channels;
 use crate::numeric::{self, Number, Types, with_number};
 use crate::slicing::{OutputAxis, Reads, Slicing};
 use crate::sliding::{ATTRIBUTES, Sliding, output_shape};
-use crate::{Attributes, Call, Outputs, Registry, Result, Site};
+use crate::{Attributes, Call, Layout, Outputs, Registry, Result, Site, quantize};
 
 pub(super) fn register(ops: &mut Registry) {
     let signature = |head: &str, own: &str| {
@@ -23,7 +23,10 @@ pub(super) fn register(ops: &mut Registry) {
         },
         max_pool,
     )
-    .layout(crate::channels::last_for_floats)
+    .layout(|site| match site.dtype(0) {
+        Some(DType::U8 | DType::I8) if !site.wants(1) => Layout::ChannelsLast,
+        _ => crate::channels::last_for_floats(site),
+    })
     .sliced_by(max_pool_rows);
     ops.add(&signature("AveragePool(X) -> (Y)", "count_include_pad: int = 0"), infer, average_pool)
         .layout(crate::channels::last_for_floats)
@@ -116,8 +119,19 @@ impl<'a> Pooler<'a> {
 
 fn max_pool(call: &mut Call) -> Result<Outputs> {
     let dtype = Types::Numbers.check(call, 0)?;
+    if quantize::is_byte(dtype) && !call.wants(1) {
+        return Ok(byte_maxima(&Pooler::new(call, dtype)?)?.into());
+    }
     let pooler = Pooler::new(call, numeric::widened(dtype))?;
     with_number!(pooler.x.dtype(), T => maxima::<T>(&pooler, dtype))
+}
+
+fn byte_maxima(pooler: &Pooler) -> Result<Tensor> {
+    let Pooler { call, x, windows, channels, .. } = pooler;
+    let mut y = call.memory().uninit(x.dtype(), output_shape(windows, *channels))?;
+    let levels = (x.as_bytes()?, x.dtype() == DType::I8);
+    int8::max_pool(call.pool(), windows, *channels, levels, y.as_bytes_mut());
+    pooler.finish(y.finish(), x.dtype())
 }
 
 /// A window that lies wholly on padding gives the lowest value of the type, and the index -1.

@@ -1,7 +1,7 @@
 //! QuantizeLinear, DequantizeLinear and DynamicQuantizeLinear: `real = (level - zero) * scale`.
 
 use inferry_ir::Fact;
-use inferry_kernels::int8::{self, Quantization};
+use inferry_kernels::int8::Quantization;
 use inferry_tensor::{CastOptions, DType, Tensor};
 
 use super::granularity::{Granularity, Run};
@@ -65,11 +65,11 @@ pub(super) fn is_level(dtype: DType) -> bool {
 }
 
 /// Whether the vector kernels know this type.
-pub(super) fn is_byte(dtype: DType) -> bool {
+pub(crate) fn is_byte(dtype: DType) -> bool {
     matches!(dtype, DType::U8 | DType::I8)
 }
 
-pub(super) fn byte_levels(dtype: DType, scale: f32, zero_point: u8) -> Quantization {
+pub(crate) fn byte_levels(dtype: DType, scale: f32, zero_point: u8) -> Quantization {
     Quantization { scale, zero_point, signed: dtype == DType::I8 }
 }
 
@@ -193,10 +193,8 @@ fn dequantize_linear(call: &mut Call) -> Result<Tensor> {
 /// Spreads the 256 levels over the range of the whole tensor, widened to include zero.
 fn dynamic_quantize(call: &mut Call) -> Result<[Tensor; 3]> {
     let x = call.tensor(0)?;
-    let (low, high) = int8::range(call.pool(), x.as_slice()?);
-    let scale = if low == high { 1.0 } else { (high - low) / 255.0 };
-    let zero = Tensor::scalar((-low / scale).round_ties_even() as u8);
-    let scale = Tensor::scalar(scale);
+    let levels = Quantization::covering(call.pool(), x.as_slice()?);
+    let (scale, zero) = (Tensor::scalar(levels.scale), Tensor::scalar(levels.zero_point));
     Ok([quantize(call, x, &scale, &zero, &Granularity::per_tensor(x.len()), true)?, scale, zero])
 }
 

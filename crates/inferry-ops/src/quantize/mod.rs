@@ -14,6 +14,8 @@ mod operand;
 mod outcome;
 mod pack;
 
+pub(crate) use affine::{byte_levels, is_byte};
+
 use crate::Registry;
 
 pub(crate) fn register(ops: &mut Registry) {

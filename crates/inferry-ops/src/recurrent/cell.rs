@@ -57,23 +57,26 @@ pub(super) struct State<'a, T> {
     pub(super) gates: &'a mut [T],
 }
 
-/// An item whose sequence has not ended, and the product of its input with the weights.
-pub(super) type Active<'a, T> = (usize, &'a [T]);
-
 impl<T: Real> Cell<'_, T> {
-    pub(super) fn step(&self, items: &[Active<T>], state: &mut State<T>) {
+    /// Advances the `items` whose sequences have not ended. `projected` has, for every item, the
+    /// product of its input with the weights.
+    pub(super) fn step(&self, items: &[usize], projected: &[T], state: &mut State<T>) {
         let (size, width) = (self.recurrence.inputs, self.recurrence.bias.len());
         let (gates, rest) = state.gates.split_at_mut(state.hidden.len() / size * width);
-        T::dense(self.pool, self.recurrence, state.hidden, gates);
-        for &(item, input) in items {
+        let input = |item: usize| &projected[item * self.kind.gates() * size..];
+        let addend = (self.kind.gates_apart() == 0).then_some(projected);
+        T::dense(self.pool, self.recurrence, state.hidden, addend, gates);
+        for &item in items {
             let (gates, hidden) = (row(gates, item, width), row(state.hidden, item, size));
-            combine(gates, input, Number::add);
             match self.kind {
                 Kind::Simple => {
                     self.activate(0, gates);
                     hidden.copy_from_slice(gates);
                 }
-                Kind::Gru { .. } => self.activate(0, gates),
+                Kind::Gru { .. } => {
+                    combine(gates, input(item), Number::add);
+                    self.activate(0, gates);
+                }
                 Kind::Lstm { input_forget } => {
                     self.lstm(input_forget, gates, row(state.memory, item, size), hidden);
                 }
@@ -81,21 +84,21 @@ impl<T: Real> Cell<'_, T> {
         }
         let Kind::Gru { linear_before_reset } = self.kind else { return };
         if linear_before_reset {
-            T::dense(self.pool, self.candidate, state.hidden, rest);
+            T::dense(self.pool, self.candidate, state.hidden, None, rest);
         } else {
             state.memory.copy_from_slice(state.hidden);
-            for &(item, _) in items {
+            for &item in items {
                 combine(row(state.memory, item, size), &row(gates, item, width)[size..], T::mul);
             }
-            T::dense(self.pool, self.candidate, state.memory, rest);
+            T::dense(self.pool, self.candidate, state.memory, None, rest);
         }
-        for &(item, input) in items {
+        for &item in items {
             let (update, reset) = row(gates, item, width).split_at(size);
             let candidate = row(rest, item, size);
             if linear_before_reset {
                 combine(candidate, reset, T::mul);
             }
-            combine(candidate, &input[width..], Number::add);
+            combine(candidate, &input(item)[width..], Number::add);
             self.activate(1, candidate);
             let hidden = row(state.hidden, item, size);
             for ((old, &new), &kept) in hidden.iter_mut().zip(&*candidate).zip(update) {

@@ -1,10 +1,15 @@
-//! Checks a recurrent layer's inputs, and takes its cell through time in each direction.
+//! Checks a recurrent layer's inputs, and joins what its directions give.
 
-use inferry_tensor::{DType, Tensor};
+use inferry_kernels::ThreadPool;
+use inferry_kernels::int8::{self, Quantization};
+use inferry_tensor::{DType, Element, Tensor};
 
 use super::Layer;
-use super::cell::{Cell, State, row};
-use super::weights::{Dense, Real, pack_gates};
+use super::cell::Cell;
+use super::direction::{Direction, Sequences};
+use super::weights::{
+    Dense, Matrix, Real, check_parameters, pack_gates, pack_integer_gates, padded_len,
+};
 use crate::error::{ensure, invalid};
 use crate::{Call, Result};
 
@@ -15,6 +20,14 @@ const LENGTHS: usize = 4;
 const INITIAL_H: usize = 5;
 const INITIAL_C: usize = 6;
 const PEEPHOLES: usize = 7;
+
+/// The input with the scales of quantised W or R. Their zero points are the next.
+const fn scales_of(weights: usize) -> usize {
+    PEEPHOLES + 2 * weights - 1
+}
+
+/// Multiply-adds from which a direction is worth a thread of its own.
+const LEAST_THREAD_WORK: usize = 100_000;
 
 /// An input of this shape, in the precision `T`. One that is left out is all zeros.
 fn operand<T: Real>(call: &Call, index: usize, shape: &[usize]) -> Result<Tensor> {
@@ -49,7 +62,7 @@ fn lengths(call: &Call, batch: usize, steps: usize) -> Result<Tensor> {
 }
 
 /// Part `index` of `count` equal ones.
-fn share<T: Real>(tensor: &Tensor, index: usize, count: usize) -> Result<&[T]> {
+fn share<T: Element>(tensor: &Tensor, index: usize, count: usize) -> Result<&[T]> {
     let len = tensor.len() / count;
     Ok(&tensor.as_slice()?[index * len..][..len])
 }
@@ -57,6 +70,9 @@ fn share<T: Real>(tensor: &Tensor, index: usize, count: usize) -> Result<&[T]> {
 impl Layer {
     fn weights<T: Real>(&self, call: &Call, index: usize, sizes: [usize; 3]) -> Result<Tensor> {
         let [inputs, outputs, apart] = sizes;
+        if self.is_quantized {
+            return self.integer_weights(call, index, inputs, outputs);
+        }
         if self.packed {
             let len =
                 T::stored_len(inputs, outputs - apart).saturating_add(T::stored_len(inputs, apart));
@@ -66,8 +82,53 @@ impl Layer {
         if T::DTYPE == DType::F32 { pack_gates(call, &weights, apart) } else { Ok(weights) }
     }
 
+    fn integer_weights(
+        &self,
+        call: &Call,
+        index: usize,
+        inputs: usize,
+        outputs: usize,
+    ) -> Result<Tensor> {
+        let (weights, directions) = (call.tensor(index)?, self.reversed.len());
+        check_parameters(call, scales_of(index), DType::F32, [directions, outputs])?;
+        let expected: &[usize] = match self.packed {
+            true => &[directions, padded_len(inputs, outputs)],
+            false => &[directions, inputs, outputs],
+        };
+        let (name, found) = (call.name(index), weights.shape());
+        ensure!(found == expected, "{name} has shape {found:?}, expected {expected:?}");
+        if self.packed {
+            Ok(weights.clone())
+        } else {
+            pack_integer_gates(call, index, scales_of(index) + 1)
+        }
+    }
+
+    /// One direction's part of what [`weights`](Self::weights) made of the input at `index`: the
+    /// matrix of the first outputs, and that of those apart.
+    fn matrices<'a, T: Real>(
+        &self,
+        call: &'a Call,
+        (index, weights): (usize, &'a Tensor),
+        [inputs, outputs, apart]: [usize; 3],
+        direction: usize,
+    ) -> Result<[Matrix<'a, T>; 2]> {
+        let directions = self.reversed.len();
+        if self.is_quantized {
+            let words =
+                &share(weights, direction, directions)?[..int8::packed_len(inputs, outputs)];
+            let scales = share(call.tensor(scales_of(index))?, direction, directions)?;
+            let packed = int8::PackedRef::new(words, inputs, outputs);
+            let x = call.tensor(0)?.as_slice()?;
+            let levels = (index == W).then(|| Quantization::covering(call.pool(), x));
+            return Ok([Matrix::Levels(packed, scales, levels), Matrix::Reals(&[])]);
+        }
+        let own = share(weights, direction, directions)?;
+        Ok(<[_; 2]>::from(own.split_at(T::stored_len(inputs, outputs - apart))).map(Matrix::Reals))
+    }
+
     fn hidden_size(&self, call: &Call) -> Result<usize> {
-        let stored = call.tensor(R)?.shape().last().map_or(0, |size| *size as i64);
+        let stored = call.tensor(R)?.shape().get(self.size_axis()).map_or(0, |size| *size as i64);
         let size = self.hidden_size.unwrap_or(stored);
         ensure!((1..1 << 28).contains(&size), "the hidden size {size} is not from 1 to 2^28");
         Ok(size as usize)
@@ -84,37 +145,36 @@ impl Layer {
         let size = self.hidden_size(call)?;
         let (width, apart) = (self.kind.gates() * size, self.kind.gates_apart() * size);
         let (y_shape, state_shape) = self.shapes(steps, directions, batch, size);
-        let w = self.weights::<T>(call, W, [inputs, width, 0])?;
-        let r = self.weights::<T>(call, R, [size, width, apart])?;
+        let (w_sizes, r_sizes) = ([inputs, width, 0], [size, width, apart]);
+        let (w, r) = (self.weights::<T>(call, W, w_sizes)?, self.weights::<T>(call, R, r_sizes)?);
         let bias = operand::<T>(call, BIAS, &[directions, 2 * width])?;
         let peepholes = operand::<T>(call, PEEPHOLES, &[directions, 3 * size])?;
-        let mut last_h = memory.make_mut(operand::<T>(call, INITIAL_H, &state_shape)?)?;
-        let mut last_c = memory.make_mut(operand::<T>(call, INITIAL_C, &state_shape)?)?;
+        let initial_h = operand::<T>(call, INITIAL_H, &state_shape)?;
+        let initial_c = operand::<T>(call, INITIAL_C, &state_shape)?;
+        let initial = [initial_h.as_slice::<T>()?, initial_c.as_slice()?];
         let lengths = lengths(call, batch, steps)?;
-        let lengths = lengths.as_slice::<i64>()?;
-        let longest = lengths.iter().max().map_or(0, |length| *length as usize);
+        let (values, lengths) = (x.as_slice()?, lengths.as_slice()?);
+        let x = Sequences { values, lengths, steps, batch_first: self.batch_first };
+        let work = [steps, batch, width]
+            .into_iter()
+            .fold(inputs.saturating_add(size), usize::saturating_mul);
+        call.count_multiply_adds(work.saturating_mul(directions));
 
-        let mut y = memory.zeroed(T::DTYPE, y_shape)?;
-        let mut projected = memory.uninit(T::DTYPE, [steps, batch, width])?;
-        let mut scratch = memory.zeroed(T::DTYPE, [batch, 2 * size + width])?;
-        let (outputs, projected) = (y.as_mut_slice::<T>()?, projected.as_mut_slice::<T>()?);
-        let (hidden, rest) = scratch.as_mut_slice::<T>()?.split_at_mut(batch * size);
-        let (cell_state, gates) = rest.split_at_mut(batch * size);
-        let mut state = State { hidden, memory: cell_state, gates };
-        let (ends_h, ends_c) = (last_h.as_mut_slice::<T>()?, last_c.as_mut_slice::<T>()?);
-        call.count_multiply_adds(projected.len().saturating_mul(directions * (inputs + size)));
-
+        // A thread for each direction never waits for another, as threads that share a step do.
+        let (pool, alone) = (call.pool(), &ThreadPool::serial());
+        let (outer, inner) = match directions > 1 && work >= LEAST_THREAD_WORK {
+            true if pool.threads() <= directions => (pool, alone),
+            true => (pool, pool),
+            false => (alone, pool),
+        };
+        let mut jobs = Vec::new();
         for (direction, &reversed) in self.reversed.iter().enumerate() {
             let (input_bias, bias) = share(&bias, direction, directions)?.split_at(width);
-            let input =
-                Dense { weights: share(&w, direction, directions)?, bias: input_bias, inputs };
-            T::dense(call.pool(), input, x.as_slice()?, projected);
-
             let (bias, last_bias) = bias.split_at(width - apart);
-            let (weights, last_weights) =
-                share(&r, direction, directions)?.split_at(T::stored_len(size, width - apart));
+            let [input_weights, _] = self.matrices(call, (W, &w), w_sizes, direction)?;
+            let [weights, last_weights] = self.matrices(call, (R, &r), r_sizes, direction)?;
             let cell = Cell {
-                pool: call.pool(),
+                pool: inner,
                 kind: self.kind,
                 functions: &self.functions[direction * self.kind.default_functions().len()..],
                 clip: self.clip.map(|clip| T::from_f64(clip.into())),
@@ -123,39 +183,41 @@ impl Layer {
                 peepholes: Some(share(&peepholes, direction, directions)?)
                     .filter(|_| call.has(PEEPHOLES)),
             };
-            // The row of an item in a tensor with `count` rows for each item.
-            let place = |item: usize, at: usize, count: usize| {
-                if self.batch_first { item * count + at } else { at * batch + item }
+            let states = |item| {
+                initial.map(|all| &all[x.place(item, direction, directions) * size..][..size])
             };
-            for item in 0..batch {
-                let at = place(item, direction, directions);
-                row(state.hidden, item, size).copy_from_slice(row(ends_h, at, size));
-                row(state.memory, item, size).copy_from_slice(row(ends_c, at, size));
-            }
-            let mut active = Vec::new();
-            for step in 0..longest {
-                let time = if reversed { longest - 1 - step } else { step };
-                let items = (0..batch).filter(|&item| (time as i64) < lengths[item]);
-                let input = |item| &projected[place(item, time, steps) * width..][..width];
-                active.clear();
-                active.extend(items.map(|item| (item, input(item))));
-                cell.step(&active, &mut state);
-                for &(item, _) in &active {
-                    let at = place(item, time * directions + direction, steps * directions);
-                    row(outputs, at, size).copy_from_slice(row(state.hidden, item, size));
-                }
-            }
-            for (item, &length) in lengths.iter().enumerate() {
-                for (ends, state) in [(&mut *ends_h, &*state.hidden), (ends_c, state.memory)] {
-                    let end = row(ends, place(item, direction, directions), size);
-                    match length {
-                        // As in ONNX Runtime. The specification leaves it open.
-                        0 => end.fill(T::ZERO),
-                        _ => end.copy_from_slice(&state[item * size..][..size]),
-                    }
-                }
-            }
+            let input = Dense { weights: input_weights, bias: input_bias, inputs };
+            jobs.push((
+                Direction { input, cell, reversed, initial: (0..batch).map(states).collect() },
+                None,
+            ));
         }
-        Ok([y.finish(), last_h.finish(), last_c.finish()])
+        outer.for_each_chunk(&mut jobs, 1, |_, job| job[0].1 = Some(job[0].0.run(&x, memory)));
+        let results: Vec<_> =
+            jobs.into_iter().filter_map(|(_, result)| result).collect::<Result<_>>()?;
+
+        let run = if self.batch_first { size } else { batch * size };
+        let joined = |output: usize, shape: &[usize]| match &results[..] {
+            [forward, backward] => {
+                interleave::<T>(call, [&forward[output], &backward[output]], run, shape)
+            }
+            only => Ok(only[0][output].reshape(shape)?),
+        };
+        Ok([joined(0, &y_shape)?, joined(1, &state_shape)?, joined(2, &state_shape)?])
     }
+}
+
+/// A tensor of `shape` that takes `run` values from each of the `parts` in turn.
+fn interleave<T: Real>(
+    call: &Call,
+    parts: [&Tensor; 2],
+    run: usize,
+    shape: &[usize],
+) -> Result<Tensor> {
+    let parts = [parts[0].as_slice::<T>()?, parts[1].as_slice()?];
+    Ok(call.memory().build(shape, |out: &mut [T]| {
+        for (index, out) in out.chunks_exact_mut(run.max(1)).enumerate() {
+            out.copy_from_slice(&parts[index % 2][index / 2 * run..][..run]);
+        }
+    })?)
 }

@@ -1,13 +1,16 @@
 //! RNN, GRU and LSTM.
 //!
-//! With `packed`, W and R are results of PackGates, which folding runs once, at load.
+//! With `packed`, W and R are results of PackGates or PackIntegerGates, which folding runs once, at
+//! load.
 
 mod activation;
 mod cell;
+mod direction;
 mod driver;
 mod weights;
 
-use inferry_ir::Dim;
+use inferry_ir::{Dim, Fact};
+use inferry_tensor::DType;
 
 use self::activation::Function;
 use self::cell::Kind;
@@ -35,6 +38,24 @@ pub(crate) fn register(ops: &mut Registry) {
         ),
         |attrs| Layer::new(attrs, Kind::Lstm { input_forget: attrs.get("input_forget") }),
     );
+    // W and R are 8-bit `[directions, inputs, outputs]`. All of X is rounded to 8 bits by one range, as
+    // DynamicQuantizeLinear does, and so is each step's hidden state.
+    ops.add_prepared(
+        &format!(
+            "DynamicQuantizeLSTM({INPUTS}, initial_c?, P?, W_scale, W_zero_point, R_scale, R_zero_point)
+             -> (Y?, Y_h?, Y_c?) {{{ATTRS}, input_forget: int = 0}}"
+        ),
+        |attrs| {
+            let kind = Kind::Lstm { input_forget: attrs.get("input_forget") };
+            Ok(Layer { is_quantized: true, ..Layer::new(attrs, kind)? })
+        },
+    )
+    .mixes_rows(|_| true);
+    ops.add(
+        "PackIntegerGates(weights, zero_point) -> (packed)",
+        |_| Fact::partial(DType::I32, None),
+        |call| weights::pack_integer_gates(call, 0, 1),
+    );
     ops.add("PackGates(weights) -> (packed) {apart: int = 0}", Site::typed_like_input, |call| {
         weights::pack_gates(call, call.tensor(0)?, call.attr::<i64>("apart").max(0) as usize)
     });
@@ -50,6 +71,7 @@ struct Layer {
     hidden_size: Option<i64>,
     batch_first: bool,
     packed: bool,
+    is_quantized: bool,
 }
 
 impl Layer {
@@ -75,7 +97,21 @@ impl Layer {
         }
         ensure!(matches!(layout, 0 | 1), "layout must be 0 or 1, found {layout}");
         let (hidden_size, packed) = (attrs.get("hidden_size"), attrs.get("packed"));
-        Ok(Layer { kind, reversed, functions, clip, hidden_size, batch_first: layout == 1, packed })
+        Ok(Layer {
+            kind,
+            reversed,
+            functions,
+            clip,
+            hidden_size,
+            batch_first: layout == 1,
+            packed,
+            is_quantized: false,
+        })
+    }
+
+    /// The axis of R that has the hidden size.
+    fn size_axis(&self) -> usize {
+        if self.is_quantized { 1 } else { 2 }
     }
 
     /// The shapes of Y and of a state.
@@ -91,8 +127,9 @@ impl Layer {
 
 impl Op for Layer {
     fn infer(&self, site: &Site) -> Facts {
-        let size =
-            self.hidden_size.map_or_else(|| site.dim(2, 2), |size| args::as_size(size.into()));
+        let size = self
+            .hidden_size
+            .map_or_else(|| site.dim(2, self.size_axis()), |size| args::as_size(size.into()));
         let [steps, batch] =
             [self.batch_first, !self.batch_first].map(|axis| site.dim(0, axis.into()));
         let (y, state) = self.shapes(steps, Dim::of(self.reversed.len()), batch, size);
@@ -101,6 +138,9 @@ impl Op for Layer {
 
     fn eval(&self, call: &mut Call) -> Result<Outputs> {
         let dtype = Types::Floats.check(call, 0)?;
+        if self.is_quantized {
+            call.tensor(0)?.expect(DType::F32)?;
+        }
         let results = with_float!(numeric::widened(dtype), T => self.run::<T>(call))?;
         let results = results.into_iter().take(call.output_count());
         let narrowed = results.map(|result| numeric::convert(call, result, dtype));

@@ -1,7 +1,11 @@
 //! Elementwise nodes that can share one pass over memory.
 
+use std::collections::HashMap;
+
 use inferry_ir::{Dim, Graph, Node, ValueId};
-use inferry_ops::{ChainLink, Registry};
+use inferry_ops::{ChainLink, Levels, Registry};
+
+use super::pattern::of;
 
 /// Nodes whose results are read only by one another, but for the last one's.
 struct Group {
@@ -22,22 +26,53 @@ enum Readers {
     Various,
 }
 
-/// Makes a Chain of each group of float32 elementwise nodes, in subgraphs too.
+/// Makes a Chain of each group of float32 elementwise nodes, in subgraphs too. It takes in the
+/// conversions from and to 8-bit levels around it.
 pub(super) fn group(graph: &mut Graph, registry: &Registry) {
     for subgraph in graph.nodes.iter_mut().flat_map(|node| node.attrs.graphs_mut()) {
         group(subgraph, registry);
     }
     let groups = find_groups(graph, registry);
+    let (producers, quantizers) = (graph.producers(), sole_quantizers(graph));
     let mut chains = Vec::new();
-    for mut group in groups.into_iter().filter(|group| group.links.len() > 1) {
+    for mut group in groups {
         group.links.reverse();
         let origin = graph.nodes[group.fallible.unwrap_or(group.position)].origin.clone();
-        chains.push((group.position, Node { origin, ..ChainLink::join(&group.links) }));
+        let mut chain = Node { origin, ..ChainLink::join(&group.links) };
+        let mut inputs = Vec::new();
+        for input in chain.inputs.iter_mut().flatten() {
+            let source = producers[input.index()].and_then(|node| of(node, "DequantizeLinear"));
+            let bytes = source.and_then(|node| node.input(0).zip(Levels::of(node, graph)));
+            *input = bytes.map_or(*input, |(id, _)| id);
+            inputs.push(bytes.map(|(_, levels)| levels));
+        }
+        let (mut position, mut output) = (group.position, None);
+        if let Some(&(at, levels)) = quantizers.get(&group.result) {
+            (position, output) = (at, Some(levels));
+            chain.outputs.clone_from(&graph.nodes[at].outputs);
+        }
+        if output.is_some() || inputs.iter().any(Option::is_some) {
+            chains.push((position, Levels::around(chain, &inputs, output)));
+        } else if group.links.len() > 1 {
+            chains.push((position, chain));
+        }
     }
     if !chains.is_empty() {
         chains.into_iter().for_each(|(position, chain)| graph.nodes[position] = chain);
         crate::prune::prune(graph);
     }
+}
+
+/// For each value that only a QuantizeLinear reads, that node's position and levels.
+fn sole_quantizers(graph: &Graph) -> HashMap<ValueId, (usize, Levels)> {
+    let mut readers = vec![0usize; graph.values.len()];
+    let outputs = graph.outputs.iter().map(|output| output.value);
+    graph.nodes.iter().flat_map(Node::reads).chain(outputs).for_each(|id| readers[id.index()] += 1);
+    let quantizer = |(position, node)| {
+        let reals = of(node, "QuantizeLinear")?.input(0).filter(|id| readers[id.index()] == 1)?;
+        Some((reals, (position, Levels::of(node, graph)?)))
+    };
+    graph.nodes.iter().enumerate().filter_map(quantizer).collect()
 }
 
 /// Goes backwards, so that all of a value's readers have their groups before its producer is met.

@@ -13,6 +13,7 @@ mod scores;
 mod siblings;
 mod simplify;
 mod subgraphs;
+mod tied;
 mod tokens;
 
 use inferry_ir::{Dim, Fact, Graph, ValueType};
@@ -85,6 +86,7 @@ impl<'a> Optimizer<'a> {
     /// The passes over a whole graph, after which the sweeps would no longer recognise it.
     pub(crate) fn restructure(&self, graph: &mut Graph) {
         tokens::skip_unread(graph, self.registry);
+        tied::share(graph, self.registry, self.context);
         siblings::group(graph);
         prune(graph);
         chains::group(graph, self.registry);

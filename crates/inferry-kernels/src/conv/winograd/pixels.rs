@@ -89,12 +89,12 @@ impl TiledConvolution<'_> {
         let mut finite = true;
         dispatch!(self.level, simd => for (row, index) in tiles.enumerate() {
             let corner = self.tiling.corner(index);
-            let (first, extent, line) = self.tiling.outputs(corner);
+            let (first, extent, steps) = self.tiling.outputs(corner);
             let target = Target {
                 out: self.out.ptr(),
                 start: first * filters + band.start,
                 extent,
-                strides: [line * filters, filters],
+                strides: steps.map(|step| step * filters),
             };
             let products = (&products[row * BAND..], stride);
             // SAFETY: the caller owns this band of each of the tile's pixels.

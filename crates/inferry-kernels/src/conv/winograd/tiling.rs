@@ -4,6 +4,8 @@ use super::Tile;
 use crate::window::{Axis, Windows};
 
 /// Tiles in row-major order. Those at the right and at the bottom may reach beyond the output.
+///
+/// With dilation, the outputs of a tile lie as far apart as the taps, and tiles interleave.
 #[derive(Clone, Copy)]
 pub(super) struct Tiling {
     batch: usize,
@@ -20,10 +22,13 @@ pub(super) struct Corner {
 }
 
 impl Tiling {
-    /// None unless the windows are 3 x 3, with no gaps between their taps or their positions.
+    /// None unless the windows are 3 x 3, at every position, with taps no further apart than the
+    /// image is large.
     pub(super) fn new(windows: &Windows, tile: Tile) -> Option<Tiling> {
         let axes: [Axis; 2] = windows.axes.as_slice().try_into().ok()?;
-        let fits = axes.iter().all(|axis| (axis.kernel, axis.stride, axis.dilation) == (3, 1, 1));
+        let fits = axes
+            .iter()
+            .all(|axis| (axis.kernel, axis.stride) == (3, 1) && axis.dilation <= axis.input);
         fits.then_some(Tiling { batch: windows.batch, axes, side: tile.side() })
     }
 
@@ -34,35 +39,47 @@ impl Tiling {
     pub(super) fn corner(&self, index: usize) -> Corner {
         let [down, across] = self.counts();
         let (line, col) = (index / across, index % across);
-        Corner { image: line / down, row: line % down * self.side, col: col * self.side }
+        let first = |tile: usize, gap: usize| tile / gap * gap * self.side + tile % gap;
+        let [row_gap, col_gap] = self.axes.map(|axis| axis.dilation);
+        Corner { image: line / down, row: first(line % down, row_gap), col: first(col, col_gap) }
     }
 
     /// The input pixel at a position in a tile's patch, unless that is padding.
     #[inline(always)]
     pub(super) fn input_pixel(&self, corner: Corner, row: usize, col: usize) -> Option<usize> {
         let [down, across] = &self.axes;
-        let row = (corner.row + row).wrapping_sub(down.pad_before);
-        let col = (corner.col + col).wrapping_sub(across.pad_before);
+        let row = (corner.row + row * down.dilation).wrapping_sub(down.pad_before);
+        let col = (corner.col + col * across.dilation).wrapping_sub(across.pad_before);
         (row < down.input && col < across.input)
             .then(|| (corner.image * down.input + row) * across.input + col)
     }
 
-    /// A tile's first output pixel, its rows and columns inside the output, and the pixels in a line.
+    /// A tile's first output pixel, its rows and columns inside the output, and the pixels from one
+    /// of those to the next.
     #[inline(always)]
-    pub(super) fn outputs(&self, corner: Corner) -> (usize, [usize; 2], usize) {
+    pub(super) fn outputs(&self, corner: Corner) -> (usize, [usize; 2], [usize; 2]) {
         let ([down, across], Corner { image, row, col }) = (&self.axes, corner);
-        let extent = [self.side.min(down.output - row), self.side.min(across.output - col)];
-        ((image * down.output + row) * across.output + col, extent, across.output)
+        let inside = |axis: &Axis, first: usize| {
+            (0..self.side).take_while(|at| first + at * axis.dilation < axis.output).count()
+        };
+        let first = (image * down.output + row) * across.output + col;
+        let steps = [down.dilation * across.output, across.dilation];
+        (first, [inside(down, row), inside(across, col)], steps)
     }
 
     /// Each output of a tile: the corner of its window, and its pixel.
     pub(super) fn pixels(&self, corner: Corner) -> impl Iterator<Item = (Corner, usize)> + use<> {
-        let (first, [rows, cols], line) = self.outputs(corner);
+        let (first, [rows, cols], steps) = self.outputs(corner);
+        let gaps = self.axes.map(|axis| axis.dilation);
         (0..rows * cols).map(move |at| {
             let (row, col) = (at / cols, at % cols);
             (
-                Corner { row: corner.row + row, col: corner.col + col, ..corner },
-                first + row * line + col,
+                Corner {
+                    row: corner.row + row * gaps[0],
+                    col: corner.col + col * gaps[1],
+                    ..corner
+                },
+                first + row * steps[0] + col * steps[1],
             )
         })
     }
@@ -71,11 +88,15 @@ impl Tiling {
     pub(super) fn has_empty_window(&self, corner: Corner) -> bool {
         let mut sides = self.axes.iter().zip([corner.row, corner.col]).zip(self.outputs(corner).1);
         sides.any(|((axis, first), len)| {
-            first + axis.kernel <= axis.pad_before || first + len > axis.pad_before + axis.input
+            first + 2 * axis.dilation < axis.pad_before
+                || first + (len - 1) * axis.dilation >= axis.pad_before + axis.input
         })
     }
 
     fn counts(&self) -> [usize; 2] {
-        self.axes.map(|axis| axis.output.div_ceil(self.side))
+        self.axes.map(|Axis { output, dilation, .. }| {
+            let period = self.side.saturating_mul(dilation);
+            output / period * dilation + dilation.min(output % period)
+        })
     }
 }

@@ -1,9 +1,13 @@
-//! Tiles on 256-bit registers.
+//! Tiles and rounding on 256-bit registers.
 
 use std::arch::x86_64::*;
+use std::hint::black_box;
+use std::ops::Range;
 
-use crate::int8::pack::WeightLines;
-use crate::int8::tile::{Dot, Form, Words};
+use crate::gemm::prefetch;
+use crate::int8::Quantization;
+use crate::int8::pack::{CHUNK_STEPS, OVERFLOWS, Panel, WeightLines};
+use crate::int8::tile::{Ahead, Dot, Form, STREAM_LEAD, Words};
 use crate::simd::in_order;
 
 /// Each line of a step as two vectors.
@@ -13,12 +17,65 @@ fn halves(step: &WeightLines) -> [[__m256i; 2]; 2] {
     unsafe { std::mem::transmute(*step) }
 }
 
-/// `vpmaddubsw`, whose 16-bit sums cannot saturate because the weights' pairs fit.
-pub(super) struct Avx2Bytes;
+/// `vpmaddubsw`, whose 16-bit sums are widened by a second multiplication.
+///
+/// Quantised weights are mostly small beside their largest, so a run of many steps can often share
+/// that one. With `RUNS` it does: the registers then hold the 16-bit sums, and the 32-bit ones stay in
+/// memory.
+pub(super) struct Avx2Bytes<const RUNS: bool>;
 
-impl Dot for Avx2Bytes {
-    // Six sums, four vectors of weights and five others leave no room for a fourth row.
-    const ROWS: usize = 3;
+impl<const RUNS: bool> Avx2Bytes<RUNS> {
+    /// Adds a run of steps.
+    ///
+    /// # Safety
+    /// As for [`Dot::step`]. The run must be within the reach of its first step, and not empty.
+    #[inline(always)]
+    unsafe fn run<const N: usize>(
+        sums: &mut [[__m256i; 2]; N],
+        mut a: Words,
+        steps: &[WeightLines],
+        ahead: &mut Ahead,
+    ) -> Words {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let mut narrow = [[_mm256_setzero_si256(); 2]; N];
+            macro_rules! add_line {
+                ($step:expr, $half:literal, $is_first:literal) => {
+                    let line = halves($step)[$half];
+                    for (row, sums) in narrow.iter_mut().enumerate() {
+                        let x = _mm256_set1_epi32(a.at(row, $half));
+                        for (sum, weights) in sums.iter_mut().zip(line) {
+                            let pairs = _mm256_maddubs_epi16(x, weights);
+                            *sum = in_order(if $is_first {
+                                pairs
+                            } else {
+                                _mm256_add_epi16(*sum, pairs)
+                            });
+                        }
+                    }
+                };
+            }
+            let (first, rest) = steps.split_first().unwrap_unchecked();
+            ahead.fetch();
+            add_line!(first, 0, true);
+            add_line!(first, 1, false);
+            for step in rest {
+                a = a.next(Self::FORM);
+                ahead.fetch();
+                add_line!(step, 0, false);
+                add_line!(step, 1, false);
+            }
+            let ones = _mm256_set1_epi16(1);
+            for (sum, narrow) in sums.as_flattened_mut().iter_mut().zip(narrow.as_flattened()) {
+                *sum = _mm256_add_epi32(*sum, _mm256_madd_epi16(*narrow, ones));
+            }
+        }
+        a.next(Self::FORM)
+    }
+}
+
+impl<const RUNS: bool> Dot for Avx2Bytes<RUNS> {
+    const ROWS: usize = if RUNS { 6 } else { 4 };
     const FORM: Form = Form::Unsigned;
     type Row = [__m256i; 2];
 
@@ -27,35 +84,87 @@ impl Dot for Avx2Bytes {
         sums: &mut [[Self::Row; N]; P],
         a: Words,
         b: [&WeightLines; P],
-        fit: bool,
+        reach: i32,
     ) {
-        let (sums, b) = (&mut sums[0], b[0]);
-        let [first, second] = halves(b);
         // SAFETY: the caller has AVX2.
         unsafe {
             let ones = _mm256_set1_epi16(1);
-            if fit {
-                // Adding before widening saves a quarter of the multiplications.
-                for (row, sums) in sums.iter_mut().enumerate() {
-                    let (x, y) = (_mm256_set1_epi32(a.at(row, 0)), _mm256_set1_epi32(a.at(row, 1)));
-                    for (side, sum) in sums.iter_mut().enumerate() {
-                        let quads = _mm256_add_epi16(
-                            _mm256_maddubs_epi16(x, first[side]),
-                            _mm256_maddubs_epi16(y, second[side]),
-                        );
-                        *sum = _mm256_add_epi32(*sum, _mm256_madd_epi16(quads, ones));
+            macro_rules! add {
+                ($lines:expr) => {
+                    let ([first, second], a) = ($lines, a);
+                    for (row, sums) in sums[0].iter_mut().enumerate() {
+                        let (x, y) =
+                            (_mm256_set1_epi32(a.at(row, 0)), _mm256_set1_epi32(a.at(row, 1)));
+                        for (side, sum) in sums.iter_mut().enumerate() {
+                            let upper =
+                                _mm256_madd_epi16(_mm256_maddubs_epi16(x, first[side]), ones);
+                            let lower =
+                                _mm256_madd_epi16(_mm256_maddubs_epi16(y, second[side]), ones);
+                            *sum = in_order(_mm256_add_epi32(
+                                *sum,
+                                in_order(_mm256_add_epi32(upper, lower)),
+                            ));
+                        }
                     }
-                }
-                return;
+                };
             }
-            let a = a.hidden();
-            for (half, line) in [first, second].into_iter().enumerate() {
-                for (row, sums) in sums.iter_mut().enumerate() {
-                    let x = _mm256_set1_epi32(a.at(row, half));
-                    for (sum, weights) in sums.iter_mut().zip(line) {
-                        let pairs = _mm256_maddubs_epi16(x, weights);
-                        *sum = _mm256_add_epi32(*sum, _mm256_madd_epi16(pairs, ones));
-                    }
+            let mut lines = halves(b[0]);
+            if reach == OVERFLOWS {
+                // A single product always fits, so the two weights of each pair take turns.
+                let (mut even, mask) = (lines, _mm256_set1_epi16(0xff));
+                for (even, odd) in even.as_flattened_mut().iter_mut().zip(lines.as_flattened_mut())
+                {
+                    (*even, *odd) =
+                        (_mm256_and_si256(mask, *even), _mm256_andnot_si256(mask, *odd));
+                }
+                add!(even);
+            }
+            add!(lines);
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn chunk<const N: usize, const P: usize>(
+        sums: &mut [[Self::Row; N]; P],
+        mut a: Words,
+        panels: &[Panel<'_>; P],
+        steps: Range<usize>,
+        ahead: &mut Ahead,
+    ) {
+        // Hidden, the sums stay in memory. A few rows leave registers for them.
+        let sums = if RUNS && N > 2 { black_box(sums) } else { sums };
+        let (panel, mut step) = (panels[0], steps.start);
+        // One row waits for its weights, so runs would save it less than choosing them costs.
+        if (N == 1 || !RUNS)
+            && let Some(reaches) = panel.reaches[step..].first_chunk::<CHUNK_STEPS>()
+            && reaches.iter().fold(true, |all, reach| all & (*reach != OVERFLOWS))
+        {
+            for lines in &panel.steps[step..][..CHUNK_STEPS] {
+                if N == 1 {
+                    lines
+                        .iter()
+                        .for_each(|line| prefetch(line.as_ptr().wrapping_add(STREAM_LEAD).cast()));
+                } else {
+                    ahead.fetch();
+                }
+                // SAFETY: the caller's promise.
+                unsafe { Self::step(sums, a, [lines; P], 0) };
+                a = a.next(Self::FORM);
+            }
+            return;
+        }
+        while step < steps.end {
+            // SAFETY: the caller's promise; a run ends where its chunk does, at the latest.
+            unsafe {
+                let reach = *panel.reaches.get_unchecked(step);
+                if RUNS && reach > 0 {
+                    let end = steps.end.min(step + reach as usize);
+                    a = Self::run(&mut sums[0], a, panel.steps.get_unchecked(step..end), ahead);
+                    step = end;
+                } else {
+                    ahead.fetch();
+                    Self::step(sums, a, [panel.steps.get_unchecked(step); P], reach);
+                    (a, step) = (a.next(Self::FORM), step + 1);
                 }
             }
         }
@@ -75,7 +184,7 @@ impl Dot for Avx2Widened {
         sums: &mut [[Self::Row; N]; P],
         a: Words,
         b: [&WeightLines; P],
-        _: bool,
+        _: i32,
     ) {
         let (sums, b) = (&mut sums[0], b[0]);
         // SAFETY: the caller has AVX2.
@@ -110,7 +219,7 @@ impl Dot for AvxVnni {
         sums: &mut [[Self::Row; N]; P],
         a: Words,
         b: [&WeightLines; P],
-        _: bool,
+        _: i32,
     ) {
         let (sums, b) = (&mut sums[0], b[0]);
         for (half, line) in halves(b).into_iter().enumerate() {
@@ -124,4 +233,31 @@ impl Dot for AvxVnni {
             }
         }
     }
+}
+
+/// See [`quantize_vectors`](super::quantize_vectors).
+#[target_feature(enable = "avx2")]
+pub(super) fn quantize_vectors(levels: Quantization, values: &[f32], out: &mut [u8]) -> usize {
+    let flip = if levels.signed { 0x80 } else { 0 };
+    let (scale, zero) =
+        (_mm256_set1_ps(levels.scale), _mm256_set1_epi16((levels.zero_point ^ flip).into()));
+    // Packing works within each half of a register.
+    let order = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
+    let out = out.as_chunks_mut::<32>().0;
+    for (out, values) in out.iter_mut().zip(values.as_chunks::<32>().0) {
+        let mut steps: [__m256; 4] = bytemuck::cast(*values);
+        if levels.scale != 1.0 {
+            for steps in &mut steps {
+                *steps = _mm256_div_ps(*steps, scale);
+            }
+        }
+        // NaN passes the minimum. It converts to the least integer, as whatever is too low does.
+        let rounded =
+            |at: usize| _mm256_cvtps_epi32(_mm256_min_ps(_mm256_set1_ps(256.0), steps[at]));
+        let shifted = |a, b| _mm256_adds_epi16(_mm256_packs_epi32(rounded(a), rounded(b)), zero);
+        let bytes =
+            _mm256_permutevar8x32_epi32(_mm256_packus_epi16(shifted(0, 1), shifted(2, 3)), order);
+        *out = bytemuck::cast(_mm256_xor_si256(bytes, _mm256_set1_epi8(flip as i8)));
+    }
+    out.len() * 32
 }

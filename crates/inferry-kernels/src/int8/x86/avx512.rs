@@ -43,12 +43,12 @@ impl Dot for Avx512Bytes {
         sums: &mut [[Self::Row; N]; P],
         a: Words,
         b: [&WeightLines; P],
-        fit: bool,
+        reach: i32,
     ) {
         // SAFETY: the caller's promise, which includes AVX-512.
         unsafe {
             let (lines, ones) = (lines(b), _mm512_set1_epi16(1));
-            if fit {
+            if reach > 0 {
                 // Adding before widening saves a quarter of the multiplications.
                 for row in 0..N {
                     let (x, y) = (_mm512_set1_epi32(a.at(row, 0)), _mm512_set1_epi32(a.at(row, 1)));
@@ -90,7 +90,7 @@ impl Dot for Avx512Widened {
         sums: &mut [[Self::Row; N]; P],
         a: Words,
         b: [&WeightLines; P],
-        _: bool,
+        _: i32,
     ) {
         let lines = lines(b);
         macro_rules! add_word {
@@ -133,7 +133,7 @@ impl Dot for Avx512Vnni {
         sums: &mut [[Self::Row; N]; P],
         a: Words,
         b: [&WeightLines; P],
-        _: bool,
+        _: i32,
     ) {
         let lines = lines(b);
         // Iterators over arrays, and a loop over the halves, would leave copies in the inner loop.

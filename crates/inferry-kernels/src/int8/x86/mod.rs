@@ -8,6 +8,7 @@ use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
 use self::avx2::{Avx2Bytes, Avx2Widened, AvxVnni};
 use self::avx512::{Avx512Bytes, Avx512Vnni, Avx512Widened};
 use super::tile::{self, Dot, Strip, Tiles};
+use super::{PackedRef, Quantization};
 use crate::simd::{Level, Token};
 
 /// The tiles of a [`Dot`], compiled for the features that it needs.
@@ -22,7 +23,14 @@ macro_rules! tiles {
     }};
 }
 
-pub(super) fn choose(level: Level, pairs_fit: bool) -> Option<Tiles> {
+/// A step that overflows takes twice the time. Beyond this share of them, widening is faster.
+const MOST_OVERFLOWING: f32 = 0.25;
+
+/// With a smaller share of the steps in runs, those do not pay for keeping the sums in memory.
+const FEWEST_IN_RUNS: f32 = 0.4;
+
+pub(super) fn choose(level: Level, b: PackedRef<'_>) -> Option<Tiles> {
+    let [overflowing, in_runs] = b.shares();
     // SAFETY: the level proves AVX2 or AVX-512, and the other features are detected.
     Some(unsafe {
         match level.0 {
@@ -30,15 +38,31 @@ pub(super) fn choose(level: Level, pairs_fit: bool) -> Option<Tiles> {
             Token::Avx512(_) if is_x86_feature_detected!("avx512vnni") => {
                 tiles!(level, Avx512Vnni, "avx512bw,avx512vnni")
             }
-            Token::Avx512(_) if pairs_fit => tiles!(level, Avx512Bytes, "avx512bw"),
+            Token::Avx512(_) if overflowing == 0.0 => tiles!(level, Avx512Bytes, "avx512bw"),
             Token::Avx512(_) => tiles!(level, Avx512Widened, "avx512bw"),
             Token::Avx2(_) if is_x86_feature_detected!("avxvnni") => {
                 tiles!(level, AvxVnni, "avx2,avxvnni")
             }
-            Token::Avx2(_) if pairs_fit => tiles!(level, Avx2Bytes, "avx2"),
-            Token::Avx2(_) => tiles!(level, Avx2Widened, "avx2"),
+            Token::Avx2(_) if overflowing > MOST_OVERFLOWING => tiles!(level, Avx2Widened, "avx2"),
+            Token::Avx2(_) if in_runs < FEWEST_IN_RUNS => tiles!(level, Avx2Bytes<false>, "avx2"),
+            Token::Avx2(_) => tiles!(level, Avx2Bytes<true>, "avx2"),
         }
     })
+}
+
+/// Quantises the first values, as many as fill whole vectors, and gives their number.
+pub(super) fn quantize_vectors(
+    level: Level,
+    levels: Quantization,
+    values: &[f32],
+    out: &mut [u8],
+) -> usize {
+    match level.0 {
+        // SAFETY: the level proves AVX2.
+        Token::Avx2(_) => unsafe { avx2::quantize_vectors(levels, values, out) },
+        // AVX-512 narrows in one instruction, which the compiler finds.
+        _ => 0,
+    }
 }
 
 /// Asks for the cache line at an address, which need not be valid.

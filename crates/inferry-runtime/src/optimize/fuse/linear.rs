@@ -1,6 +1,7 @@
 //! Products with constant weights, and what is added to them.
 
 use inferry_ir::{Node, ValueId};
+use inferry_ops::ROUNDING_LEVEL;
 use inferry_tensor::DType;
 
 use super::activation::is_open;
@@ -56,7 +57,7 @@ pub(super) fn from_blocks(graph: &mut Editor, node: &Node) -> Option<Rewrite> {
         .with("columns", columns)
         .with("format", "blocks")
         .with("has_zero_points", node.input(3).is_some())
-        .with("rounds_activations", level == 4);
+        .with("rounds_activations", level == ROUNDING_LEVEL);
     Some(Rewrite::Node(linear))
 }
 

@@ -12,10 +12,8 @@ const LIKELY_SIDE: i64 = 32;
 /// It follows the other fusions, so that the filters are transformed once, with all their factors.
 pub(in crate::optimize) fn transform_filters(graph: &mut Editor, node: &Node) -> Option<Node> {
     let attrs = graph.attrs(of(node, "PackedConv")?);
-    let is_unit = |name| attrs.get::<Option<&[i64]>>(name).into_iter().flatten().all(|n| *n == 1);
     if !matches!(attrs.get::<&[i64]>("weight_shape"), [_, _, 3, 3])
-        || !is_unit("strides")
-        || !is_unit("dilations")
+        || attrs.get::<Option<&[i64]>>("strides").into_iter().flatten().any(|step| *step != 1)
         || node.input(TRANSFORMED).is_some()
     {
         return None;

@@ -1,6 +1,7 @@
-//! Products of dequantised tensors, which is how QDQ models spell integer arithmetic.
+//! Ops on dequantised tensors, which is how QDQ models spell integer arithmetic.
 
 use inferry_ir::{Node, ValueId};
+use inferry_ops::Levels;
 use inferry_tensor::{DType, Tensor};
 
 use crate::optimize::editor::{Editor, Recipe, Rewrite};
@@ -98,15 +99,30 @@ pub(super) fn linear(graph: &mut Editor, node: &Node) -> Option<Rewrite> {
     Some(Rewrite::Node(linear.with("inner", inner as i64).with("columns", columns as i64)))
 }
 
-/// Depthwise filters stay floats, whose kernels are faster at so few products for each output.
 pub(super) fn convolution(graph: &mut Editor, node: &Node) -> Option<Rewrite> {
     let group = graph.attrs(of(node, "Conv")?).get::<i64>("group");
     let weights = Weights::read(graph, node, 0)?;
     let shape: Vec<i64> = weights.levels.shape().iter().map(|&size| size as i64).collect();
-    (group == 1 || (group > 1 && *shape.get(1)? > 1)).then_some(())?;
+    // With several filters for each single channel, the kernels for floats are faster.
+    (group == 1 || (group > 1 && (*shape.get(1)? > 1 || shape[0] == group))).then_some(())?;
     let pack = pattern::node("PackIntegerFilters", [None; 0]).with("group", group);
     let mut conv =
         pattern::node("QuantizedConv", inputs(graph, node, (weights, 1.0), pack, node.input(2))?);
     conv.attrs = node.attrs.clone();
     Some(Rewrite::Node(conv.with("packed_shape", shape)))
+}
+
+/// Levels that are dequantised, at most picked from or moved, and quantised as before, stay levels.
+pub(super) fn keep_levels(graph: &mut Editor, node: &Node) -> Option<Rewrite> {
+    const PICKERS: [&str; 6] =
+        ["MaxPool", "Flatten", "Reshape", "Squeeze", "Transpose", "Unsqueeze"];
+    let (reals, wanted) =
+        (of(node, "QuantizeLinear")?.input(0)?, Levels::of(node, graph.values())?);
+    let picker = PICKERS.into_iter().find_map(|op| graph.only_by(reals, op)).cloned();
+    let dequantized = picker.as_ref().map_or(Some(reals), |picker| picker.input(0))?;
+    let source = graph.made_by(dequantized, "DequantizeLinear")?.clone();
+    (Levels::of(&source, graph.values())? == wanted && wanted.are_ordered()).then_some(())?;
+    let Some(mut picker) = picker else { return source.input(0).map(Rewrite::Value) };
+    picker.inputs[0] = source.input(0);
+    Some(Rewrite::Node(picker))
 }

@@ -26,6 +26,7 @@ const RULES: &[Rule] = &[
     dense_norm::into_gemm,
     dequantized::linear,
     dequantized::convolution,
+    dequantized::keep_levels,
     transposes::merge,
     transposes::through_merged_batch,
 ];
