@@ -1,6 +1,7 @@
 //! The kernels beside `matrixmultiply` and the machine's limits of arithmetic and memory.
 
 mod attention;
+mod convolution;
 mod formats;
 mod gemm;
 
@@ -29,6 +30,7 @@ fn main() {
     formats::formats(&mut criterion);
     gemm::many_rows(&mut criterion);
     gemm::few_rows(&mut criterion);
+    convolution::layers(&mut criterion);
     attention::self_attention(&mut criterion);
     criterion.final_summary();
 }

@@ -4,9 +4,15 @@
 
 use crate::reduce::sum_blocks;
 use crate::simd::prelude::*;
-use crate::simd::{self, dispatch, fold_vectors, map_vectors, splat};
+use crate::simd::{self, dispatch, fold_vectors, load, map_groups, map_vectors, splat};
 use crate::split::{part, split_work};
 use crate::{ThreadPool, math};
+
+/// A row that is shorter would mostly wait for its own maximum, exponentials and sum in turn.
+const SHORT_ROW: usize = 64;
+
+/// Values in the short rows that take each of those steps together.
+const SHORT_BLOCK: usize = 1024;
 
 /// Which function of a row to compute.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,6 +41,12 @@ fn rows(pool: &ThreadPool, kind: Softmax, source: Option<&[f32]>, row_len: usize
     assert!(out.len().is_multiple_of(row_len), "the last row is incomplete");
     let level = simd::level();
     split_work(pool, out, row_len, 6, |offset, out| {
+        if kind == Softmax::Plain && row_len < SHORT_ROW {
+            let block = SHORT_BLOCK / row_len * row_len;
+            return dispatch!(level, simd => for (index, rows) in out.chunks_mut(block).enumerate() {
+                short_rows(simd, part(source, offset + index * block, rows.len()), row_len, rows);
+            });
+        }
         dispatch!(level, simd => for (index, row) in out.chunks_exact_mut(row_len).enumerate() {
             let source = part(source, offset + index * row_len, row_len);
             match kind {
@@ -43,6 +55,47 @@ fn rows(pool: &ThreadPool, kind: Softmax, source: Option<&[f32]>, row_len: usize
             }
         });
     });
+}
+
+/// Writes the softmax of each row of `source` (or else of `rows`), one step for all at a time.
+#[inline(always)]
+fn short_rows<S: Simd>(simd: S, source: Option<&[f32]>, row_len: usize, rows: &mut [f32]) {
+    if let Some(source) = source {
+        rows.copy_from_slice(source);
+    }
+    let whole = row_len - row_len % S::f32s::LEN;
+    for row in rows.chunks_exact_mut(row_len) {
+        let mut most = splat(simd, f32::NEG_INFINITY);
+        for at in (0..whole).step_by(S::f32s::LEN) {
+            most = most.max(load(simd, row, at));
+        }
+        let max =
+            row[whole..].iter().fold(most.reduce_max(), |max, &x| if x > max { x } else { max });
+        row.iter_mut().for_each(|x| *x -= max);
+    }
+    let done = map_groups::<S, 4>(
+        simd,
+        None,
+        rows,
+        #[inline(always)]
+        |xs| math::exp_non_positive_each(simd, xs),
+    );
+    map_vectors(
+        simd,
+        None,
+        &mut rows[done..],
+        0.0,
+        #[inline(always)]
+        |x| math::exp_non_positive(simd, x),
+    );
+    for row in rows.chunks_exact_mut(row_len) {
+        let mut sums = splat(simd, 0.0);
+        for at in (0..whole).step_by(S::f32s::LEN) {
+            sums += load(simd, row, at);
+        }
+        let scale = row[whole..].iter().fold(sums.reduce_sum(), |sum, x| sum + x).recip();
+        row.iter_mut().for_each(|x| *x *= scale);
+    }
 }
 
 /// The largest value, or -inf for an empty row. Unspecified if the row holds NaN.

@@ -25,6 +25,11 @@ pub enum Activation {
     Tanh,
     /// x clamp(x / 6 + 1/2, 0, 1).
     HardSwish,
+    /// `alpha` x below zero, x elsewhere.
+    LeakyRelu {
+        /// The slope below zero.
+        alpha: f32,
+    },
     /// min(max(x, `min`), `max`).
     Clip {
         /// The lower bound.
@@ -64,11 +69,17 @@ impl Activation {
         }
     }
 
+    /// The slope below zero, if the function is a leaky ReLU.
+    pub(crate) fn slope(self) -> Option<f32> {
+        if let Self::LeakyRelu { alpha } = self { Some(alpha) } else { None }
+    }
+
     /// The function of one vector. It is large: inline it in few places.
     #[inline(always)]
     pub(crate) fn apply<S: Simd>(self, simd: S, x: S::f32s) -> S::f32s {
         match self {
             Self::Relu => x.simd_lt(0.0).select(splat(simd, 0.0), x),
+            Self::LeakyRelu { alpha } => x.simd_lt(0.0).select(x * alpha, x),
             Self::Gelu => math::gelu(simd, x),
             Self::GeluTanh => math::gelu_tanh(simd, x),
             Self::Silu => x * math::sigmoid(simd, x),
@@ -169,11 +180,6 @@ pub enum Unary {
         /// The depth of the negative side.
         alpha: f32,
     },
-    /// `alpha` x below zero, x elsewhere.
-    LeakyRelu {
-        /// The slope below zero.
-        alpha: f32,
-    },
     /// clamp(`alpha` x + `beta`, 0, 1).
     HardSigmoid {
         /// The slope.
@@ -197,9 +203,9 @@ impl From<Activation> for Unary {
 impl Unary {
     /// Roughly the time for an element, with an addition as 1.
     pub(crate) fn cost(self) -> usize {
-        use Activation::{Clip, HardSwish, Relu};
+        use Activation::{Clip, HardSwish, LeakyRelu, Relu};
         match self {
-            Self::Activation(Relu | HardSwish | Clip { .. }) => 1,
+            Self::Activation(Relu | LeakyRelu { .. } | HardSwish | Clip { .. }) => 1,
             Self::Activation(_) | Self::Exp | Self::Erf | Self::Swish { .. } => 4,
             Self::Log | Self::Mish | Self::Selu { .. } | Self::Celu { .. } => 4,
             Self::Erfc | Self::Sin | Self::Cos | Self::Softplus => 6,
@@ -235,7 +241,7 @@ pub(crate) fn map_piece(level: Level, function: Unary, source: Option<&[f32]>, o
 
 #[inline(always)]
 fn map_with<S: Simd>(simd: S, function: Unary, source: Option<&[f32]>, out: &mut [f32]) {
-    use Activation::{Clip, Gelu, GeluTanh, HardSwish, Relu, Sigmoid, Silu, Tanh};
+    use Activation::{Clip, Gelu, GeluTanh, HardSwish, LeakyRelu, Relu, Sigmoid, Silu, Tanh};
     let done = match function {
         Unary::Activation(activation) => activation.apply_in_lockstep(simd, source, out),
         _ => 0,
@@ -279,7 +285,7 @@ fn map_with<S: Simd>(simd: S, function: Unary, source: Option<&[f32]>, out: &mut
         Unary::Mish => math::mish(simd, x),
         Unary::Selu { alpha, gamma } => x.simd_lt(0.0).select(math::exp_m1(simd, x) * alpha, x) * gamma,
         Unary::Celu { alpha } => x.simd_lt(0.0).select(math::exp_m1(simd, x / alpha) * alpha, x),
-        Unary::LeakyRelu { alpha } => x.simd_lt(0.0).select(x * alpha, x),
+        Unary::Activation(LeakyRelu { alpha }) => LeakyRelu { alpha }.apply(simd, x),
         Unary::HardSigmoid { alpha, beta } => clip(simd, x.mul_add(alpha, beta), 0.0, 1.0),
         Unary::Swish { alpha } => x * math::sigmoid(simd, x * alpha),
     }

@@ -5,17 +5,18 @@ use inferry_kernels::Activation;
 use crate::error::invalid;
 use crate::{Attributes, Result};
 
-/// Reads the attributes `activation: string = ""` and, for Clip, `limits: floats?`.
+/// Reads the attributes `activation: string = ""` and `parameters: floats?`, which are the limits
+/// of a Clip or the slope of a LeakyRelu.
 pub(crate) fn activation(attrs: Attributes) -> Result<Option<Activation>> {
-    named_activation(attrs, ["activation", "limits"])
+    named_activation(attrs, ["activation", "parameters"])
 }
 
 /// [`activation`] from attributes of other names.
 pub(crate) fn named_activation(
     attrs: Attributes,
-    [name, limits]: [&str; 2],
+    [name, parameters]: [&str; 2],
 ) -> Result<Option<Activation>> {
-    Ok(Some(match (attrs.get(name), attrs.get::<Option<&[f32]>>(limits)) {
+    Ok(Some(match (attrs.get(name), attrs.get::<Option<&[f32]>>(parameters)) {
         ("", _) => return Ok(None),
         ("Relu", _) => Activation::Relu,
         ("Gelu", _) => Activation::Gelu,
@@ -25,8 +26,11 @@ pub(crate) fn named_activation(
         ("Tanh", _) => Activation::Tanh,
         ("HardSwish", _) => Activation::HardSwish,
         ("Clip", Some(&[min, max])) => Activation::Clip { min, max },
-        (other, limits) => {
-            return Err(invalid!("there is no activation {other:?} with limits {limits:?}"));
+        ("LeakyRelu", Some(&[alpha])) => Activation::LeakyRelu { alpha },
+        (other, parameters) => {
+            return Err(invalid!(
+                "there is no activation {other:?} with parameters {parameters:?}"
+            ));
         }
     }))
 }

@@ -34,10 +34,10 @@ pub(crate) const BYTE_RANGE: f64 = 255.0;
 
 /// The bound after the activation of an epilogue, given the one before it.
 pub(crate) fn activated(site: &Site, before: f64) -> f64 {
-    let limits = site.attr::<Option<&[f32]>>("limits").unwrap_or_default();
     // A Clip moves a value only towards its limits, and a sigmoid only towards 1.
-    let raised = match *limits {
+    let raised = match *site.attr::<Option<&[f32]>>("parameters").unwrap_or_default() {
         [min, max] => f64::from(min.max(-max)),
+        [slope] => before * f64::from(slope.abs()),
         _ => 1.0,
     };
     if before.is_nan() { f64::INFINITY } else { before.max(raised) }

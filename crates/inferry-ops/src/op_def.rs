@@ -120,7 +120,7 @@ impl OpDef {
     }
 
     /// The op is a product that can finish its sums while they are in cache. It has the inputs
-    /// `bias` and `residual` at positions 2 and 3, and the attributes `activation` and `limits`.
+    /// `bias` and `residual` at positions 2 and 3, and the attributes `activation` and `parameters`.
     pub(crate) fn takes_epilogue(&mut self) -> &mut OpDef {
         self.takes_epilogue = true;
         self

@@ -7,6 +7,7 @@ use inferry_ops::ROUNDING_LEVEL;
 use inferry_tensor::{DType, Tensor};
 
 use crate::optimize::pattern::of;
+use crate::optimize::subgraphs;
 use crate::prune::prune;
 use crate::{Engine, Result};
 
@@ -36,24 +37,51 @@ struct Product {
     transposed: bool,
     inner: usize,
     columns: usize,
+    /// The factors of the product and of its addend.
+    alpha: f32,
+    beta: f32,
+}
+
+/// A graph as it was imported.
+struct Source<'a> {
+    graph: &'a Graph,
+    producers: Vec<Option<&'a Node>>,
+    /// The constants that it captures from outside.
+    captured: HashMap<ValueId, Value>,
 }
 
 impl Engine {
-    /// Turns each MatMul and plain Gemm of `graph` whose second input is a constant matrix of floats
-    /// into a MatMulNBits. Products inside subgraphs are left as they are.
+    /// Turns each MatMul and Gemm of `graph` whose second input is a constant matrix of floats into a
+    /// MatMulNBits, in subgraphs too.
     pub fn quantize(&self, graph: &mut Graph, weights: Weights) -> Result<()> {
-        let bits: i64 = match weights {
-            Weights::Stored => return Ok(()),
-            Weights::Int8 => 8,
-            Weights::Int4 => 4,
-        };
+        match weights {
+            Weights::Stored => Ok(()),
+            Weights::Int8 => self.quantize_to(8, graph, HashMap::new()),
+            Weights::Int4 => self.quantize_to(4, graph, HashMap::new()),
+        }
+    }
+
+    fn quantize_to(
+        &self,
+        bits: i64,
+        graph: &mut Graph,
+        captured: HashMap<ValueId, Value>,
+    ) -> Result<()> {
         let in_blocks = |node: Node| node.with("bits", bits).with("block_size", BLOCK_SIZE as i64);
         let imported = graph.clone();
-        let (producers, mut quantized) = (imported.producers(), HashMap::new());
+        let source = Source { graph: &imported, producers: imported.producers(), captured };
+        let mut quantized = HashMap::new();
         graph.nodes.clear();
         for node in &imported.nodes {
-            let Some(product) = self.product(&imported, &producers, node) else {
-                graph.nodes.push(node.clone());
+            let Some(product) = self.product(&source, node) else {
+                let mut node = node.clone();
+                subgraphs::visit(&mut node, |inner, outer| {
+                    let ids = inner.inputs[inner.inputs.len() - outer.len()..].iter().zip(outer);
+                    let known = ids
+                        .filter_map(|(&id, &outer)| Some((id, self.constant(&source, outer?, 0)?)));
+                    self.quantize_to(bits, inner, known.collect())
+                })?;
+                graph.nodes.push(node);
                 continue;
             };
             let key = (product.weights, product.transposed);
@@ -61,62 +89,79 @@ impl Engine {
             if parts.is_empty() {
                 let quantize = Node::new("QuantizeBlocks", [product.weights], [product.weights; 2]);
                 let quantize = in_blocks(quantize).with("transposed", product.transposed);
-                let mut inputs = [Some(product.matrix.into())];
+                let mut inputs = [Some(product.matrix.clone().into())];
                 let values = self.registry.bind(&quantize)?.eval(&self.context, &mut inputs);
                 let values =
                     values.map_err(|error| error.within(node).with_node(node.origin.as_ref()))?;
                 parts.extend(values.into_iter().map(|value| graph.add_constant("", value)));
             }
-            let output =
-                if node.input(2).is_some() { Some(graph.add_value("")) } else { node.output(0) };
+            let push = |graph: &mut Graph, new: Node| {
+                let output = graph.add_value("");
+                graph.nodes.push(Node {
+                    outputs: vec![Some(output)],
+                    origin: node.origin.clone(),
+                    ..new
+                });
+                Some(output)
+            };
+            let scaled = |graph: &mut Graph, id: Option<ValueId>, factor: f32| {
+                if factor == 1.0 || id.is_none() {
+                    return Result::Ok(id);
+                }
+                let factor =
+                    Tensor::scalar(factor).cast(product.matrix.dtype(), &self.context.memory)?;
+                let factor = graph.add_constant("", factor);
+                Ok(push(graph, Node::new("Mul", [id, Some(factor)], [None; 0])))
+            };
+            let addend = scaled(graph, node.input(2), product.beta)?;
             let inputs = [node.input(0), Some(parts[0]), Some(parts[1])];
-            let multiply = in_blocks(Node::new("MatMulNBits", inputs, [output]))
+            let multiply = in_blocks(Node::new("MatMulNBits", inputs, [None; 0]))
                 .with("inner", product.inner as i64)
                 .with("columns", product.columns as i64)
                 .with("accuracy_level", ROUNDING_LEVEL);
-            let add = node.input(2).map(|c| Node::new("Add", [output, Some(c)], [node.output(0)]));
-            let nodes = [Some(multiply), add].into_iter().flatten();
-            graph.nodes.extend(nodes.map(|new| Node { origin: node.origin.clone(), ..new }));
+            let result = push(graph, multiply);
+            let result = scaled(graph, result, product.alpha)?;
+            if addend.is_some() {
+                push(graph, Node::new("Add", [result, addend], [None; 0]));
+            }
+            let last = graph.nodes.len() - 1;
+            graph.nodes[last].outputs.clone_from(&node.outputs);
         }
         prune(graph);
         Ok(())
     }
 
-    fn product(&self, graph: &Graph, producers: &[Option<&Node>], node: &Node) -> Option<Product> {
-        let transposed = of(node, "MatMul").is_none() && {
+    fn product(&self, source: &Source, node: &Node) -> Option<Product> {
+        let (transposed, alpha, beta) = if of(node, "MatMul").is_some() {
+            (false, 1.0, 1.0)
+        } else {
             // Binding checks the attributes.
             self.registry.bind(of(node, "Gemm")?).ok()?;
             let attrs = self.registry.get(&node.op).ok()?.attributes(node);
-            let is_one = |name| attrs.get::<f32>(name) == 1.0;
-            let is_plain = is_one("alpha") && (node.input(2).is_none() || is_one("beta"));
-            (is_plain && !attrs.get::<bool>("transA")).then(|| attrs.get("transB"))?
+            // A `beta` of 0 leaves out the addend, whatever it holds.
+            (!attrs.get::<bool>("transA")
+                && (node.input(2).is_none() || attrs.get::<f32>("beta") != 0.0))
+                .then(|| (attrs.get("transB"), attrs.get("alpha"), attrs.get("beta")))?
         };
         let weights = node.input(1)?;
-        let matrix = self.constant(graph, producers, weights, LONGEST_RECIPE)?.as_tensor()?.clone();
+        let matrix = self.constant(source, weights, LONGEST_RECIPE)?.as_tensor()?.clone();
         let &[rows, columns] = matrix.shape() else { return None };
         let (inner, columns) = if transposed { (columns, rows) } else { (rows, columns) };
         let is_float = matches!(matrix.dtype(), DType::F32 | DType::F16 | DType::BF16);
-        let product = Product { weights, matrix, transposed, inner, columns };
+        let product = Product { weights, matrix, transposed, inner, columns, alpha, beta };
         (is_float && inner >= BLOCK_SIZE && columns > 0).then_some(product)
     }
 
     /// A value that is stored, or that at most `depth` nodes of one input each make of a stored one.
-    fn constant(
-        &self,
-        graph: &Graph,
-        producers: &[Option<&Node>],
-        id: ValueId,
-        depth: usize,
-    ) -> Option<Value> {
-        if let Some(value) = graph[id].fact.value() {
+    fn constant(&self, source: &Source, id: ValueId, depth: usize) -> Option<Value> {
+        if let Some(value) = source.graph[id].fact.value().or(source.captured.get(&id)) {
             return Some(value.clone());
         }
-        let node = producers[id.index()]
+        let node = source.producers[id.index()]
             .filter(|node| node.inputs.len() == 1 && node.outputs.len() == 1)?;
         let op = self.registry.get(&node.op).ok()?;
         (op.is_deterministic() && (op.is_rearrangement() || op.is_elementwise())).then_some(())?;
-        let mut inputs =
-            [Some(self.constant(graph, producers, node.input(0)?, depth.checked_sub(1)?)?)];
+        let mut inputs = [Some(self.constant(source, node.input(0)?, depth.checked_sub(1)?)?)];
         self.registry.bind(node).ok()?.eval(&self.context, &mut inputs).ok()?.into_iter().next()
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::compact::{decode, multiply_row};
+use super::compact::decode;
 use super::pack::{PANEL, pack_serial, packed_len};
 use super::tile::{Finish, GROUP, Panels, Prefetch, Strip, TILE_PANELS, TILE_ROWS, Tiles};
 use super::{CompactRef, Epilogue, MatRef, PackedRef, untuned};
@@ -21,7 +21,7 @@ pub(super) const TILE_COLS: usize = TILE_PANELS * PANEL;
 
 /// Up to this many rows, fetching B takes about as long as the arithmetic. Blocks are then
 /// narrow, which shortens the wait for the first one.
-const FEW_ROWS: usize = 48;
+pub(super) const FEW_ROWS: usize = 48;
 
 /// In a narrow block shallower than this, starting a strip would take a good part of its time.
 const MIN_NARROW_DEPTH: usize = 192;
@@ -106,14 +106,9 @@ impl Region<'_> {
     /// As for [`Self::compute`], and the sizes must agree.
     unsafe fn compute_in_tiles(&self, level: Level, tiles: Tiles) {
         let (m, k) = (self.a.rows(), self.a.cols());
-        if let (Rhs::Compact(b), 1, 1) = (self.b, m, self.a.col_stride()) {
-            let first = self.cols.start;
-            // SAFETY: the caller owns these columns of the only row.
-            let out =
-                unsafe { std::slice::from_raw_parts_mut(self.out.add(first), self.cols.len()) };
-            if multiply_row(level, &self.a.tail(0, 0)[..k], b, first, out) {
-                return self.epilogue.apply(level, b.n, first, out);
-            }
+        // SAFETY: the caller's promise.
+        if unsafe { self.compute_few_rows(level, tiles) } {
+            return;
         }
         let width = self.block_width(tiles);
         let packing_len = match self.b {
@@ -218,7 +213,7 @@ impl Region<'_> {
     /// # Safety
     /// As for [`Self::compute_in_tiles`]. `a` must have contiguous rows of `depth.len()` values,
     /// and `b` as many rows in each of the whole panels that cover `cols`.
-    unsafe fn multiply_block(
+    pub(super) unsafe fn multiply_block(
         &self,
         tiles: Tiles,
         a: MatRef<'_, f32>,

@@ -10,6 +10,7 @@
 mod block;
 mod compact;
 mod edge;
+mod few_rows;
 mod grid;
 mod indirect;
 mod matrix;

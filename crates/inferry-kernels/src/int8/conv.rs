@@ -1,13 +1,16 @@
 //! Convolution of channels-last images of bytes.
 //!
 //! Packed filters are a packed matrix for each group, each on a cache line of its own. Depthwise
-//! filters are `[taps, channels]`, less their zero points.
+//! filters are `[taps, channels]`, less their zero points. Some 3 x 3 filters are followed by a
+//! second form, for Winograd's method.
 
 use std::ops::Range;
 
 use super::output::{Output, Writer};
 use super::product::Product;
 use super::tile::Tiles;
+#[cfg(target_arch = "x86_64")]
+use super::x86::winograd;
 use super::{PackedRef, QuantizedMatrix, depthwise, level_of, pack, packed_len};
 use crate::ThreadPool;
 use crate::conv::FilterShape;
@@ -70,6 +73,53 @@ pub fn pack_filters(
     }
 }
 
+/// The words of packed filters that also have their form for Winograd's method, where there is one.
+pub fn transformed_filters_len(shape: FilterShape) -> Option<usize> {
+    let len = cfg_select! {
+        target_arch = "x86_64" => Some(winograd::transformed_len(shape)),
+        _ => None::<usize>,
+    };
+    Some(
+        packed_filters_len(shape)
+            .saturating_add(len.filter(|_| shape.groups == 1 && shape.taps == 9)?),
+    )
+}
+
+/// Whether [`transform_filters`] would make this CPU convolve such windows clearly faster. The sums
+/// stay the same.
+#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables, reason = "it never does"))]
+pub fn gains_from_transform((shape, packed): (FilterShape, &[i32]), windows: &Windows) -> bool {
+    transformed_filters_len(shape).is_some()
+        && cfg_select! {
+            target_arch = "x86_64" => winograd::pays(shape, group_matrix(shape, packed), windows),
+            _ => false,
+        }
+}
+
+/// Copies packed filters that [gain from it](gains_from_transform), and appends their form for
+/// Winograd's method.
+///
+/// # Panics
+/// Unless `out` has [`transformed_filters_len`] words.
+#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables, reason = "there is no such form"))]
+pub fn transform_filters(
+    pool: &ThreadPool,
+    (shape, packed): (FilterShape, &[i32]),
+    out: &mut [i32],
+) {
+    assert_eq!(Some(out.len()), transformed_filters_len(shape), "wrong length for {shape:?}");
+    let (direct, transformed) = out.split_at_mut(packed_filters_len(shape));
+    direct.copy_from_slice(packed);
+    #[cfg(target_arch = "x86_64")]
+    winograd::transform(pool, shape, group_matrix(shape, packed), transformed);
+}
+
+/// The first group of packed filters.
+fn group_matrix(shape: FilterShape, packed: &[i32]) -> PackedRef<'_> {
+    let (rows, cols) = (shape.depth(), shape.group_filters);
+    PackedRef::new(&packed[..packed_len(rows, cols)], rows, cols)
+}
+
 /// Applies packed filters to each window of `x`. The output has a column for each filter.
 ///
 /// # Panics
@@ -83,9 +133,24 @@ pub fn convolve(
 ) {
     windows.check((x.values.len(), shape.channels()), (out.len(), shape.filters()));
     assert_eq!(windows.taps(), shape.taps, "the filters do not fit the windows");
-    assert_eq!(packed.len(), packed_filters_len(shape), "wrong length for packed {shape:?}");
-    let (rows, depth) = (windows.output_pixels(), shape.depth());
+    let (packed, transformed) = packed.split_at(packed_filters_len(shape));
+    let is_whole = transformed.is_empty()
+        || transformed_filters_len(shape) == Some(packed.len() + transformed.len());
+    assert!(is_whole, "wrong length for packed {shape:?}");
+    let rows = windows.output_pixels();
     let out = Writer::new(out, rows, shape.filters());
+    #[cfg(target_arch = "x86_64")]
+    if !transformed.is_empty()
+        && winograd::convolve(
+            pool,
+            windows,
+            (shape, group_matrix(shape, packed), transformed),
+            x,
+            &out,
+        )
+    {
+        return;
+    }
     if shape.is_depthwise() {
         return depthwise::convolve(pool, windows, packed, x, &out);
     }
@@ -93,8 +158,7 @@ pub fn convolve(
         let fill = |tiles: Tiles, pixels: Range<usize>, strips: &mut [i32]| {
             pack_windows(windows, (shape, group), x, tiles, pixels, strips);
         };
-        let len = packed_len(depth, shape.group_filters);
-        let b = PackedRef::new(&packed[..len], depth, shape.group_filters);
+        let b = group_matrix(shape, packed);
         let product = Product { rows, fill: &fill, b, out: &out, first_col: group * b.cols() };
         // SAFETY: the output has a row for each window, and a column for each group's filters.
         unsafe { product.compute(pool) };

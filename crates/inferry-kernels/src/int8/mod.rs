@@ -36,7 +36,10 @@ mod x86;
 
 use std::ops::Range;
 
-pub use conv::{Image, convolve, pack_filters, packed_filters_len};
+pub use conv::{
+    Image, convolve, gains_from_transform, pack_filters, packed_filters_len, transform_filters,
+    transformed_filters_len,
+};
 pub use convert::{Quantization, range};
 pub use output::Output;
 use output::Writer;

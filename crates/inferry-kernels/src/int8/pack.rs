@@ -15,9 +15,9 @@ use crate::split::split_work;
 /// The rows of B in a step.
 pub(super) const STEP_DEPTH: usize = 8;
 
-/// A packed strip of A has each row's part of this many steps in turn: a cache line of levels, so
-/// that packing copies whole vectors.
-pub(super) const CHUNK_STEPS: usize = 8;
+/// A packed strip of A has each row's part of this many steps in turn: two cache lines of levels,
+/// so that packing copies whole vectors.
+pub(super) const CHUNK_STEPS: usize = 16;
 
 /// The [reach](Panel::reaches) of a step in which even two neighbouring products may overflow.
 pub(super) const OVERFLOWS: i32 = -1;
@@ -81,6 +81,17 @@ impl<'a> PackedRef<'a> {
     /// Whether any column has kept a zero point, so that the sums of A's rows are needed.
     pub(super) fn has_zero_points(&self) -> bool {
         self.words[self.words.len() - 1] != 0
+    }
+
+    /// A column's weights, less their zero point.
+    #[cfg(target_arch = "x86_64")]
+    pub(super) fn column(&self, col: usize) -> impl Iterator<Item = i32> {
+        let panel = Panel::new(self.panels(col..col + 1), self.rows.div_ceil(STEP_DEPTH));
+        let bytes =
+            panel.steps.as_flattened().iter().flat_map(move |line| line[col % PANEL].to_le_bytes());
+        bytes
+            .take(self.rows)
+            .map(move |byte| i32::from(byte as i8) - panel.zero_points[col % PANEL])
     }
 
     /// The panels that cover `cols`.

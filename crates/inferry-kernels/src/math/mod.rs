@@ -121,8 +121,12 @@ pub(crate) fn exp_non_positive<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
     exp_non_positive_each(simd, [x])[0]
 }
 
+/// [`exp_non_positive`] of several vectors in lockstep.
 #[inline(always)]
-fn exp_non_positive_each<S: Simd, const N: usize>(simd: S, mut xs: [S::f32s; N]) -> [S::f32s; N] {
+pub(crate) fn exp_non_positive_each<S: Simd, const N: usize>(
+    simd: S,
+    mut xs: [S::f32s; N],
+) -> [S::f32s; N] {
     let (factors, exponents) = exp_parts_each(simd, xs, BIASED_ROUNDER);
     for at in 0..N {
         let y = factors[at] * simd.with_bits(exponents[at]);

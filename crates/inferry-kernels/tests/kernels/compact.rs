@@ -62,7 +62,7 @@ impl Case {
 fn sizes(random: &mut Random) -> [usize; 3] {
     let mut pick = |sizes: &[usize]| sizes[random.below(sizes.len())];
     [
-        pick(&[1, 1, 1, 2, 3, 7, 50]),
+        pick(&[1, 1, 2, 3, 4, 13, 50]),
         pick(&[0, 1, 16, 33, 128, 528, 1030]),
         pick(&[1, 16, 17, 48, 270]),
     ]

@@ -1,10 +1,15 @@
 //! 8-bit products against plain sums, and conversions against their formulas.
 
+use inferry_kernels::conv::FilterShape;
 use inferry_kernels::gemm::{Epilogue, MatRef};
-use inferry_kernels::int8::{self, Output, PackedRef, Quantization, QuantizedMatrix, Rescale};
+use inferry_kernels::int8::{
+    self, Image, Output, PackedRef, Quantization, QuantizedMatrix, Rescale,
+};
+use inferry_kernels::window::{Axis, Windows};
 use inferry_kernels::{Activation, ThreadPool};
 
 use crate::sampling::{Random, at_every_level};
+use crate::windows::{naive_window, random_windows};
 
 fn level(byte: u8, signed: bool) -> i32 {
     if signed { (byte as i8).into() } else { byte.into() }
@@ -20,11 +25,12 @@ struct Lines {
 }
 
 impl Lines {
-    /// Weights are often on either side of what 16-bit sums of two or of four can hold.
+    /// Weights are often on either side of what 16-bit sums of two or of many can hold.
     fn random(random: &mut Random, count: usize, depth: usize) -> Lines {
         let signed = random.below(2) == 0;
         let any: Vec<i8> = (i8::MIN..=i8::MAX).collect();
-        let palettes: [&[i8]; 8] = [
+        let with_outliers = [&any[120..137].repeat(30), &[127, 127, -128, -128][..]].concat();
+        let palettes: [&[i8]; 12] = [
             &any,
             &[-128, 127, -1, 0],
             &[-1],
@@ -33,8 +39,12 @@ impl Lines {
             &[32, -32],
             &[32, 32, 32, 33, -32, -33],
             &any[88..169],
+            &any[125..132],
+            &[8, 4],
+            &[-4, -4, -4, -5],
+            &with_outliers,
         ];
-        let (palette, zeros) = (palettes[random.below(8)], [&any[..], &[0]][random.below(2)]);
+        let (palette, zeros) = (palettes[random.below(12)], [&any[..], &[0]][random.below(2)]);
         let zero_count = [1, count][random.below(2)];
         let mut draw =
             |len, from: &[i8]| (0..len).map(|_| from[random.below(from.len())] as u8).collect();
@@ -96,7 +106,8 @@ fn check_sums(a: &Lines, b: &Lines) {
 fn sums_are_exact() {
     let mut random = Random::new(1);
     for _ in 0..500 {
-        let (m, k, n) = (random.below(27), random.below(42), random.below(50));
+        let (m, k, n) =
+            (random.below(27), random.below(42) + 130 * random.below(2), random.below(50));
         check_sums(&Lines::random(&mut random, m, k), &Lines::random(&mut random, n, k));
     }
     for (m, k, n) in [(301, 70, 90), (5, 1100, 170), (1, 900, 700), (100, 1500, 17)] {
@@ -106,10 +117,10 @@ fn sums_are_exact() {
 
 #[test]
 fn the_largest_levels_do_not_saturate() {
-    for weight in [-128i8, -65, -64, -33, -32, 32, 33, 64, 65, 127] {
+    for weight in [-128i8, -65, -64, -33, -32, -3, -2, 2, 3, 8, 9, 32, 33, 64, 65, 127] {
         for (byte, signed) in [(255, false), (127, true), (128, true)] {
-            let b = Lines::constant(17, 24, weight as u8, 0, true);
-            check_sums(&Lines::constant(7, 24, byte, 0, signed), &b);
+            let b = Lines::constant(17, 280, weight as u8, 0, true);
+            check_sums(&Lines::constant(7, 280, byte, 0, signed), &b);
         }
     }
 }
@@ -120,6 +131,131 @@ fn sums_wrap_at_32_bits() {
         &Lines::constant(3, 70_000, 255, 0, false),
         &Lines::constant(2, 70_000, 0, 255, false),
     );
+}
+
+/// Convolves `x`, whose lines are pixels, with the filters that are the lines of `w`. Gives whether
+/// they were transformed at any level.
+#[track_caller]
+fn check_convolution(windows: &Windows, groups: usize, x: &Lines, w: &Lines) -> bool {
+    let shape = FilterShape {
+        groups,
+        group_filters: w.count / groups,
+        taps: windows.taps(),
+        group_channels: x.depth / groups,
+    };
+    let mut expected = Vec::new();
+    for sources in (0..windows.output_pixels()).map(|pixel| naive_window(windows, pixel).0) {
+        expected.extend((0..w.count).map(|filter| {
+            let (width, mut sum) = (shape.group_channels, 0);
+            for (tap, pixel) in sources.iter().enumerate() {
+                let Some(pixel) = *pixel else { continue };
+                let first = filter / shape.group_filters * width;
+                sum += (0..width)
+                    .map(|at| x.at(pixel, first + at) * w.at(filter, tap * width + at))
+                    .sum::<i32>();
+            }
+            sum
+        }));
+    }
+    let (image, mut was_transformed) =
+        (Image { values: &x.bytes, zero_point: x.zero_points[0], signed: x.signed }, false);
+    at_every_level(|pool| {
+        let mut packed = vec![-1; int8::packed_filters_len(shape)];
+        int8::pack_filters(pool, shape, w.rows(), &mut packed);
+        if int8::gains_from_transform((shape, &packed), windows) {
+            let direct = std::mem::replace(
+                &mut packed,
+                vec![-1; int8::transformed_filters_len(shape).unwrap()],
+            );
+            int8::transform_filters(pool, (shape, &direct), &mut packed);
+            was_transformed = true;
+        }
+        let mut sums = vec![7; expected.len()];
+        int8::convolve(pool, windows, (shape, &packed), image, Output::Sums(&mut sums));
+        assert!(sums == expected, "wrong sums for {shape:?} on {windows:?}");
+    });
+    was_transformed
+}
+
+fn random_image(random: &mut Random, windows: &Windows, channels: usize) -> Lines {
+    let image = Lines::random(random, windows.input_pixels(), channels);
+    Lines { zero_points: vec![[0, 255, 127, 128, 9][random.below(5)]], ..image }
+}
+
+#[test]
+fn convolutions_are_exact() {
+    let random = &mut Random::new(5);
+    for _ in 0..80 {
+        let windows = random_windows(random, 60);
+        let (groups, channels, filters) = match random.below(3) {
+            0 => (2 + random.below(100), 1, 1),
+            _ => (1 + random.below(3), 1 + random.below(9), 1 + random.below(20)),
+        };
+        let x = random_image(random, &windows, groups * channels);
+        check_convolution(
+            &windows,
+            groups,
+            &x,
+            &Lines::random(random, groups * filters, windows.taps() * channels),
+        );
+    }
+}
+
+fn three_by_three(input: usize, pad_before: usize, pad_after: usize) -> Axis {
+    let output = input + pad_before + pad_after - 2;
+    Axis { input, output, kernel: 3, stride: 1, dilation: 1, pad_before, pad_after }
+}
+
+#[test]
+fn winograd_s_method_is_exact_or_not_used() {
+    let (random, mut transformed) = (&mut Random::new(6), 0);
+    for _ in 0..12 {
+        let axes = [(); 2]
+            .map(|()| three_by_three(12 + random.below(9), random.below(4), random.below(3)));
+        let (windows, channels) =
+            (Windows { batch: 1 + random.below(2), axes: axes.into() }, 32 + random.below(20));
+        let (x, filters) = (random_image(random, &windows, channels), 1 + random.below(80));
+        transformed += usize::from(check_convolution(
+            &windows,
+            1,
+            &x,
+            &Lines::random(random, filters, 9 * channels),
+        ));
+    }
+    // Each sum is 9 x 255 x 255 for each channel, which has 26 bits up to 57 channels.
+    let windows = Windows { batch: 1, axes: vec![three_by_three(16, 1, 1); 2] };
+    for (channels, zero) in [(57, 0), (57, 255), (58, 0), (58, 255)] {
+        let x = Lines::constant(256, channels, 255 - zero, zero, false);
+        let is_used =
+            check_convolution(&windows, 1, &x, &Lines::constant(3, 9 * channels, 255, 0, false));
+        assert_eq!(is_used, channels == 57 && transformed > 0);
+    }
+}
+
+#[test]
+fn pooled_levels_are_the_largest_in_their_windows() {
+    let random = &mut Random::new(7);
+    for _ in 0..40 {
+        let (windows, channels) = (random_windows(random, 40), 1 + random.below(70));
+        let x = random_image(random, &windows, channels);
+        at_every_level(|pool| {
+            let mut out = vec![7; windows.output_pixels() * channels];
+            int8::max_pool(pool, &windows, channels, (&x.bytes, x.signed), &mut out);
+            for (pixel, found) in out.chunks(channels).enumerate() {
+                let sources = naive_window(&windows, pixel).0;
+                for (channel, &found) in found.iter().enumerate() {
+                    let levels = sources
+                        .iter()
+                        .flatten()
+                        .map(|at| level(x.bytes[at * channels + channel], x.signed));
+                    assert_eq!(
+                        level(found, x.signed),
+                        levels.fold(if x.signed { -128 } else { 0 }, i32::max)
+                    );
+                }
+            }
+        });
+    }
 }
 
 #[test]

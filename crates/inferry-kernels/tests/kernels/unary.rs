@@ -167,7 +167,7 @@ fn simple_functions_are_correctly_rounded() {
     check(Unary::Floor, f64::floor, exact);
     check(Unary::Ceil, f64::ceil, exact);
     check(Unary::Round, f64::round_ties_even, exact);
-    check(Unary::LeakyRelu { alpha: 0.25 }, |x| if x < 0.0 { x / 4.0 } else { x }, exact);
+    check(Activation::LeakyRelu { alpha: 0.25 }, |x| if x < 0.0 { x / 4.0 } else { x }, exact);
     check(
         Unary::HardSigmoid { alpha: 0.25, beta: 0.5 },
         |x| (x / 4.0 + 0.5).clamp(0.0, 1.0),

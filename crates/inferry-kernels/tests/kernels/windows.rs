@@ -10,7 +10,7 @@ use inferry_kernels::{Activation, Pooling, pool_windows};
 use crate::sampling::{Random, assert_near, at_every_level, unravel};
 
 /// One to three axes. Some batches and axes are empty, and some windows lie wholly on padding.
-fn random_windows(random: &mut Random, most_pixels: usize) -> Windows {
+pub(crate) fn random_windows(random: &mut Random, most_pixels: usize) -> Windows {
     let (rank, pointwise) = (1 + random.below(3), random.below(8) == 0);
     let limit = (most_pixels as f64).powf(1.0 / rank as f64) as usize;
     let axes = (0..rank).map(|_| {

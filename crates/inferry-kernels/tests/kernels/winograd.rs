@@ -15,6 +15,13 @@ fn axis(input: usize, pad_before: usize, pad_after: usize) -> Axis {
     Axis { input, output, kernel: 3, stride: 1, dilation: 1, pad_before, pad_after }
 }
 
+/// In half of the cases, the same axis with its taps further apart.
+fn maybe_dilated(random: &mut Random, axis: Axis) -> Axis {
+    let dilation = [1, 1, 2, 3][random.below(4)].min(axis.input);
+    let output = (axis.input + axis.pad_before + axis.pad_after).saturating_sub(2 * dilation);
+    Axis { dilation, output, ..axis }
+}
+
 fn shape(channels: usize, filters: usize) -> FilterShape {
     FilterShape { groups: 1, group_filters: filters, taps: 9, group_channels: channels }
 }
@@ -35,8 +42,8 @@ fn naive_sum(windows: &Windows, x: &[f32], filter: &[f32], pixel: usize) -> f64 
     let place = unravel(pixel, &[windows.batch, down.output, across.output]);
     let mut sum = 0.0;
     for (tap, weights) in filter.chunks(channels).enumerate() {
-        let row = (place[1] + tap / 3).wrapping_sub(down.pad_before);
-        let col = (place[2] + tap % 3).wrapping_sub(across.pad_before);
+        let row = (place[1] + tap / 3 * down.dilation).wrapping_sub(down.pad_before);
+        let col = (place[2] + tap % 3 * across.dilation).wrapping_sub(across.pad_before);
         if row < down.input && col < across.input {
             let x = &x[((place[0] * down.input + row) * across.input + col) * channels..];
             sum += x.iter().zip(weights).map(|(x, w)| f64::from(*x) * f64::from(*w)).sum::<f64>();
@@ -52,7 +59,8 @@ fn both_tiles_match_the_definition() {
         let (side, channels, filters) =
             [(30, 20, 20), (9, 40, 150), (5, 600, 20), (12, 3, 70)][seed as usize % 4];
         let shape = shape(16 + random.below(channels), 1 + random.below(filters));
-        let axes = [(); 2].map(|()| axis(random.below(side), random.below(4), random.below(4)));
+        let axes = [(); 2].map(|()| axis(1 + random.below(side), random.below(4), random.below(4)));
+        let axes = axes.map(|axis| maybe_dilated(random, axis));
         let windows = Windows { batch: 1 + random.below(3), axes: axes.into() };
         let (filters, depth) = (shape.filters(), shape.depth());
         let len = windows.output_pixels() * filters;
@@ -139,6 +147,7 @@ fn each_error_scales_with_its_own_window() {
         let random = &mut Random::new(seed);
         let shape = shape(16 + random.below(40), 1 + random.below(40));
         let axes = [(); 2].map(|()| axis(28 + random.below(8), random.below(4), random.below(3)));
+        let axes = axes.map(|axis| maybe_dilated(random, axis));
         let windows = Windows { batch: 2, axes: axes.into() };
         let (channels, filters, width) = (shape.channels(), shape.filters(), axes[1].input);
         let mut scales = vec![1.0; channels];

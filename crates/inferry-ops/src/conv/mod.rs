@@ -16,6 +16,7 @@ mod transposed;
 
 pub(crate) use filters::{bias, filter_shape, kernel_of};
 pub(crate) use forward::infer;
+pub(crate) use transformed::expected_windows;
 
 use crate::Registry;
 

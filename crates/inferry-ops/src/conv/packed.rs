@@ -27,7 +27,7 @@ pub(super) fn register(ops: &mut Registry) {
     ops.add_prepared(
         &format!(
             r#"PackedConv(X, packed, B?, residual?, transformed?) -> (Y)
-               {{weight_shape: ints, group: int, {ATTRIBUTES}, activation: string = "", limits: floats?}}"#
+               {{weight_shape: ints, group: int, {ATTRIBUTES}, activation: string = "", parameters: floats?}}"#
         ),
         PackedConv::new,
     ).row_wise(&["X", "residual"]).takes_epilogue();

@@ -23,9 +23,9 @@ pub(super) fn register(ops: &mut Registry) {
     ops.add_prepared(
         &format!(
             r#"SeparableConv(X, packed, B?, expand?, expand_B?, project?, project_B?, residual?) -> (Y)
-               {{weight_shape: ints, group: int, {ATTRIBUTES}, activation: string = "", limits: floats?,
-                expand_channels: int = 0, expand_activation: string = "", expand_limits: floats?,
-                project_filters: int?, project_activation: string = "", project_limits: floats?}}"#
+               {{weight_shape: ints, group: int, {ATTRIBUTES}, activation: string = "", parameters: floats?,
+                expand_channels: int = 0, expand_activation: string = "", expand_parameters: floats?,
+                project_filters: int?, project_activation: string = "", project_parameters: floats?}}"#
         ),
         SeparableConv::new,
     ).row_wise(&["X", "residual"]);
@@ -47,9 +47,9 @@ impl SeparableConv {
         Ok(SeparableConv {
             depthwise,
             expand_channels: count(attrs.get("expand_channels")),
-            expand_activation: activation(["expand_activation", "expand_limits"])?,
+            expand_activation: activation(["expand_activation", "expand_parameters"])?,
             project_filters: attrs.get::<Option<i64>>("project_filters").map(count),
-            project_activation: activation(["project_activation", "project_limits"])?,
+            project_activation: activation(["project_activation", "project_parameters"])?,
         })
     }
 }

@@ -21,8 +21,8 @@ pub(super) fn register(ops: &mut Registry) {
     );
 }
 
-fn transform(call: &mut Call) -> Result<Tensor> {
-    let Filters { shape, values } = described(call.attrs(), call.tensor(0)?.clone())?;
+/// The 3 x 3 windows that give a result of the size in the attribute `expected`.
+pub(crate) fn expected_windows(call: &Call) -> Result<Windows> {
     let expected: &[i64] = call.attrs().get("expected");
     let &[batch @ 0..=i64::MAX, height @ 0..=i64::MAX, width @ 0..=i64::MAX] = expected else {
         return Err(invalid!("{expected:?} is not a batch, a height and a width"));
@@ -36,7 +36,12 @@ fn transform(call: &mut Call) -> Result<Tensor> {
         pad_before: 1,
         pad_after: 1,
     });
-    let windows = Windows { batch: batch as usize, axes: axes.into() };
+    Ok(Windows { batch: batch as usize, axes: axes.into() })
+}
+
+fn transform(call: &mut Call) -> Result<Tensor> {
+    let Filters { shape, values } = described(call.attrs(), call.tensor(0)?.clone())?;
+    let windows = expected_windows(call)?;
     let packed = values.as_slice()?;
     let method = Tile::fastest(shape, &windows)
         .and_then(|tile| Some((tile, channel_weights(shape, packed)?)));

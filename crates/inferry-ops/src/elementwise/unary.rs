@@ -4,7 +4,7 @@ use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 use std::ops::Neg;
 
 use inferry_ir::{AttrKind, Fact};
-use inferry_kernels::Activation::{Gelu, GeluTanh, HardSwish, Relu, Sigmoid, Tanh};
+use inferry_kernels::Activation::{Gelu, GeluTanh, HardSwish, LeakyRelu, Relu, Sigmoid, Tanh};
 use inferry_kernels::Unary;
 use inferry_tensor::{Complex64, DType, Tensor};
 
@@ -80,7 +80,8 @@ const FUNCTIONS: &[(&str, Function)] = &[
     ("Softsign(input) -> (output)", real(|x, _| x / (1.0 + x.abs())).kernel(|_| Unary::Softsign)),
     ("Mish(X) -> (Y)", real(|x, _| x * softplus(x).tanh()).kernel(|_| Unary::Mish)),
     ("LeakyRelu(X) -> (Y) {alpha: float = 0.01}",
-        real(|x, [alpha, _]| if x < 0.0 { alpha * x } else { x }).kernel(|[alpha, _]| Unary::LeakyRelu { alpha })),
+        real(|x, [alpha, _]| if x < 0.0 { alpha * x } else { x }).kernel(|[alpha, _]| LeakyRelu { alpha }.into())
+        .activation(|attrs| attrs.get::<f32>("alpha").is_finite().then_some("LeakyRelu"))),
     ("ThresholdedRelu(X) -> (Y) {alpha: float = 1}",
         real(|x, [alpha, _]| if x > alpha { x } else { 0.0 })),
     ("Elu(X) -> (Y) {alpha: float = 1}",

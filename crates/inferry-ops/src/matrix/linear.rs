@@ -12,7 +12,7 @@ pub(super) fn register(ops: &mut Registry) {
     // activation(alpha * input x weights + bias + residual), for weights of `inner` x `columns`.
     ops.add(
         r#"Linear(input, packed, bias?, residual?) -> (output)
-           {inner: int, columns: int, alpha: float = 1, activation: string = "", limits: floats?,
+           {inner: int, columns: int, alpha: float = 1, activation: string = "", parameters: floats?,
            format: string = "float32", bits: int = 0, block_size: int = 0, has_zero_points: int = 0,
            rounds_activations: int = 0}"#,
         infer_linear,

@@ -57,6 +57,12 @@ pub(super) fn register(ops: &mut Registry) {
         |_| Fact::partial(DType::I32, None),
         |call| pack(call, 0, 1),
     );
+    // Adds the form for Winograd's method, if that is faster for a result of the `expected` size.
+    ops.add(
+        "TransformIntegerFilters(packed) -> (transformed) {packed_shape: ints, group: int = 1, expected: ints}",
+        |_| Fact::partial(DType::I32, None),
+        transform,
+    );
 }
 
 fn infer(site: &Site, weights: usize, dtype: Option<DType>) -> Fact {
@@ -84,6 +90,33 @@ fn pack(call: &Call, weights: usize, zero_point: usize) -> Result<Tensor> {
     Ok(call.memory().build([len], |out| int8::pack_filters(call.pool(), shape, rows, out))?)
 }
 
+/// The sizes in the attribute `packed_shape`, and their shape, which `packed` must fit.
+fn packed_shape(call: &Call, packed: &Tensor) -> Result<(Shape, FilterShape)> {
+    let sizes: Shape =
+        call.attr::<&[i64]>("packed_shape").iter().map(|&size| size.max(0) as usize).collect();
+    element_count(&sizes)?;
+    let shape = filter_shape(call, &sizes)?;
+    let lens = [Some(int8::packed_filters_len(shape)), int8::transformed_filters_len(shape)];
+    ensure!(
+        lens.contains(&Some(packed.len())),
+        "the weights are not packed filters of shape {sizes:?}"
+    );
+    Ok((sizes, shape))
+}
+
+fn transform(call: &mut Call) -> Result<Tensor> {
+    let (packed, windows) = (call.tensor(0)?, conv::expected_windows(call)?);
+    let filters = (packed_shape(call, packed)?.1, packed.as_slice()?);
+    match int8::transformed_filters_len(filters.0) {
+        Some(len) if len > packed.len() && int8::gains_from_transform(filters, &windows) => {
+            Ok(call
+                .memory()
+                .build([len], |out| int8::transform_filters(call.pool(), filters, out))?)
+        }
+        _ => Ok(packed.clone()),
+    }
+}
+
 /// A convolution whose sizes have been checked.
 struct Convolution {
     shape: FilterShape,
@@ -95,14 +128,13 @@ impl Convolution {
     /// Reads the first input, and the weights and their zero points at these positions.
     fn new(call: &Call, weights: usize, zero_point: usize) -> Result<Convolution> {
         let w = call.tensor(weights)?;
-        let (packed, sizes) = match call.attr::<Option<&[i64]>>("packed_shape") {
-            None => (pack(call, weights, zero_point)?, Shape::from_slice(w.shape())),
-            Some(sizes) => (w.clone(), sizes.iter().map(|&size| size.max(0) as usize).collect()),
+        let (packed, (sizes, shape)) = match call.attr::<Option<&[i64]>>("packed_shape") {
+            None => (
+                pack(call, weights, zero_point)?,
+                (w.shape().into(), filter_shape(call, w.shape())?),
+            ),
+            Some(_) => (w.clone(), packed_shape(call, w)?),
         };
-        element_count(&sizes)?;
-        let shape = filter_shape(call, &sizes)?;
-        let is_packed = packed.shape() == [int8::packed_filters_len(shape)];
-        ensure!(is_packed, "the weights are not packed filters of shape {sizes:?}");
         let sliding = Sliding::new(call.attrs(), &conv::kernel_of(call.attrs(), &sizes)?, false)?;
         let input = sliding.axes(call.tensor(0)?.shape())?;
         let FilterShape { groups, group_channels, .. } = shape;

@@ -10,7 +10,7 @@ use crate::{Call, Result, Site, epilogue};
 
 /// The inputs that QuantizedLinear and QuantizedConv share, after their two factors.
 pub(super) const INPUTS: &str = "bias?, residual?, zero_point?, scale?, y_scale?, y_zero_point?";
-pub(super) const ATTRIBUTES: &str = r#"activation: string = "", limits: floats?"#;
+pub(super) const ATTRIBUTES: &str = r#"activation: string = "", parameters: floats?"#;
 
 pub(super) const BIAS: usize = 2;
 pub(super) const RESIDUAL: usize = 3;

@@ -12,7 +12,7 @@ pub(crate) mod rows;
 mod scores;
 mod siblings;
 mod simplify;
-mod subgraphs;
+pub(crate) mod subgraphs;
 mod tied;
 mod tokens;
 

@@ -13,6 +13,26 @@ pub(super) fn optimize(
     outer: &Graph,
     optimizer: &Optimizer,
 ) -> Result<Vec<ValueId>> {
+    visit(node, |graph, captured| {
+        let inputs = graph.inputs.clone();
+        let (parameters, inner) = inputs.split_at(inputs.len() - captured.len());
+        // Declared shapes are often those of a loop's first turn only.
+        parameters
+            .iter()
+            .for_each(|&id| graph[id].fact = graph[id].fact.value_type().without_shapes().into());
+        for (&inner, outer_id) in inner.iter().zip(captured) {
+            graph[inner].fact = outer_id.map(|id| outer[id].fact.clone()).unwrap_or_default();
+        }
+        optimizer.sweep_all(graph)
+    })
+}
+
+/// Lets `edit` change each of the node's subgraphs, given the values that it captures. Then removes
+/// the captures that none of them reads any more, and returns those values.
+pub(crate) fn visit(
+    node: &mut Node,
+    mut edit: impl FnMut(&mut Graph, &[Option<ValueId>]) -> Result<()>,
+) -> Result<Vec<ValueId>> {
     let Some(captures) = node.attrs.graphs().next().map(|graph| graph.captures) else {
         return Ok(Vec::new());
     };
@@ -28,18 +48,9 @@ pub(super) fn optimize(
     let captured = node.inputs.split_off(node.inputs.len() - captures);
     let mut needed = vec![false; captures];
     for graph in node.attrs.graphs_mut() {
-        let inputs = graph.inputs.clone();
-        let (parameters, inner) = inputs.split_at(inputs.len() - captures);
-        // Declared shapes are often those of a loop's first turn only.
-        parameters
-            .iter()
-            .for_each(|&id| graph[id].fact = graph[id].fact.value_type().without_shapes().into());
-        for (&inner, outer_id) in inner.iter().zip(&captured) {
-            graph[inner].fact = outer_id.map(|id| outer[id].fact.clone()).unwrap_or_default();
-        }
-        optimizer.sweep_all(graph)?;
+        edit(graph, &captured)?;
         let read = prune(graph);
-        for (needed, &id) in needed.iter_mut().zip(inner) {
+        for (needed, &id) in needed.iter_mut().zip(&graph.inputs[graph.inputs.len() - captures..]) {
             *needed |= read[id.index()] && graph[id].fact.value().is_none();
         }
     }

@@ -2,7 +2,7 @@
 
 use inferry_tensor::Tensor;
 
-use crate::support::{check_becomes, check_lacks, check_same_on, prepare};
+use crate::support::{check_becomes, check_lacks, check_same_on, optimized_ops, prepare};
 
 /// A quantised input `q` with scale `s` and zero point `z`, and 8-bit weights `w`.
 const START: &str = "x: batch n 12; q,s,z = DynamicQuantizeLinear x; ws: const 20;
@@ -165,4 +165,67 @@ fn scales_along_the_summed_axis_keep_a_product_in_floats() {
     check_lacks(&format!("{} y = Conv a w", qdq("n 4 9", "4 4 3", "4", 1)), "QuantizedConv");
     let text = format!("{} y = Gemm a w transB=1", qdq("n 12", "12 12", "12", 1));
     check_lacks(&text, "QuantizedLinear");
+}
+
+#[test]
+fn a_depthwise_convolution_is_summed_as_integers() {
+    let text = format!(
+        "{} c = Conv a w steps group=90 pads=[1,1,1,1]; y = QuantizeLinear c 0.125 z",
+        qdq("n 90 5 9", "90 1 3 3", "90", 0)
+    );
+    check_becomes(&text, &["QuantizeLinear", "Transpose", "QuantizedConv", "Transpose"]);
+}
+
+#[test]
+fn large_integer_convolutions_keep_their_sums() {
+    let text = format!("{} y = Conv a w pads=[1,1,1,1]", qdq("1 32 15 16", "20 32 3 3", "", 0));
+    check_becomes(&text, &["QuantizeLinear", "Transpose", "QuantizedConv", "Transpose"]);
+}
+
+/// `q` is `x` in levels of `dtype`, and `a` the numbers that they stand for.
+fn levels(dtype: &str) -> String {
+    format!(
+        "x: n 35 6 7; z = Cast 100 to={dtype}; q = QuantizeLinear x 0.01 z; a = DequantizeLinear q 0.01 z;"
+    )
+}
+
+#[test]
+fn elementwise_ops_read_and_write_levels() {
+    for dtype in ["uint8", "int8"] {
+        let start = format!(
+            "{} g: 35 1 1; gq = QuantizeLinear g 0.02; b = DequantizeLinear gq 0.02;",
+            levels(dtype)
+        );
+        for rest in
+            ["y = Mul a b", "s = Add a x; m = Mul s b; r = Relu m; y = QuantizeLinear r 0.03 z"]
+        {
+            check_becomes(
+                &format!("{start} {rest}"),
+                &["QuantizeLinear", "QuantizeLinear", "QuantizedChain"],
+            );
+        }
+    }
+    let shared = format!("{} s = Add a a; out s; y = QuantizeLinear s 0.03 z", levels("uint8"));
+    check_becomes(&shared, &["QuantizeLinear", "QuantizedChain", "QuantizeLinear"]);
+}
+
+#[test]
+fn levels_are_pooled_and_moved_as_they_are() {
+    const POOL: &str = "p = MaxPool a kernel_shape=[3,2] pads=[1,1,1,0];";
+    for start in [levels("uint8"), levels("int8")] {
+        for middle in [POOL, "p = Flatten a;", "p = Identity a;"] {
+            check_lacks(
+                &format!("{start} {middle} y = QuantizeLinear p 0.01 z"),
+                "DequantizeLinear",
+            );
+        }
+    }
+    // A negative scale reverses the order, and another scale has other levels.
+    for (before, after) in [("-0.01", "-0.01"), ("0.01", "0.02")] {
+        let text = format!(
+            "{} {POOL} y = QuantizeLinear p {after} z",
+            levels("uint8").replace("0.01", before)
+        );
+        assert!(optimized_ops(&text).contains(&"DequantizeLinear".to_string()));
+    }
 }

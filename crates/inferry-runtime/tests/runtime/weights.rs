@@ -4,7 +4,7 @@ use inferry_ir::{Fact, Graph, Node};
 use inferry_runtime::{Engine, Executable, Weights};
 use inferry_tensor::{DType, Memory, Tensor};
 
-use crate::support::{graph, noise, run};
+use crate::support::{check_same_on, graph, noise, run};
 
 fn cast(tensor: &Tensor, to: DType) -> Tensor {
     tensor.cast(to, &Memory::default()).unwrap()
@@ -107,7 +107,7 @@ fn blocks_are_read_from_the_low_bits_with_either_form_of_zero_point() {
 #[test]
 fn quantised_products_are_smaller_and_near_the_stored_ones() {
     let text = "x: n 250; w: const 250 64; v: const 64 250; c: const 64; t = Transpose v;
-        p = MatMul x w; q = MatMul x t; r = Gemm x v c transB=1; y = Sum p q r";
+        p = MatMul x w; q = MatMul x t; r = Gemm x v c transB=1 alpha=0.5 beta=3.0; y = Sum p q r";
     let (stored, x) = (Engine::default().prepare(graph(text)).unwrap(), noise(&[9, 250], 1));
     let expected = output(&stored, &x);
     let length = |values: &[f32]| values.iter().map(|value| value * value).sum::<f32>().sqrt();
@@ -133,4 +133,41 @@ fn weights_of_zero_stay_zero_and_infinite_ones_are_refused() {
     };
     assert_eq!(output(&as_imported(filled(0.0).unwrap()), &noise(&[1, 32], 1)), [0.0; 2]);
     assert!(filled(f32::INFINITY).unwrap_err().to_string().contains("not finite"));
+}
+
+#[test]
+fn weights_that_a_subgraph_captures_are_quantised() {
+    let mut outer = graph("x: n 64; w: const 64 64; c = Equal 1 1; y = If c x w");
+    let branch = |op| Graph {
+        captures: 2,
+        ..graph(&format!("x: n 64; w: 64 64; p = MatMul x w; y = {op} p"))
+    };
+    let choice = outer.nodes.pop().unwrap();
+    outer.nodes.push(choice.with("then_branch", branch("Neg")).with("else_branch", branch("Abs")));
+    let x = noise(&[3, 64], 1);
+    let expected = output(&as_imported(outer.clone()), &x);
+    Engine::default().quantize(&mut outer, Weights::Int8).unwrap();
+    assert_eq!(outer.nodes[1].inputs.len(), 2, "the floats are no longer captured");
+    let found = output(&Engine::default().prepare(outer).unwrap(), &x);
+    assert!(found != expected && found.iter().zip(expected).all(|(a, b)| (a - b).abs() < 0.1));
+}
+
+#[test]
+fn tied_weights_are_held_once() {
+    let text = |matrix| {
+        format!(
+            "ids: int64 n; t: const 512 32; other: const 512 32;
+        e = Gather t ids; w = Transpose {matrix}; y = MatMul e w"
+        )
+    };
+    let ids = [("ids", Tensor::vector([511i64, 0, -2, 17]))];
+    check_same_on(&text("t"), &ids);
+    for dtype in [DType::F32, DType::F16, DType::BF16] {
+        let [tied, apart] = ["t", "other"].map(|matrix| narrow_model(&text(matrix), dtype));
+        assert_eq!(tied.graph().weight_bytes(), 512 * 32 * dtype.size());
+        assert_eq!(apart.graph().weight_bytes(), 2 * 512 * 32 * dtype.size());
+        assert!(run(&tied, &ids).is_ok());
+        let error = run(&tied, &[("ids", Tensor::vector([512i64]))]).unwrap_err();
+        assert!(error.to_string().contains("index 512 is out of range"));
+    }
 }

@@ -25,13 +25,16 @@ fn filters_are_transformed_with_their_factors() {
     assert!(is_transformed(&first) && is_transformed(&last));
     check_becomes(&first, &["Transpose", "PackedConv", "Transpose"]);
     check_becomes(&last, &["PackedConv"]);
+    let dilated = block("1 64 21 19", "pads=[2,1,2,1] dilations=[2,1]")
+        .replace("Relu s", "LeakyRelu s alpha=1.5");
+    assert!(is_transformed(&dilated));
+    check_becomes(&dilated, &["Transpose", "PackedConv", "Transpose"]);
 }
 
 #[test]
 fn other_convolutions_keep_one_form_of_their_filters() {
     for (x, weights, attributes) in [
         ("n 64 h w", "64 64 3 3", "strides=[1,2]"),
-        ("n 64 h w", "64 64 3 3", "dilations=[2,1]"),
         ("n 64 h w", "64 32 3 3", "group=2"),
         ("n 64 h w", "64 64 1 9", ""),
         ("n 3 h w", "64 3 3 3", ""),

@@ -24,7 +24,7 @@ pub use structure::channel_weights;
 
 use self::filters::BAND;
 use self::scheme::{Four, Scheme, Two};
-use self::tiling::Tiling;
+pub(crate) use self::tiling::Tiling;
 use super::{Convolution, FilterShape};
 use crate::ThreadPool;
 use crate::gemm::{Epilogue, MatRef, PANEL, Region, Rhs, TILE_ROWS, blocks, part, task_count};

@@ -82,7 +82,8 @@ impl TiledConvolution<'_> {
         let width = band.len();
         let Epilogue { alpha, bias, residual, activation } = self.epilogue;
         let limits = activation.and_then(Activation::limits);
-        let mut finish = Finish { alpha, shifts: [0.0; BAND], residual, limits, width };
+        let slope = activation.and_then(Activation::slope);
+        let mut finish = Finish { alpha, shifts: [0.0; BAND], residual, limits, slope, width };
         if let Some(bias) = bias {
             finish.shifts[..width].copy_from_slice(&bias[band.clone()]);
         }
@@ -103,7 +104,7 @@ impl TiledConvolution<'_> {
                     Tile::Two => write_tile::<_, Two>(simd, products, &finish, &target),
                     Tile::Four => write_tile::<_, Four>(simd, products, &finish, &target),
                 };
-                if let Some(activation) = activation.filter(|_| limits.is_none()) {
+                if let Some(activation) = activation.filter(|_| limits.is_none() && slope.is_none()) {
                     target.activate(self.level, activation, width);
                 }
             }
@@ -118,6 +119,7 @@ struct Finish<'a> {
     shifts: [f32; BAND],
     residual: Option<&'a [f32]>,
     limits: Option<[f32; 2]>,
+    slope: Option<f32>,
     width: usize,
 }
 
@@ -164,7 +166,7 @@ unsafe fn write_tile<S: Simd, T: Scheme>(
     finish: &Finish<'_>,
     target: &Target,
 ) -> bool {
-    let Finish { alpha, residual, limits, width, .. } = *finish;
+    let Finish { alpha, residual, limits, slope, width, .. } = *finish;
     assert!(width <= BAND && (T::SPAN * T::SPAN - 1) * stride + BAND <= products.len());
     let zero = S::Line::splat(simd, 0.0);
     // Whatever is not finite stays so through sums and products, and shows in this total.
@@ -199,6 +201,8 @@ unsafe fn write_tile<S: Simd, T: Scheme>(
                 }
                 if let Some([min, max]) = limits {
                     sum = clamp(sum, S::Line::splat(simd, min), S::Line::splat(simd, max));
+                } else if let Some(slope) = slope {
+                    sum = sum.simd_lt(0.0).select(sum * slope, sum);
                 }
                 // SAFETY: the caller's promise.
                 unsafe { write_part(sum, target.out.add(at), len) };

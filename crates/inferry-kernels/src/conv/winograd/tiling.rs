@@ -7,7 +7,7 @@ use crate::window::{Axis, Windows};
 ///
 /// With dilation, the outputs of a tile lie as far apart as the taps, and tiles interleave.
 #[derive(Clone, Copy)]
-pub(super) struct Tiling {
+pub(crate) struct Tiling {
     batch: usize,
     axes: [Axis; 2],
     side: usize,
@@ -15,7 +15,7 @@ pub(super) struct Tiling {
 
 /// The image of a tile, and the row and column of its first output.
 #[derive(Clone, Copy)]
-pub(super) struct Corner {
+pub(crate) struct Corner {
     image: usize,
     row: usize,
     col: usize,
@@ -24,7 +24,7 @@ pub(super) struct Corner {
 impl Tiling {
     /// None unless the windows are 3 x 3, at every position, with taps no further apart than the
     /// image is large.
-    pub(super) fn new(windows: &Windows, tile: Tile) -> Option<Tiling> {
+    pub(crate) fn new(windows: &Windows, tile: Tile) -> Option<Tiling> {
         let axes: [Axis; 2] = windows.axes.as_slice().try_into().ok()?;
         let fits = axes
             .iter()
@@ -32,11 +32,11 @@ impl Tiling {
         fits.then_some(Tiling { batch: windows.batch, axes, side: tile.side() })
     }
 
-    pub(super) fn count(&self) -> usize {
+    pub(crate) fn count(&self) -> usize {
         self.counts().into_iter().fold(self.batch, usize::saturating_mul)
     }
 
-    pub(super) fn corner(&self, index: usize) -> Corner {
+    pub(crate) fn corner(&self, index: usize) -> Corner {
         let [down, across] = self.counts();
         let (line, col) = (index / across, index % across);
         let first = |tile: usize, gap: usize| tile / gap * gap * self.side + tile % gap;
@@ -46,7 +46,7 @@ impl Tiling {
 
     /// The input pixel at a position in a tile's patch, unless that is padding.
     #[inline(always)]
-    pub(super) fn input_pixel(&self, corner: Corner, row: usize, col: usize) -> Option<usize> {
+    pub(crate) fn input_pixel(&self, corner: Corner, row: usize, col: usize) -> Option<usize> {
         let [down, across] = &self.axes;
         let row = (corner.row + row * down.dilation).wrapping_sub(down.pad_before);
         let col = (corner.col + col * across.dilation).wrapping_sub(across.pad_before);
@@ -57,7 +57,7 @@ impl Tiling {
     /// A tile's first output pixel, its rows and columns inside the output, and the pixels from one
     /// of those to the next.
     #[inline(always)]
-    pub(super) fn outputs(&self, corner: Corner) -> (usize, [usize; 2], [usize; 2]) {
+    pub(crate) fn outputs(&self, corner: Corner) -> (usize, [usize; 2], [usize; 2]) {
         let ([down, across], Corner { image, row, col }) = (&self.axes, corner);
         let inside = |axis: &Axis, first: usize| {
             (0..self.side).take_while(|at| first + at * axis.dilation < axis.output).count()

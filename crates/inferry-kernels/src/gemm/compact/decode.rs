@@ -103,6 +103,17 @@ impl<S: Simd, const BITS: usize> Codec<S> for Codes<BITS> {
     }
 }
 
+/// A loop over a chunk's quads of rows, spelled out so that each row's shift is a constant.
+macro_rules! each_quad {
+    (|$quad:ident| $body:block) => {
+        each_quad!(@for $quad, $body, 0 1 2 3)
+    };
+    (@for $quad:ident, $body:block, $($index:literal)*) => {$({
+        let $quad = $index;
+        $body
+    })*};
+}
+
 /// Evaluates `$body` with `$simd` bound to a portable token and `$codec` to the format's codec.
 macro_rules! with_codec {
     ($level:ident, $format:expr, |$simd:ident, $codec:ident| $body:expr) => {
@@ -154,16 +165,52 @@ fn decode_panel<S: Simd>(
     let (whole, rest) = lines.as_chunks_mut::<CHUNK>();
     for (index, lines) in (first_chunk..).zip(whole.iter_mut()) {
         let chunk = codec.chunk(simd, panel, index);
-        for quad in 0..4 {
+        each_quad!(|quad| {
             for row in 0..4 {
                 codec.row(simd, chunk, quad, row).store_slice(&mut lines[4 * quad + row]);
             }
-        }
+        });
     }
     for (row, line) in rest.iter_mut().enumerate() {
         let chunk = codec.chunk(simd, panel, first_chunk + whole.len());
         codec.row(simd, chunk, row / 4, row % 4).store_slice(line);
     }
+}
+
+/// Rows of A that [`decode_multiplying`] takes: as many as leave registers for decoding.
+pub(in crate::gemm) const LEADING_ROWS: usize = 3;
+
+/// Decodes whole chunks of the panel at `col` from `first_row` on, and meanwhile multiplies the first
+/// rows of A by them. Decoding and multiplying mostly need different units of a core.
+pub(in crate::gemm) fn decode_multiplying(
+    level: Level,
+    a: [&[f32]; LEADING_ROWS],
+    (b, first_row, col): (CompactRef<'_>, usize, usize),
+    out: &mut [f32],
+) -> [[f32; PANEL]; LEADING_ROWS] {
+    let (panel, out) = (b.panel(col), out.as_chunks_mut::<PANEL>().0.as_chunks_mut::<CHUNK>().0);
+    let a = a.map(|row| &row.as_chunks::<CHUNK>().0[..out.len()]);
+    with_codec!(level, b.format, |simd, codec| {
+        let mut sums = [f32x16::splat(simd, 0.0); LEADING_ROWS];
+        for (index, lines) in out.iter_mut().enumerate() {
+            let chunk = codec.chunk(simd, panel, first_row / CHUNK + index);
+            let factors = [&a[0][index], &a[1][index], &a[2][index]];
+            each_quad!(|quad| {
+                for row in 0..4 {
+                    let line = codec.row(simd, chunk, quad, row);
+                    line.store_slice(&mut lines[4 * quad + row]);
+                    for (sum, factors) in sums.iter_mut().zip(factors) {
+                        *sum = f32x16::splat(simd, factors[4 * quad + row]).mul_add(line, *sum);
+                    }
+                }
+            });
+        }
+        let mut lines = [[0.0; PANEL]; LEADING_ROWS];
+        for (sum, line) in sums.iter().zip(&mut lines) {
+            sum.store_slice(line);
+        }
+        lines
+    })
 }
 
 /// Writes the columns of `a * b` from `first_col` on, summed in the order that tiles sum them.
@@ -197,13 +244,13 @@ fn row_sums<S: Simd>(
         let mut sums = [f32x16::splat(simd, 0.0); 2];
         for index in depth.clone() {
             let chunks = [codec.chunk(simd, left, index), codec.chunk(simd, right, index)];
-            for quad in 0..4 {
+            each_quad!(|quad| {
                 for row in 0..4 {
                     let factor = f32x16::splat(simd, a[index][4 * quad + row]);
                     sums[0] = factor.mul_add(codec.row(simd, chunks[0], quad, row), sums[0]);
                     sums[1] = factor.mul_add(codec.row(simd, chunks[1], quad, row), sums[1]);
                 }
-            }
+            });
         }
         totals = if depth.start == 0 { sums } else { [sums[0] + totals[0], sums[1] + totals[1]] };
     }

@@ -13,7 +13,7 @@ mod integer;
 mod pack;
 mod rounded;
 
-pub(super) use decode::{decode, multiply_row};
+pub(super) use decode::{LEADING_ROWS, decode, decode_multiplying, multiply_row};
 pub(super) use integer::multiply_rounded;
 pub use pack::{BlockWeights, pack_blocks, pack_halves};
 pub(super) use rounded::RoundedRows;
@@ -21,7 +21,7 @@ pub(super) use rounded::RoundedRows;
 use super::PANEL;
 
 /// Rows that are decoded together. Panels are padded to a multiple.
-const CHUNK: usize = 16;
+pub(super) const CHUNK: usize = 16;
 
 /// How compact weights are stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -2,6 +2,7 @@
 
 mod avx2;
 mod avx512;
+pub(super) mod winograd;
 
 use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
 
@@ -29,23 +30,46 @@ const MOST_OVERFLOWING: f32 = 0.25;
 /// With a smaller share of the steps in runs, those do not pay for keeping the sums in memory.
 const FEWEST_IN_RUNS: f32 = 0.4;
 
-pub(super) fn choose(level: Level, b: PackedRef<'_>) -> Option<Tiles> {
-    let [overflowing, in_runs] = b.shares();
-    // SAFETY: the level proves AVX2 or AVX-512, and the other features are detected.
-    Some(unsafe {
-        match level.0 {
+/// The ways to multiply bytes.
+#[derive(Clone, Copy)]
+enum Multiplier {
+    Runs,
+    Pairs,
+    Widened,
+    Vnni,
+    WidePairs,
+    WideWidened,
+    WideVnni,
+}
+
+impl Multiplier {
+    /// The fastest that this CPU has, and that is exact for these weights.
+    fn choose(level: Level, b: PackedRef<'_>) -> Option<Self> {
+        let [overflowing, in_runs] = b.shares();
+        Some(match level.0 {
             Token::Baseline(_) => return None,
-            Token::Avx512(_) if is_x86_feature_detected!("avx512vnni") => {
-                tiles!(level, Avx512Vnni, "avx512bw,avx512vnni")
-            }
-            Token::Avx512(_) if overflowing == 0.0 => tiles!(level, Avx512Bytes, "avx512bw"),
-            Token::Avx512(_) => tiles!(level, Avx512Widened, "avx512bw"),
-            Token::Avx2(_) if is_x86_feature_detected!("avxvnni") => {
-                tiles!(level, AvxVnni, "avx2,avxvnni")
-            }
-            Token::Avx2(_) if overflowing > MOST_OVERFLOWING => tiles!(level, Avx2Widened, "avx2"),
-            Token::Avx2(_) if in_runs < FEWEST_IN_RUNS => tiles!(level, Avx2Bytes<false>, "avx2"),
-            Token::Avx2(_) => tiles!(level, Avx2Bytes<true>, "avx2"),
+            Token::Avx512(_) if is_x86_feature_detected!("avx512vnni") => Self::WideVnni,
+            Token::Avx512(_) if overflowing == 0.0 => Self::WidePairs,
+            Token::Avx512(_) => Self::WideWidened,
+            Token::Avx2(_) if is_x86_feature_detected!("avxvnni") => Self::Vnni,
+            Token::Avx2(_) if overflowing > MOST_OVERFLOWING => Self::Widened,
+            Token::Avx2(_) if in_runs < FEWEST_IN_RUNS => Self::Pairs,
+            Token::Avx2(_) => Self::Runs,
+        })
+    }
+}
+
+pub(super) fn choose(level: Level, b: PackedRef<'_>) -> Option<Tiles> {
+    // SAFETY: the CPU has the multiplier's features.
+    Some(unsafe {
+        match Multiplier::choose(level, b)? {
+            Multiplier::Runs => tiles!(level, Avx2Bytes<true>, "avx2"),
+            Multiplier::Pairs => tiles!(level, Avx2Bytes<false>, "avx2"),
+            Multiplier::Widened => tiles!(level, Avx2Widened, "avx2"),
+            Multiplier::Vnni => tiles!(level, AvxVnni, "avx2,avxvnni"),
+            Multiplier::WidePairs => tiles!(level, Avx512Bytes, "avx512bw"),
+            Multiplier::WideWidened => tiles!(level, Avx512Widened, "avx512bw"),
+            Multiplier::WideVnni => tiles!(level, Avx512Vnni, "avx512bw,avx512vnni"),
         }
     })
 }

@@ -14,7 +14,7 @@ use crate::{Call, Result};
 const MOST_SAMPLES_PER_AXIS: f64 = (1 << 20) as f64;
 const LARGEST_SAMPLING_RATIO: i64 = 1 << 10;
 
-/// The channels in a block. Their float64 sums take half of the sixteen 128-bit registers.
+/// The channels in a block. Their two levels of float32 sums take half of the 128-bit registers.
 const BLOCK: usize = 16;
 
 /// The fewest outputs for one task: several times the cost of handing it over.
@@ -188,37 +188,38 @@ impl Grid {
                 let totals = if is_max {
                     let all_inside = ys.len() * xs.len() / 4 == self.samples;
                     let least = if all_inside { f64::NEG_INFINITY } else { 0.0 };
-                    self.fold(plane, [ys, xs], least, f64::max_of)
+                    self.fold(plane, [ys, xs], T::from_f64(least), T::max_of)
                 } else {
-                    let sums = self.fold(plane, [ys, xs], 0.0, |sum, term| sum + term);
-                    sums.map(|sum| sum / self.samples as f64)
+                    let sums = self.fold(plane, [ys, xs], T::ZERO, T::add);
+                    sums.map(|sum| sum.divide(T::from_f64(self.samples as f64)))
                 };
                 for (channel, &total) in totals[..channels].iter().enumerate() {
-                    out[channel * area + bin] = T::from_f64(total);
+                    out[channel * area + bin] = total;
                 }
                 bin += 1;
             }
         }
     }
 
-    /// Joins the weighted pixels of one bin.
+    /// Joins the weighted pixels of one bin, line by line so that a large bin's sum rounds little.
     #[inline(always)]
-    fn fold<T: Copy + Into<f64>, const LANES: usize>(
+    fn fold<T: Number, const LANES: usize>(
         &self,
         plane: &[[T; LANES]],
         [ys, xs]: [&[(usize, f64)]; 2],
-        start: f64,
-        join: impl Fn(f64, f64) -> f64,
-    ) -> [f64; LANES] {
+        start: T,
+        join: impl Fn(T, T) -> T,
+    ) -> [T; LANES] {
         let mut totals = [start; LANES];
         for &(y, y_weight) in ys {
-            let line = &plane[y * self.width..];
+            let (line, mut parts) = (&plane[y * self.width..], [start; LANES]);
             for &(x, x_weight) in xs {
-                let weight = y_weight * x_weight;
-                for (total, &pixel) in totals.iter_mut().zip(&line[x]) {
-                    *total = join(*total, weight * pixel.into());
+                let weight = T::from_f64(y_weight * x_weight);
+                for (part, &pixel) in parts.iter_mut().zip(&line[x]) {
+                    *part = join(*part, weight.multiply(pixel));
                 }
             }
+            totals.iter_mut().zip(parts).for_each(|(total, part)| *total = join(*total, part));
         }
         totals
     }

@@ -46,7 +46,9 @@ pub(super) fn absorb(graph: &mut Editor, node: &Node) -> Option<Rewrite> {
                 .map_or(Some(open), |id| graph.scalar(id, input))
                 .filter(|limit| !limit.is_nan())
         };
-        fused.attrs.set("limits", vec![limit(1, f32::MIN)?, limit(2, f32::MAX)?]);
+        fused.attrs.set("parameters", vec![limit(1, f32::MIN)?, limit(2, f32::MAX)?]);
+    } else if name == "LeakyRelu" {
+        fused.attrs.set("parameters", vec![graph.attrs(node).get::<f32>("alpha")]);
     }
     Some(Rewrite::Node(fused))
 }

@@ -77,7 +77,7 @@ fn pointwise_sizes(graph: &Editor, node: &Node) -> Option<[i64; 2]> {
 fn attach(fused: &mut Node, conv: &Node, position: usize, prefix: &str) {
     fused.inputs.resize(position, None);
     fused.inputs.extend([conv.input(PACKED), conv.input(BIAS)]);
-    for name in ["activation", "limits"] {
+    for name in ["activation", "parameters"] {
         if let Some(value) = conv.attrs.get(name) {
             fused.attrs.set(&format!("{prefix}_{name}"), value.clone());
         }
