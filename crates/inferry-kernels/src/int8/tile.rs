@@ -43,10 +43,17 @@ impl Words {
         Self { start: std::hint::black_box(self.start), ..self }
     }
 
-    /// The same rows, a step of this form further on.
+    /// The first row's first word.
+    #[cfg(target_arch = "x86_64")]
     #[inline(always)]
-    pub(super) fn next(self, form: Form) -> Self {
-        Self { start: self.start.wrapping_add(form.words()), ..self }
+    pub(super) fn as_ptr(self) -> *const i32 {
+        self.start
+    }
+
+    /// The same rows, some steps of this form further on.
+    #[inline(always)]
+    pub(super) fn after(self, steps: usize, form: Form) -> Self {
+        Self { start: self.start.wrapping_add(steps * form.words()), ..self }
     }
 
     /// # Safety
@@ -104,7 +111,7 @@ pub(super) trait Dot {
                 }
                 Self::step(sums, a, b, reach);
             }
-            a = a.next(Self::FORM);
+            a = a.after(1, Self::FORM);
         }
     }
 }
@@ -279,8 +286,8 @@ unsafe fn run_rows<D: Dot, const N: usize>(strip: &Strip<'_>, out: &mut [i32]) {
 
 /// What to fetch next, and the words by which that advances in each step of a panel.
 pub(super) struct Ahead {
-    address: *const i32,
-    pace: usize,
+    pub address: *const i32,
+    pub pace: usize,
 }
 
 impl Ahead {

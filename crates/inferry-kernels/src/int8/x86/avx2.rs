@@ -1,9 +1,9 @@
 //! Tiles and rounding on 256-bit registers.
 
 use std::arch::x86_64::*;
-use std::hint::black_box;
 use std::ops::Range;
 
+use super::runs::add_run;
 use crate::gemm::prefetch;
 use crate::int8::Quantization;
 use crate::int8::pack::{CHUNK_STEPS, OVERFLOWS, Panel, WeightLines};
@@ -23,56 +23,6 @@ fn halves(step: &WeightLines) -> [[__m256i; 2]; 2] {
 /// that one. With `RUNS` it does: the registers then hold the 16-bit sums, and the 32-bit ones stay in
 /// memory.
 pub(super) struct Avx2Bytes<const RUNS: bool>;
-
-impl<const RUNS: bool> Avx2Bytes<RUNS> {
-    /// Adds a run of steps.
-    ///
-    /// # Safety
-    /// As for [`Dot::step`]. The run must be within the reach of its first step, and not empty.
-    #[inline(always)]
-    unsafe fn run<const N: usize>(
-        sums: &mut [[__m256i; 2]; N],
-        mut a: Words,
-        steps: &[WeightLines],
-        ahead: &mut Ahead,
-    ) -> Words {
-        // SAFETY: the caller's promise.
-        unsafe {
-            let mut narrow = [[_mm256_setzero_si256(); 2]; N];
-            macro_rules! add_line {
-                ($step:expr, $half:literal, $is_first:literal) => {
-                    let line = halves($step)[$half];
-                    for (row, sums) in narrow.iter_mut().enumerate() {
-                        let x = _mm256_set1_epi32(a.at(row, $half));
-                        for (sum, weights) in sums.iter_mut().zip(line) {
-                            let pairs = _mm256_maddubs_epi16(x, weights);
-                            *sum = in_order(if $is_first {
-                                pairs
-                            } else {
-                                _mm256_add_epi16(*sum, pairs)
-                            });
-                        }
-                    }
-                };
-            }
-            let (first, rest) = steps.split_first().unwrap_unchecked();
-            ahead.fetch();
-            add_line!(first, 0, true);
-            add_line!(first, 1, false);
-            for step in rest {
-                a = a.next(Self::FORM);
-                ahead.fetch();
-                add_line!(step, 0, false);
-                add_line!(step, 1, false);
-            }
-            let ones = _mm256_set1_epi16(1);
-            for (sum, narrow) in sums.as_flattened_mut().iter_mut().zip(narrow.as_flattened()) {
-                *sum = _mm256_add_epi32(*sum, _mm256_madd_epi16(*narrow, ones));
-            }
-        }
-        a.next(Self::FORM)
-    }
-}
 
 impl<const RUNS: bool> Dot for Avx2Bytes<RUNS> {
     const ROWS: usize = if RUNS { 6 } else { 4 };
@@ -131,8 +81,6 @@ impl<const RUNS: bool> Dot for Avx2Bytes<RUNS> {
         steps: Range<usize>,
         ahead: &mut Ahead,
     ) {
-        // Hidden, the sums stay in memory. A few rows leave registers for them.
-        let sums = if RUNS && N > 2 { black_box(sums) } else { sums };
         let (panel, mut step) = (panels[0], steps.start);
         // One row waits for its weights, so runs would save it less than choosing them costs.
         if (N == 1 || !RUNS)
@@ -149,7 +97,7 @@ impl<const RUNS: bool> Dot for Avx2Bytes<RUNS> {
                 }
                 // SAFETY: the caller's promise.
                 unsafe { Self::step(sums, a, [lines; P], 0) };
-                a = a.next(Self::FORM);
+                a = a.after(1, Self::FORM);
             }
             return;
         }
@@ -159,12 +107,12 @@ impl<const RUNS: bool> Dot for Avx2Bytes<RUNS> {
                 let reach = *panel.reaches.get_unchecked(step);
                 if RUNS && reach > 0 {
                     let end = steps.end.min(step + reach as usize);
-                    a = Self::run(&mut sums[0], a, panel.steps.get_unchecked(step..end), ahead);
-                    step = end;
+                    add_run(&mut sums[0], a.as_ptr(), panel.steps.get_unchecked(step..end), ahead);
+                    (a, step) = (a.after(end - step, Self::FORM), end);
                 } else {
                     ahead.fetch();
                     Self::step(sums, a, [panel.steps.get_unchecked(step); P], reach);
-                    (a, step) = (a.next(Self::FORM), step + 1);
+                    (a, step) = (a.after(1, Self::FORM), step + 1);
                 }
             }
         }

@@ -2,6 +2,7 @@
 
 mod avx2;
 mod avx512;
+mod runs;
 pub(super) mod winograd;
 
 use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
