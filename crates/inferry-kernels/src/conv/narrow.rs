@@ -161,6 +161,13 @@ impl Panel<'_> {
             }
         }
         let (min, max) = (F::splat(simd, self.limits[0]), F::splat(simd, self.limits[1]));
+        if self.width == F::LEN && windows.len() == W {
+            for w in 0..W {
+                clamp(sums[w], min, max)
+                    .store_slice(&mut out[(first + w) * self.out_stride..][..F::LEN]);
+            }
+            return;
+        }
         let mut results = [[0.0; PANEL]; W];
         for w in 0..W {
             clamp(sums[w], min, max).store_slice(&mut results[w][..F::LEN]);

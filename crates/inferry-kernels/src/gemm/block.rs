@@ -191,8 +191,11 @@ impl Region<'_> {
             }
             Rhs::Compact(b) => {
                 let panels = panels_of(decode(level, b, depth, cols, packing), 0, 0);
-                let to_next = b.address(depth.end, cols.start).wrapping_sub(panels.start.addr());
-                (panels, if cols.len() <= PANEL { to_next } else { 0 })
+                let next = match cols.len() <= PANEL {
+                    true => b.address(depth.end, cols.start),
+                    false => b.address(0, cols.end.min(b.n - 1)),
+                };
+                (panels, next.wrapping_sub(panels.start.addr()))
             }
             Rhs::Plain(b)
                 if m <= UNPACKED_ROWS

@@ -78,18 +78,19 @@ impl Product<'_> {
                     self.first_col + cols.start..self.first_col + cols.end,
                 );
                 let (panels, next) = (b.panels(cols.clone()), b.panels_after(&cols));
-                let mut parts = packed_a.chunks(strip_len).enumerate();
+                let mut parts = packed_a.chunks(strip_len);
+                let (first_row, words_per_row) = (rows.start, next.len() / rows.len());
                 for band in blocks(rows.clone(), band_strips * height) {
-                    for (rows, (index, a)) in blocks(band.clone(), height).zip(&mut parts) {
+                    for (rows, a) in blocks(band.clone(), height).zip(&mut parts) {
+                        let share = &next[(rows.start - first_row) * words_per_row..]
+                            [..rows.len() * words_per_row];
                         let strip = Strip {
                             a,
                             rows: rows.len(),
                             panels,
                             panel_count,
-                            next,
+                            next: (strips > 1).then_some(share),
                             depth: b.rows(),
-                            index,
-                            strips,
                         };
                         tiles.run(
                             &strip,

@@ -123,12 +123,9 @@ pub(super) struct Strip<'a> {
     pub rows: usize,
     pub panels: &'a [i32],
     pub panel_count: usize,
-    /// The panels to fetch meanwhile.
-    pub next: &'a [i32],
+    /// Its share of the next block, to fetch meanwhile; none if no other strip reads this block.
+    pub next: Option<&'a [i32]>,
     pub depth: usize,
-    /// Which of the block's `strips` this is. Each fetches its share of the next block.
-    pub index: usize,
-    pub strips: usize,
 }
 
 /// A [`Dot`] that this CPU can run.
@@ -267,10 +264,10 @@ pub(super) unsafe fn run<D: Dot, const ROWS: usize>(strip: &Strip<'_>, out: &mut
 #[inline(always)]
 unsafe fn run_rows<D: Dot, const N: usize>(strip: &Strip<'_>, out: &mut [i32]) {
     let panels = strip.panel_count;
-    let share = strip.next.len() / strip.strips;
+    let next = strip.next.unwrap_or_default();
     let mut ahead = Ahead {
-        address: strip.next.as_ptr().wrapping_add(strip.index * share),
-        pace: share.div_ceil(panels * strip.depth.div_ceil(STEP_DEPTH).max(1)),
+        address: next.as_ptr(),
+        pace: next.len().div_ceil(panels * strip.depth.div_ceil(STEP_DEPTH).max(1)),
     };
     let paired = if D::PAIRS { panels / 2 * 2 } else { 0 };
     // SAFETY: the caller's promise.
@@ -317,7 +314,7 @@ unsafe fn tile<D: Dot, const N: usize, const P: usize>(
     for (index, panel) in panels.iter_mut().enumerate().skip(1) {
         *panel = Panel::new(&strip.panels[(first + index) * len..][..len], steps);
     }
-    if strip.strips == 1 {
+    if strip.next.is_none() {
         // A lone strip reads each weight once, so fetching a block ahead would only evict others.
         let address = panels[P - 1].steps.as_ptr().cast::<i32>().wrapping_add(STREAM_LEAD);
         *ahead = Ahead { address, pace: 2 * PANEL };

@@ -46,8 +46,13 @@ pub(crate) fn map_vectors<S: Simd>(
             f(S::f32s::from_slice(simd, from)).store_slice(to);
         }
     } else {
-        for to in body.chunks_exact_mut(lanes) {
-            f(S::f32s::from_slice(simd, to)).store_slice(to);
+        // Seeing that a ReLU leaves some values as they are, the compiler would store the others
+        // through a mask, which takes some CPUs ten times as long.
+        let to = body.as_mut_ptr();
+        let from = std::hint::black_box(to);
+        for at in (0..whole).step_by(lanes) {
+            // SAFETY: both point at `body`, which has whole vectors.
+            unsafe { f(S::f32s::read(simd, from.add(at))).write(to.add(at)) };
         }
     }
     if !tail.is_empty() {

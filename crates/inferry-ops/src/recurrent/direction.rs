@@ -35,18 +35,22 @@ pub(super) struct Direction<'a, T> {
 }
 
 impl<T: Real> Direction<'_, T> {
-    /// Y, Y_h and Y_c, as if there were no other direction.
-    pub(super) fn run(&self, x: &Sequences<T>, memory: &Memory) -> Result<[Tensor; 3]> {
+    /// Writes the direction's `outputs`, which are its rows of Y, and gives its Y_h and Y_c.
+    pub(super) fn run(
+        &self,
+        x: &Sequences<T>,
+        outputs: &mut [&mut [T]],
+        memory: &Memory,
+    ) -> Result<[Tensor; 2]> {
         let (&Sequences { lengths, steps, .. }, cell) = (x, &self.cell);
         let (batch, size, width) = (lengths.len(), cell.recurrence.inputs, self.input.bias.len());
-        let mut y = memory.zeroed(T::DTYPE, [steps, batch, size])?;
         let (stretch, inputs) = (STRETCH_ROWS.div_ceil(batch.max(1)), self.input.inputs);
         let mut gathered = memory.uninit(T::DTYPE, [stretch.min(steps), batch, inputs])?;
         let mut projected = memory.uninit(T::DTYPE, [stretch.min(steps), batch, width])?;
         let mut last_h = memory.uninit(T::DTYPE, [batch, size])?;
         let mut last_c = memory.uninit(T::DTYPE, [batch, size])?;
         let mut gates = memory.zeroed(T::DTYPE, [batch, width])?;
-        let (outputs, projected) = (y.as_mut_slice::<T>()?, projected.as_mut_slice::<T>()?);
+        let projected = projected.as_mut_slice::<T>()?;
         let gathered = gathered.as_mut_slice::<T>()?;
         let mut state = State {
             hidden: last_h.as_mut_slice()?,
@@ -84,15 +88,19 @@ impl<T: Real> Direction<'_, T> {
                 cell.step(&active, projected, &mut state);
                 for &item in &active {
                     let at = x.place(item, time, steps);
-                    row(outputs, at, size).copy_from_slice(row(state.hidden, item, size));
+                    outputs[at].copy_from_slice(row(state.hidden, item, size));
                 }
             }
+        }
+        for (item, &length) in lengths.iter().enumerate() {
+            (length as usize..steps)
+                .for_each(|time| outputs[x.place(item, time, steps)].fill(T::ZERO));
         }
         // As in ONNX Runtime. The specification leaves the end of an empty sequence open.
         for item in (0..batch).filter(|&item| lengths[item] == 0) {
             row(state.hidden, item, size).fill(T::ZERO);
             row(state.memory, item, size).fill(T::ZERO);
         }
-        Ok([y.finish(), last_h.finish(), last_c.finish()])
+        Ok([last_h.finish(), last_c.finish()])
     }
 }

@@ -187,37 +187,31 @@ impl Layer {
                 initial.map(|all| &all[x.place(item, direction, directions) * size..][..size])
             };
             let input = Dense { weights: input_weights, bias: input_bias, inputs };
-            jobs.push((
-                Direction { input, cell, reversed, initial: (0..batch).map(states).collect() },
-                None,
-            ));
+            let initial = (0..batch).map(states).collect();
+            jobs.push((Direction { input, cell, reversed, initial }, Vec::new(), None));
         }
-        outer.for_each_chunk(&mut jobs, 1, |_, job| job[0].1 = Some(job[0].0.run(&x, memory)));
-        let results: Vec<_> =
-            jobs.into_iter().filter_map(|(_, result)| result).collect::<Result<_>>()?;
-
-        let run = if self.batch_first { size } else { batch * size };
-        let joined = |output: usize, shape: &[usize]| match &results[..] {
-            [forward, backward] => {
-                interleave::<T>(call, [&forward[output], &backward[output]], run, shape)
-            }
-            only => Ok(only[0][output].reshape(shape)?),
+        // The directions take turns in each result, with this many rows at a time.
+        let run = if self.batch_first { 1 } else { batch };
+        let mut y = memory.uninit(T::DTYPE, y_shape)?;
+        let rows = y.as_mut_slice::<T>()?.chunks_exact_mut(size);
+        memory.check(rows.len(), size_of::<&[T]>())?;
+        rows.enumerate().for_each(|(at, row)| jobs[at / run % directions].1.push(row));
+        outer.for_each_chunk(&mut jobs, 1, |_, job| {
+            let (direction, outputs, ends) = &mut job[0];
+            *ends = Some(direction.run(&x, outputs, memory));
+        });
+        let ends: Vec<_> = jobs.into_iter().filter_map(|(.., ends)| ends).collect::<Result<_>>()?;
+        let joined = |state: usize| {
+            let parts: Vec<&[T]> =
+                ends.iter().map(|ends| Ok(ends[state].as_slice()?)).collect::<Result<_>>()?;
+            Result::Ok(memory.build(state_shape, |out: &mut [T]| {
+                for (at, out) in out.chunks_exact_mut((run * size).max(1)).enumerate() {
+                    out.copy_from_slice(
+                        &parts[at % directions][at / directions * run * size..][..run * size],
+                    );
+                }
+            })?)
         };
-        Ok([joined(0, &y_shape)?, joined(1, &state_shape)?, joined(2, &state_shape)?])
+        Ok([y.finish(), joined(0)?, joined(1)?])
     }
-}
-
-/// A tensor of `shape` that takes `run` values from each of the `parts` in turn.
-fn interleave<T: Real>(
-    call: &Call,
-    parts: [&Tensor; 2],
-    run: usize,
-    shape: &[usize],
-) -> Result<Tensor> {
-    let parts = [parts[0].as_slice::<T>()?, parts[1].as_slice()?];
-    Ok(call.memory().build(shape, |out: &mut [T]| {
-        for (index, out) in out.chunks_exact_mut(run.max(1)).enumerate() {
-            out.copy_from_slice(&parts[index % 2][index / 2 * run..][..run]);
-        }
-    })?)
 }

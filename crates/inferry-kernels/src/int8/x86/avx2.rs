@@ -83,7 +83,7 @@ impl<const RUNS: bool> Dot for Avx2Bytes<RUNS> {
     ) {
         let (panel, mut step) = (panels[0], steps.start);
         // One row waits for its weights, so runs would save it less than choosing them costs.
-        if (N == 1 || !RUNS)
+        if (!RUNS || N == 1)
             && let Some(reaches) = panel.reaches[step..].first_chunk::<CHUNK_STEPS>()
             && reaches.iter().fold(true, |all, reach| all & (*reach != OVERFLOWS))
         {

@@ -12,6 +12,9 @@ use crate::int8::tile::Ahead;
 /// Bytes from one row of a strip's chunk to the next.
 const ROW_BYTES: usize = CHUNK_STEPS * 8;
 
+/// How far ahead the weights are brought from the second-level cache into the first.
+const LEAD_BYTES: usize = 1024;
+
 /// Adds the products of one line of a step. Row `r` has its sums in `ymm{r}` and `ymm1{r}`.
 macro_rules! add_line {
     ($line:literal, $($row:literal)*) => {
@@ -85,6 +88,8 @@ pub(super) unsafe fn add_run<const N: usize>(
                 "3:",
                 add_line!(1, $($row)*),
                 "prefetcht1 [{ahead}]",
+                "prefetcht0 [{b} + {lead}]",
+                "prefetcht0 [{b} + {lead} + 64]",
                 "lea {ahead}, [{ahead} + 4 * {pace}]",
                 "add {a}, 8",
                 "sub {b}, -128",
@@ -98,6 +103,7 @@ pub(super) unsafe fn add_run<const N: usize>(
                 ahead = inout(reg) ahead.address,
                 pace = in(reg) ahead.pace,
                 row_bytes = const ROW_BYTES,
+                lead = const LEAD_BYTES,
                 out("ymm0") _, out("ymm1") _, out("ymm2") _, out("ymm3") _,
                 out("ymm4") _, out("ymm5") _, out("ymm6") _, out("ymm7") _,
                 out("ymm8") _, out("ymm9") _, out("ymm10") _, out("ymm11") _,
