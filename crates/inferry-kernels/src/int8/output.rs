@@ -5,7 +5,7 @@ use std::slice::from_raw_parts_mut;
 
 use super::Quantization;
 use super::rescale::{Block, Rescale};
-use crate::gemm::PANEL;
+use crate::gemm::{PANEL, prefetch};
 use crate::pool::SharedMut;
 use crate::simd::{self, Level};
 
@@ -61,6 +61,18 @@ impl<'a> Writer<'a> {
             }
         };
         Writer { level: simd::level(), cols, target }
+    }
+
+    /// Fetches a block of the residual, if there is one, while the block's sums are being made.
+    pub(super) fn prefetch_residual(&self, rows: Range<usize>, cols: Range<usize>) {
+        if let Target::Reals(rescale, _) | Target::Quantized(rescale, ..) = &self.target
+            && let Some(residual) = rescale.epilogue.residual
+        {
+            for row in rows {
+                let lines = residual[row * self.cols..][cols.clone()].chunks(PANEL);
+                lines.for_each(|line| prefetch(line.as_ptr()));
+            }
+        }
     }
 
     /// Finishes a block of sums that starts at `row` and has the columns `cols`. Its rows are padded

@@ -65,7 +65,12 @@ impl Product<'_> {
         let (b, height) = (self.b, tiles.rows());
         let (strips, strip_len) = (rows.len().div_ceil(height), tiles.strip_len(b.rows()));
         let pair_bytes = 2 * size_of::<i32>() * panel_len(b.rows());
-        let width = (BLOCK_BYTES / pair_bytes).max(1) * 2 * PANEL;
+        let pairs = match strips {
+            // A lone strip reads each weight once, so only its sums need to stay in cache.
+            1 => FINISHED_SUMS / (2 * PANEL * rows.len()),
+            _ => BLOCK_BYTES / pair_bytes,
+        };
+        let width = pairs.max(1) * 2 * PANEL;
         let widest = width.min(cols.len().next_multiple_of(PANEL));
         let band_strips = (FINISHED_SUMS / (height * widest)).max(1);
         let sums_len = band_strips * height * widest;
@@ -81,6 +86,9 @@ impl Product<'_> {
                 let mut parts = packed_a.chunks(strip_len);
                 let (first_row, words_per_row) = (rows.start, next.len() / rows.len());
                 for band in blocks(rows.clone(), band_strips * height) {
+                    if strips == 1 {
+                        self.out.prefetch_residual(band.clone(), own.clone());
+                    }
                     for (rows, a) in blocks(band.clone(), height).zip(&mut parts) {
                         let share = &next[(rows.start - first_row) * words_per_row..]
                             [..rows.len() * words_per_row];

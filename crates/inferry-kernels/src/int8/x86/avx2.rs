@@ -41,19 +41,17 @@ impl<const RUNS: bool> Dot for Avx2Bytes<RUNS> {
             let ones = _mm256_set1_epi16(1);
             macro_rules! add {
                 ($lines:expr) => {
-                    let ([first, second], a) = ($lines, a);
-                    for (row, sums) in sums[0].iter_mut().enumerate() {
-                        let (x, y) =
-                            (_mm256_set1_epi32(a.at(row, 0)), _mm256_set1_epi32(a.at(row, 1)));
-                        for (side, sum) in sums.iter_mut().enumerate() {
-                            let upper =
-                                _mm256_madd_epi16(_mm256_maddubs_epi16(x, first[side]), ones);
-                            let lower =
-                                _mm256_madd_epi16(_mm256_maddubs_epi16(y, second[side]), ones);
-                            *sum = in_order(_mm256_add_epi32(
-                                *sum,
-                                in_order(_mm256_add_epi32(upper, lower)),
-                            ));
+                    // A line at a time: with both in registers, a sum would have to leave them.
+                    for (word, line) in $lines.into_iter().enumerate() {
+                        for (row, sums) in sums[0].iter_mut().enumerate() {
+                            let x = _mm256_set1_epi32(a.at(row, word));
+                            for (sum, weights) in sums.iter_mut().zip(line) {
+                                let products = _mm256_maddubs_epi16(x, weights);
+                                *sum = in_order(_mm256_add_epi32(
+                                    *sum,
+                                    _mm256_madd_epi16(products, ones),
+                                ));
+                            }
                         }
                     }
                 };
@@ -87,14 +85,23 @@ impl<const RUNS: bool> Dot for Avx2Bytes<RUNS> {
             && let Some(reaches) = panel.reaches[step..].first_chunk::<CHUNK_STEPS>()
             && reaches.iter().fold(true, |all, reach| all & (*reach != OVERFLOWS))
         {
-            for lines in &panel.steps[step..][..CHUNK_STEPS] {
-                if N == 1 {
-                    lines
-                        .iter()
-                        .for_each(|line| prefetch(line.as_ptr().wrapping_add(STREAM_LEAD).cast()));
-                } else {
-                    ahead.fetch();
+            let chunk = &panel.steps[step..][..CHUNK_STEPS];
+            if N == 1 {
+                // A step of one row is so short that counting each one would show.
+                for group in chunk.as_chunks::<8>().0 {
+                    for (at, lines) in group.iter().enumerate() {
+                        for line in lines {
+                            prefetch(line.as_ptr().wrapping_add(STREAM_LEAD).cast());
+                        }
+                        // SAFETY: the caller's promise.
+                        unsafe { Self::step(sums, a.after(at, Self::FORM), [lines; P], 0) };
+                    }
+                    a = a.after(group.len(), Self::FORM);
                 }
+                return;
+            }
+            for lines in chunk {
+                ahead.fetch();
                 // SAFETY: the caller's promise.
                 unsafe { Self::step(sums, a, [lines; P], 0) };
                 a = a.after(1, Self::FORM);
