@@ -6,8 +6,10 @@ use std::sync::Arc;
 use inferry_tensor::{Appender, DType, Memory, Shape, Tensor, TensorError};
 
 use super::Pad;
+use super::sink::Sink;
 use crate::error::Result;
 
+/// Is given the array's type and the batch's shape.
 type Supplier = dyn Fn(DType, &[usize]) -> std::result::Result<Tensor, TensorError> + Send + Sync;
 
 #[derive(Clone)]
@@ -31,7 +33,7 @@ impl fmt::Debug for Fill {
 pub(super) enum Pattern {
     Zero,
     /// One run of `period` elements for all rows, or one for each. A row is an index into the
-    /// dimensions before the padded one.
+    /// batch's dimensions before the padded one.
     Runs {
         runs: Tensor,
         period: usize,
@@ -39,51 +41,52 @@ pub(super) enum Pattern {
 }
 
 impl Pattern {
-    pub(super) fn new(pad: &Pad, dtype: DType, padded: &[usize], memory: &Memory) -> Result<Self> {
+    pub(super) fn new(pad: &Pad, dtype: DType, batch: &[usize], memory: &Memory) -> Result<Self> {
         let given = match &pad.fill {
             Fill::Zero => return Ok(Pattern::Zero),
             Fill::Tensor(tensor) => tensor.clone(),
-            Fill::Supplier(supplier) => supplier(dtype, padded)?,
+            Fill::Supplier(supplier) => supplier(dtype, batch)?,
         };
         let fill = convert_exactly(&given, dtype, memory)?.ok_or_else(|| {
             let found = given.dtype();
             pad.error(format!("it holds {dtype}, which cannot hold the {found} padding exactly"))
         })?;
-        let mut shape = Shape::from_elem(1, padded.len().saturating_sub(fill.rank()));
+        let mut shape = Shape::from_elem(1, batch.len().saturating_sub(fill.rank()));
         shape.extend_from_slice(fill.shape());
+        let padded = pad.dim + 1;
         let fits = |(dim, (&own, &full)): (usize, (&usize, &usize))| {
-            if dim == pad.dim { own > 0 } else { own == 1 || own == full }
+            if dim == padded { own > 0 } else { own == 1 || own == full }
         };
-        if shape.len() > padded.len() || !shape.iter().zip(padded).enumerate().all(fits) {
+        if shape.len() > batch.len() || !shape.iter().zip(batch).enumerate().all(fits) {
             return Err(pad.error(format!(
-                "padding of shape {:?} does not broadcast or repeat to samples of {padded:?}",
+                "padding of shape {:?} does not broadcast or repeat to a batch of {batch:?}",
                 fill.shape()
             )));
         }
         if fill.len() == 1 {
             return Ok(Pattern::Runs { runs: fill, period: 1 });
         }
-        let mut full = Shape::from_slice(padded);
-        full[pad.dim] = shape[pad.dim];
-        if shape[..pad.dim].iter().all(|&size| size == 1) {
-            full[..pad.dim].fill(1);
-        }
+        let mut full = Shape::from_slice(batch);
+        full[padded] = shape[padded];
+        // Rows wrap around, so leading dimensions along which nothing varies are stored once.
+        let shared = shape[..padded].iter().take_while(|&&size| size == 1).count();
+        full[..shared].fill(1);
         let mut runs = Appender::new(memory, dtype, &full)?;
         if !full.contains(&0) {
             broadcast(&mut runs, &fill, 0, &shape, &full)?;
         }
-        Ok(Pattern::Runs { runs: runs.finish()?, period: full[pad.dim..].iter().product() })
+        Ok(Pattern::Runs { runs: runs.finish()?, period: full[padded..].iter().product() })
     }
 
     /// Writes a gap of `count` elements in `row`.
-    pub(super) fn write(&self, out: &mut Appender, row: usize, count: usize) -> Result<()> {
+    pub(super) fn write(&self, out: &mut impl Sink, row: usize, count: usize) -> Result<()> {
         match self {
             _ if count == 0 => {}
             Pattern::Zero => out.append_zeros(count)?,
             Pattern::Runs { runs, period } => {
                 let start = row * period % runs.len();
                 out.append_repeated(runs, start..start + period, count / period)?;
-                out.append(runs, start..start + count % period)?;
+                out.append_repeated(runs, start..start + count % period, 1)?;
             }
         }
         Ok(())

@@ -3,6 +3,8 @@
 mod fill;
 mod layout;
 mod pad;
+mod sink;
+mod views;
 
 use inferry_tensor::{Appender, DType, Memory, Tensor};
 
@@ -79,11 +81,52 @@ impl PaddingStackBuilder {
     }
 }
 
+/// A pad, with its size and its samples' lengths in one batch.
+struct Measured<'a> {
+    pad: &'a Pad,
+    size: usize,
+    lengths: Vec<usize>,
+}
+
+fn pads_of<'a>(array: usize, measured: &[Measured<'a>]) -> Vec<(&'a Pad, usize)> {
+    measured.iter().filter(|one| one.pad.array == array).map(|one| (one.pad, one.size)).collect()
+}
+
 impl PaddingStackBatchifier {
     /// Starts with no pads.
     pub fn builder() -> PaddingStackBuilder {
         let (pads, memory) = (Vec::new(), Memory::default());
         PaddingStackBuilder(PaddingStackBatchifier { pads, include_valid_lengths: false, memory })
+    }
+
+    /// Checks that the samples agree, and measures them for each pad.
+    fn measure(&self, samples: &[Vec<Tensor>]) -> Result<Vec<Measured<'_>>> {
+        let is_padded =
+            |array, dim| self.pads.iter().any(|pad| (pad.array, pad.dim) == (array, dim));
+        check_samples(samples, is_padded)?;
+        let measure = |pad| {
+            let lengths = samples.iter().map(|sample| Pad::length_in(pad, sample));
+            let lengths = lengths.collect::<Result<Vec<_>>>()?;
+            Ok(Measured { pad, size: pad.padded_size(&lengths)?, lengths })
+        };
+        self.pads.iter().map(measure).collect()
+    }
+
+    fn lengths_and_masks(&self, measured: &[Measured]) -> Result<Vec<Tensor>> {
+        let mut tensors = Vec::new();
+        if self.include_valid_lengths {
+            for Measured { lengths, .. } in measured {
+                tensors.push(self.memory.build([lengths.len()], |out: &mut [i64]| {
+                    out.iter_mut().zip(lengths).for_each(|(slot, &length)| *slot = length as i64);
+                })?);
+            }
+        }
+        for Measured { pad, size, lengths } in measured {
+            if let Some(dtype) = pad.mask {
+                tensors.push(self.mask(pad, dtype, lengths, *size)?);
+            }
+        }
+        Ok(tensors)
     }
 
     /// 0 and 1 in a mask's type.
@@ -146,34 +189,15 @@ impl PaddingStackBatchifier {
 
 impl Batchifier for PaddingStackBatchifier {
     fn batchify(&self, samples: &[Vec<Tensor>]) -> Result<Vec<Tensor>> {
-        let is_padded =
-            |array, dim| self.pads.iter().any(|pad| (pad.array, pad.dim) == (array, dim));
-        let arrays = check_samples(samples, is_padded)?.len();
-        let measure = |pad| {
-            let lengths = samples.iter().map(|sample| Pad::length_in(pad, sample));
-            let lengths = lengths.collect::<Result<Vec<_>>>()?;
-            Ok((pad, pad.padded_size(&lengths)?, lengths))
-        };
-        let measured = self.pads.iter().map(measure).collect::<Result<Vec<_>>>()?;
-
+        let measured = self.measure(samples)?;
         let mut batch = Vec::new();
-        for array in 0..arrays {
-            let own = measured.iter().filter(|(pad, ..)| pad.array == array);
-            let own: Vec<_> = own.map(|&(pad, size, _)| (pad, size)).collect();
-            batch.push(layout::pad_and_stack(samples, array, &own, &self.memory)?);
+        for (array, first) in samples[0].iter().enumerate() {
+            let allocate = |shape: &[usize]| Ok(Appender::new(&self.memory, first.dtype(), shape)?);
+            let pads = pads_of(array, &measured);
+            let (out, _) = layout::pad_and_stack(samples, array, &pads, &self.memory, allocate)?;
+            batch.push(out.finish()?);
         }
-        if self.include_valid_lengths {
-            for (.., lengths) in &measured {
-                batch.push(self.memory.build([lengths.len()], |out: &mut [i64]| {
-                    out.iter_mut().zip(lengths).for_each(|(slot, &length)| *slot = length as i64);
-                })?);
-            }
-        }
-        for (pad, size, lengths) in &measured {
-            if let Some(dtype) = pad.mask {
-                batch.push(self.mask(pad, dtype, lengths, *size)?);
-            }
-        }
+        batch.extend(self.lengths_and_masks(&measured)?);
         Ok(batch)
     }
 

@@ -47,7 +47,8 @@ impl Pad {
     /// Pads with a tensor, such as 1 x C for samples of T x C.
     ///
     /// Along the padded dimension it repeats from the start of each gap, and is cut at the gap's
-    /// end. Along the others it broadcasts to the padded sample, by NumPy's rules.
+    /// end. Along the others it broadcasts to the batch, by NumPy's rules. So N x 1 x C gives each
+    /// sample of a batch of N x T x C its own padding.
     pub fn with_tensor(self, tensor: Tensor) -> Pad {
         Pad { fill: Fill::Tensor(tensor), ..self }
     }
@@ -55,6 +56,17 @@ impl Pad {
     /// Pads with [a tensor](Self::with_tensor) that `supplier` makes once for each batch, given the
     /// array's type and the shape of a padded sample.
     pub fn with_supplier(
+        self,
+        supplier: impl Fn(DType, &[usize]) -> std::result::Result<Tensor, TensorError>
+        + Send
+        + Sync
+        + 'static,
+    ) -> Pad {
+        self.with_batch_supplier(move |dtype, batch| supplier(dtype, &batch[1..]))
+    }
+
+    /// [`with_supplier`](Self::with_supplier), where the shape is the whole batch's.
+    pub fn with_batch_supplier(
         self,
         supplier: impl Fn(DType, &[usize]) -> std::result::Result<Tensor, TensorError>
         + Send

@@ -66,7 +66,7 @@ fn samples_that_disagree_are_named() {
 #[test]
 fn pads_that_do_not_fit_are_refused() {
     let run = |pad| padding(pad)?.batchify(&sequences(&[1, 5]));
-    let (pad, grid) = (|| Pad::array(0), Tensor::from_vec([1, 2], vec![0u32; 2]).unwrap());
+    let (pad, grid) = (|| Pad::array(0), Tensor::from_vec([3, 1], vec![0u32; 3]).unwrap());
     let too_long = BatchError::TooLong { sample: 1, array: 0, dim: 0, length: 5, size: 4 };
     assert_eq!(run(pad().to_size(4)), Err(too_long));
     check_refused(run(pad().along(1)), "sample 1 has shape [5]");
@@ -77,7 +77,7 @@ fn pads_that_do_not_fit_are_refused() {
     check_refused(run(pad().with_value(-1)), "cannot hold the int32 padding");
     check_refused(run(pad().with_value(0.5)), "cannot hold the float64 padding");
     check_refused(run(pad().with_string("1")), "cannot hold the string padding");
-    check_refused(run(pad().with_tensor(grid)), "shape [1, 2] does not broadcast");
+    check_refused(run(pad().with_tensor(grid)), "shape [3, 1] does not broadcast");
     check_refused(run(pad().with_tensor(Tensor::vector([0u32; 0]))), "does not broadcast");
     check_refused(PaddingStackBatchifier::builder().pad(pad()).pad(pad()).build(), "two pads");
     for (pad, words) in [(Pad::array(1), "only 1 arrays"), (pad().along(1), "has shape [2]")] {

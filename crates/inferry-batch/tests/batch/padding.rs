@@ -182,3 +182,43 @@ fn check_round_trip<A>(batchifier: &dyn Batchifier<A>, samples: &[Vec<Tensor>], 
     assert!(split.iter().all(|part| split[0].len() - part.len() <= 1));
     assert_eq!(split.concat(), samples);
 }
+
+#[test]
+fn each_sample_can_have_its_own_padding() {
+    let rows = |count: usize| vec![Tensor::from_vec([count, 2], vec![1i32; 2 * count]).unwrap()];
+    let padded = |pad: Pad| {
+        let batchifier = PaddingStackBatchifier::builder().pad(pad.to_size(3)).build()?;
+        batchifier
+            .batchify(&[rows(1), rows(2)])
+            .map(|batch| batch[0].as_slice::<i32>().unwrap().to_vec())
+    };
+    let of = |shape: &[usize]| {
+        Tensor::from_vec(shape, (5..).take(shape.iter().product()).collect::<Vec<i32>>())
+    };
+    let with = |shape: &[usize]| padded(Pad::array(0).with_tensor(of(shape).unwrap()));
+    assert_eq!(with(&[2, 1, 2]).unwrap(), [1, 1, 5, 6, 5, 6, 1, 1, 1, 1, 7, 8]);
+    assert_eq!(with(&[1, 1, 2]).unwrap(), [1, 1, 5, 6, 5, 6, 1, 1, 1, 1, 5, 6]);
+    assert_eq!(with(&[2, 1, 1]).unwrap(), [1, 1, 5, 5, 5, 5, 1, 1, 1, 1, 6, 6]);
+    assert!(with(&[3, 1, 2]).unwrap_err().to_string().contains("a batch of [2, 3, 2]"));
+
+    let supplied =
+        Pad::array(0).on_left().with_batch_supplier(move |_, batch| of(&[batch[0], 1, 2]));
+    assert_eq!(padded(supplied).unwrap(), [5, 6, 5, 6, 1, 1, 7, 8, 1, 1, 1, 1]);
+}
+
+#[test]
+fn views_give_the_batch_that_tensors_do() {
+    let fill = Tensor::from_vec([2, 1, 1], vec![-1f32, -2.0]).unwrap();
+    let batchifier = PaddingStackBatchifier::builder()
+        .pad(Pad::array(0).with_mask(DType::Bool))
+        .pad(Pad::array(0).along(1).on_left().with_tensor(fill))
+        .include_valid_lengths(true)
+        .build()
+        .unwrap();
+    let image = ndarray::array![[1f32, 2.0, 3.0], [4.0, 5.0, 6.0]];
+    let views = [image.view(), image.t()];
+    let (batch, rest) = batchifier.batchify_views(&views).unwrap();
+    let expected = batchifier.batchify(&views.map(|view| vec![view.try_into().unwrap()])).unwrap();
+    assert_eq!(batch.index_axis(ndarray::Axis(0), 1).row(0).to_vec(), [-2.0, 1.0, 4.0]);
+    assert_eq!([&[Tensor::try_from(batch).unwrap()], &rest[..]].concat(), expected);
+}
