@@ -1,10 +1,12 @@
 """Time Inferry beside TensorFlow, in one run, on a text SavedModel and on StringNGrams.
 
 The SavedModel must take one vector of strings, as guesslang's does. Each engine runs in a process
-of its own, in turns. A figure is the best of the rounds' medians. Needs `tensorflow-cpu`.
+of its own, in turns. A figure is the best of the rounds' medians. Needs `tensorflow-cpu`, and for a
+model with its ops `tensorflow-text`.
 """
 
 import argparse
+import importlib.util
 import json
 import os
 import statistics
@@ -14,6 +16,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
+from pydoc_data.topics import topics
 
 FILE_BYTES = 4000
 TOKENS = 1_000_000
@@ -27,12 +30,21 @@ def source_files(count: int) -> list[str]:
     return [text.decode() for text in texts if len(text) == FILE_BYTES and text.isascii()][:count]
 
 
+def paragraphs(count: int) -> list[str]:
+    """Prose from Python's own manual."""
+    blocks = (" ".join(block.split()) for topic in topics.values() for block in topic.split("\n\n"))
+    prose = [block for block in blocks if len(block) >= 200]
+    return [prose[index % len(prose)] for index in range(count)]
+
+
 def as_tensorflow(job: str, model: str, inputs: list[str], runs: int) -> None:
     import tensorflow as tf
 
     values = [json.loads(Path(path).read_text()) for path in inputs]
     run: Callable[[], object]
     if job == "model":
+        if importlib.util.find_spec("tensorflow_text"):
+            importlib.import_module("tensorflow_text")
         loaded = tf.saved_model.load(model)
         signature, texts = loaded.signatures["serving_default"], tf.constant(values[0])
 
@@ -84,6 +96,7 @@ def main() -> None:
     parser.add_argument("model", help="the SavedModel's folder")
     parser.add_argument("--inferry", default="target/release/inferry")
     parser.add_argument("--rounds", type=int, default=2)
+    parser.add_argument("--paragraphs", type=int, help="time only one run on this many paragraphs")
     parser.add_argument("--job", help=argparse.SUPPRESS)
     parser.add_argument("--input", action="append", help=argparse.SUPPRESS)
     parser.add_argument("--runs", type=int, default=0, help=argparse.SUPPRESS)
@@ -107,6 +120,9 @@ def main() -> None:
             return str(Path(scratch, name))
 
         print("| measure | TensorFlow | Inferry | ratio |\n| --- | --- | --- | --- |")
+        if args.paragraphs:
+            texts = stored("paragraphs.json", paragraphs(args.paragraphs))
+            return compare(f"{args.paragraphs} paragraphs, ms", "model", args.model, [texts], 10)
         one = stored("one.json", source_files(1))
         # First, because a child's peak starts from its parent's.
         theirs = whole_process([sys.executable, __file__, args.model, "--job", "model", "--input", one])

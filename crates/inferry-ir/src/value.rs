@@ -57,6 +57,14 @@ impl Value {
         }
     }
 
+    /// The sparse tensor, if this is one.
+    pub fn as_sparse(&self) -> Option<&SparseTensor> {
+        match self {
+            Value::Sparse(sparse) => Some(sparse),
+            _ => None,
+        }
+    }
+
     /// The tensor's elements as an `ndarray` view. Nothing is copied.
     pub fn view<T: Element, D: Dimension>(&self) -> Result<ArrayView<'_, T, D>, Error> {
         Ok(self.tensor()?.view()?)

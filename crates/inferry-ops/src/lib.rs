@@ -43,6 +43,7 @@ mod fill;
 mod image;
 mod index;
 mod layout;
+mod linalg;
 mod list;
 mod lookup;
 mod loss;

@@ -24,6 +24,7 @@ const FAMILIES: &[fn(&mut Registry)] = &[
     crate::index::register,
     crate::layout::register,
     crate::lookup::register,
+    crate::linalg::register,
     crate::list::register,
     crate::matrix::register,
     crate::ml::register,

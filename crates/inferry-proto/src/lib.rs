@@ -3,6 +3,10 @@
 //! `cargo xtask codegen` generates them from `proto/`, and each module has a feature of its name.
 //! This crate knows nothing of what the messages mean: other crates convert them at their boundary.
 //!
+//! An ONNX model or a SavedModel that is decoded and encoded again loses nothing, except fields that
+//! are newer than these schemas. ONNX's scalars are `Option`s, and each has a method of its name that
+//! gives the default for `None`.
+//!
 //! ```
 //! use inferry_proto::{Message, onnx::TensorProto};
 //!

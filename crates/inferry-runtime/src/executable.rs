@@ -66,8 +66,10 @@ impl Executable {
         }
         let _growth = optimizer.finish();
         for (port, output) in outputs.iter_mut().zip(&graph.outputs) {
-            if !matches!(port.value_type, ValueType::Tensor { shape: Some(_), .. })
-                && graph[output.value].fact.dtype().is_some()
+            if !matches!(
+                port.value_type,
+                ValueType::Tensor { shape: Some(_), .. } | ValueType::Sparse { .. }
+            ) && graph[output.value].fact.dtype().is_some()
             {
                 port.value_type = graph[output.value].fact.value_type().clone();
             }

@@ -39,7 +39,9 @@ fn of_port(port: &Port) -> TensorMetadata {
         other => other,
     };
     let (dtype, dims) = match held {
-        ValueType::Tensor { dtype, shape } => (*dtype, shape.as_ref()),
+        ValueType::Tensor { dtype, shape } | ValueType::Sparse { dtype, shape } => {
+            (*dtype, shape.as_ref())
+        }
         _ => (None, None),
     };
     let sizes = dims.map(|dims| dims.iter().map(|dim| dim.value().unwrap_or(-1)).collect());

@@ -142,6 +142,13 @@ impl SparseTensor {
         Ok(SparseTensor { indices, values: self.values.clone(), shape })
     }
 
+    /// The dense form, with zeros or empty strings where there is no entry.
+    pub fn densified(&self, memory: &Memory) -> Result<Tensor> {
+        let mut zero = Appender::new(memory, self.dtype(), [1])?;
+        zero.append_zeros(1)?;
+        self.to_dense(&zero.finish()?, memory)
+    }
+
     /// The dense tensor, with the one element of `fill` wherever there is no entry.
     /// Of entries that share an index, the last counts.
     pub fn to_dense(&self, fill: &Tensor, memory: &Memory) -> Result<Tensor> {

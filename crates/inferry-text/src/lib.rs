@@ -1,5 +1,6 @@
 //! Text preprocessing on byte strings: n-grams, splitting and joining, case, Unicode, numbers,
-//! regular expressions, hashing, feature crosses and vocabularies, with TensorFlow's results.
+//! regular expressions, WordPiece, hashing, feature crosses and vocabularies, with the results of
+//! TensorFlow and tensorflow-text.
 //!
 //! Strings are any bytes, and lie end to end in one [`Strings`] buffer. Whatever can grow far
 //! beyond its input takes a [`Memory`] budget. This crate knows nothing of graphs or protobuf.
@@ -18,6 +19,7 @@
 
 mod base64;
 mod buffer;
+mod compiled;
 mod cross;
 mod edit;
 mod error;
@@ -29,12 +31,17 @@ mod print;
 mod regex;
 mod rows;
 mod split;
+mod template;
+mod tokens;
 mod unicode;
 mod vocabulary;
+mod whitespace;
+mod wordpiece;
 
 pub use inferry_tensor::{Memory, Strings};
 
 pub use self::base64::{decode_base64, encode_base64};
+pub use self::compiled::{FastBertNormalizer, FastWordPiece};
 pub use self::cross::{cross_hashes, cross_strings};
 pub use self::edit::{Case, Unit, strip};
 pub use self::error::{Result, TextError, quoted};
@@ -43,8 +50,12 @@ pub use self::join::{join, join_rows};
 pub use self::ngrams::NGrams;
 pub use self::parse::{FromText, parse};
 pub use self::print::{Flag, Format, Notation};
-pub use self::regex::{Matcher, Replacer, Tokenizer};
+pub use self::regex::{Matcher, Replacer, Splitter, Tokenizer};
 pub use self::rows::{RowSplit, Rows, checked_splits};
 pub use self::split::Split;
-pub use self::unicode::{Codec, Encoding, OnError};
+pub use self::template::{fill_template, summarize};
+pub use self::tokens::Tokens;
+pub use self::unicode::{Codec, Encoding, Normalization, OnError, script_code};
 pub use self::vocabulary::Vocabulary;
+pub use self::whitespace::{split_at_chars, split_at_whitespace};
+pub use self::wordpiece::WordPiece;

@@ -62,7 +62,8 @@ impl NGrams {
         NGrams { pads: Some((left.as_ref().to_vec(), right.as_ref().to_vec())), ..self }
     }
 
-    /// Lets [`pad`](Self::pad) put at most this many copies on each side.
+    /// Lets [`pad`](Self::pad) put at most this many copies on each side. Without `pad`, more than
+    /// 0 is an error.
     pub fn pad_width(self, most: usize) -> NGrams {
         NGrams { pad_width: Some(most), ..self }
     }
@@ -87,6 +88,10 @@ impl NGrams {
             !self.widths.contains(&0),
             "n-gram widths must be positive, found {:?}",
             self.widths
+        );
+        ensure!(
+            self.pads.is_some() || self.pad_width.unwrap_or(0) == 0,
+            "pad_width is set, but there is nothing to pad with; call pad too"
         );
         if tokens.is_empty() {
             return Ok(Rows { values: Strings::new(), splits: vec![0; rows.len()] });

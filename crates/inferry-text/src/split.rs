@@ -4,6 +4,7 @@ use memchr::memmem::Finder;
 
 use crate::buffer::reserve;
 use crate::edit::{is_space, strip_start};
+use crate::unicode::utf8_chars;
 use crate::{Memory, Result, Rows, Strings};
 
 /// Where to cut strings. Each string gives a row of tokens.
@@ -20,6 +21,8 @@ use crate::{Memory, Result, Rows, Strings};
 pub enum Split<'a> {
     /// After every byte.
     Bytes,
+    /// After every UTF-8 character. A malformed sequence is a token as it is.
+    Characters,
     /// At each of a set of bytes. An empty string gives no token.
     AnyOf {
         /// The bytes, which are dropped.
@@ -57,6 +60,12 @@ impl Split<'_> {
                     values.push_with(|bytes| bytes.push(byte));
                 }
                 Ok(Rows { values, splits: strings.offsets().to_vec() })
+            }
+            Split::Characters => {
+                memory.check(bytes, size_of::<usize>())?;
+                split_each(strings, memory, |text, out| {
+                    out.extend(utf8_chars(text).map(|(place, _)| &text[place]));
+                })
             }
             Split::AnyOf { delimiters, keep_empty } => {
                 let mut cuts = [false; 256];

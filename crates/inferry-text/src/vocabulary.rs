@@ -21,6 +21,7 @@ pub struct Vocabulary {
     words: Strings,
     ids: HashTable<usize>,
     hasher: DefaultHashBuilder,
+    longest: usize,
 }
 
 impl Vocabulary {
@@ -31,12 +32,13 @@ impl Vocabulary {
 
     /// The word's number. A new word gets the next one.
     pub fn insert(&mut self, word: impl AsRef<[u8]>) -> usize {
-        let (word, Vocabulary { words, ids, hasher }) = (word.as_ref(), self);
+        let (word, Vocabulary { words, ids, hasher, longest }) = (word.as_ref(), self);
         let rehash = |id: &usize| hasher.hash_one(&words[*id]);
         match ids.entry(hasher.hash_one(word), |id| words[*id] == *word, rehash) {
             Entry::Occupied(entry) => *entry.get(),
             Entry::Vacant(entry) => {
                 words.push(word);
+                *longest = word.len().max(*longest);
                 *entry.insert(words.len() - 1).get()
             }
         }
@@ -52,6 +54,11 @@ impl Vocabulary {
     /// The words, each at its number.
     pub fn words(&self) -> &Strings {
         &self.words
+    }
+
+    /// The bytes of the longest word.
+    pub(crate) fn longest(&self) -> usize {
+        self.longest
     }
 
     /// The number of words.

@@ -166,7 +166,8 @@ fn holds_maps(value: &Value) -> bool {
 }
 
 fn write_npy(file: &mut dyn Write, value: &Value, memory: &Memory) -> Result<()> {
-    let tensor = value.as_tensor().with_context(|| {
+    let dense = value.as_sparse().map(|sparse| sparse.densified(memory)).transpose()?;
+    let tensor = dense.as_ref().or(value.as_tensor()).with_context(|| {
         format!("a .npy file cannot hold {}; --output-format json or pb would work", value.kind())
     })?;
     let dtype = match tensor.dtype() {

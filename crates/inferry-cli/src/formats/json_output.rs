@@ -15,6 +15,7 @@ type Out<'a> = &'a mut dyn Write;
 pub(crate) fn write(out: Out<'_>, value: &Value, memory: &Memory) -> Result<()> {
     match value {
         Value::Tensor(found) => tensor(out, found, memory),
+        Value::Sparse(sparse) => tensor(out, &sparse.densified(memory)?, memory),
         Value::Sequence(items) => list(out, items.iter(), |out, item| write(out, item, memory)),
         Value::Optional(Some(held)) => write(out, held, memory),
         Value::Map(found) => map(out, found, memory),

@@ -29,17 +29,23 @@ pub(crate) fn port(name: &str, dtype: DType, dims: &[i64]) -> ValueInfoProto {
         ..Dimension::default()
     };
     let shape = Some(TensorShapeProto { dim: dims.iter().map(dim).collect() });
-    let value =
-        Some(type_proto::Value::TensorType(type_proto::Tensor { elem_type: dtype.code(), shape }));
+    let value = Some(type_proto::Value::TensorType(type_proto::Tensor {
+        elem_type: Some(dtype.code()),
+        shape,
+    }));
     let r#type = Some(TypeProto { value, ..TypeProto::default() });
-    ValueInfoProto { name: name.into(), r#type, ..ValueInfoProto::default() }
+    ValueInfoProto { name: Some(name.into()), r#type, ..ValueInfoProto::default() }
 }
 
 /// A folder with `model.onnx`.
 pub(crate) fn with_graph(graph: GraphProto) -> Result<TempDir> {
-    let opset_import = vec![OperatorSetIdProto { domain: String::new(), version: 18 }];
-    let model =
-        ModelProto { ir_version: 9, opset_import, graph: Some(graph), ..ModelProto::default() };
+    let opset_import = vec![OperatorSetIdProto { domain: None, version: Some(18) }];
+    let model = ModelProto {
+        ir_version: Some(9),
+        opset_import,
+        graph: Some(graph),
+        ..ModelProto::default()
+    };
     let folder = tempfile::tempdir()?;
     fs::write(folder.path().join("model.onnx"), model.encode_to_vec())?;
     Ok(folder)

@@ -11,6 +11,7 @@ mod rules;
 mod score;
 #[cfg(unix)]
 mod spared_files;
+mod sparse;
 mod text_files;
 
 use std::path::{Path, PathBuf};

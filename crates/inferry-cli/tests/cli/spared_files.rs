@@ -185,11 +185,14 @@ fn run_spares_the_models_external_data() -> Result<()> {
     let array = npy_of(&Tensor::vector([7u8]))?;
     let entries = [("location", "y.npy".into()), ("offset", (array.len() - 1).to_string())];
     let weight = TensorProto {
-        name: "y".into(),
-        data_type: DType::U8.code(),
-        data_location: DataLocation::External.into(),
+        name: Some("y".into()),
+        data_type: Some(DType::U8.code()),
+        data_location: Some(DataLocation::External.into()),
         external_data: entries
-            .map(|(key, value)| StringStringEntryProto { key: key.into(), value })
+            .map(|(key, value)| StringStringEntryProto {
+                key: Some(key.into()),
+                value: Some(value),
+            })
             .into(),
         ..TensorProto::default()
     };
@@ -214,7 +217,7 @@ fn run_replaces_no_file_unless_it_can_write_them_all() -> Result<()> {
         ..NodeProto::default()
     };
     let output =
-        vec![x.clone(), ValueInfoProto { name: "list".into(), ..ValueInfoProto::default() }];
+        vec![x.clone(), ValueInfoProto { name: Some("list".into()), ..ValueInfoProto::default() }];
     let folder = with_graph(GraphProto {
         node: vec![listing],
         input: vec![x],
@@ -238,7 +241,7 @@ fn run_writes_more_outputs_than_it_may_hold_open() -> Result<()> {
     let ports: Vec<_> = (0..60).map(|index| port(&format!("x{index}"), DType::F32, &[])).collect();
     let folder = with_echo(&ports)?;
     let mut run = command(folder.path(), "run model.onnx --output-dir out");
-    run.args(ports.iter().map(|port| format!("--input={}=1", port.name)));
+    run.args(ports.iter().map(|port| format!("--input={}=1", port.name())));
     stdout(&mut after("ulimit -n 40", &run));
     assert_eq!(contents(&folder.path().join("out")).len(), ports.len());
     Ok(())

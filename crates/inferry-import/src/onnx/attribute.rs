@@ -14,9 +14,9 @@ use crate::error::{invalid, unsupported};
 pub(super) fn read(tensors: Tensors, proto: &AttributeProto) -> Result<Attr> {
     let empty = || invalid!("it has no value");
     Ok(match proto.r#type() {
-        AttributeType::Int => proto.i.into(),
-        AttributeType::Float => proto.f.into(),
-        AttributeType::String => proto.s.clone().into(),
+        AttributeType::Int => proto.i().into(),
+        AttributeType::Float => proto.f().into(),
+        AttributeType::String => proto.s().to_vec().into(),
         AttributeType::Ints => proto.ints.clone().into(),
         AttributeType::Floats => proto.floats.clone().into(),
         AttributeType::Strings => proto.strings.clone().into(),

@@ -7,7 +7,7 @@ use inferry_proto::onnx::attribute_proto::AttributeType;
 use inferry_proto::onnx::{AttributeProto, FunctionProto, GraphProto, NodeProto, ValueInfoProto};
 
 use super::order::{Scheduled, schedule};
-use super::sparse::{add_dense_form, keep_products_sparse, sparse_name};
+use super::sparse::{add_dense_form, keep_products_sparse, return_sparse_as_declared, sparse_name};
 use super::storage::Storage;
 use super::survey::{Opsets, Role, Survey, describe, domain, node_name};
 use super::tensor::Tensors;
@@ -66,11 +66,10 @@ impl<'m> Reader<'m> {
 
     pub(super) fn main_graph(&mut self, proto: &'m GraphProto) -> Result<Graph> {
         let (names, call_attrs) = (HashMap::new(), &Attrs::default());
-        self.graph(
-            proto,
-            &Scope { names, opsets: &self.survey.opsets, call_attrs, is_inlined: false },
-            &[],
-        )
+        let scope = Scope { names, opsets: &self.survey.opsets, call_attrs, is_inlined: false };
+        let mut graph = self.graph(proto, &scope, &[])?;
+        return_sparse_as_declared(&mut graph);
+        Ok(graph)
     }
 
     /// Reads a graph that may use the names in `captures`, all of which `outer` has.
@@ -106,11 +105,11 @@ impl<'m> Reader<'m> {
         self.add_nodes(&proto.node, &mut graph, &mut scope)?;
         keep_products_sparse(&mut graph);
         for output in &proto.output {
-            let name = output.name.as_str();
+            let name = output.name();
             let value =
                 scope.get(name).and_then(|value| value.ok_or_else(|| invalid!("it is left out")));
             let value = value.map_err(|error| error.within(format_args!("output {name:?}")))?;
-            // The declared type is only shown to users, so one that the IR lacks is no obstacle.
+            // A declared type that the IR lacks is no obstacle: the node decides what the value is.
             let declared = value_type(output.r#type.as_ref()).unwrap_or_default().into();
             graph.outputs.push(Output { name: name.into(), value, declared });
         }
@@ -124,12 +123,12 @@ impl<'m> Reader<'m> {
         scope: &mut Scope<'m, '_>,
     ) -> Result<()> {
         let dense = proto.initializer.iter();
-        let dense = dense.map(|item| (&*item.name, self.tensors.dense(item).map(Value::from)));
+        let dense = dense.map(|item| (item.name(), self.tensors.dense(item).map(Value::from)));
         let is_dense = |input: &&ValueInfoProto| {
             !matches!(value_type(input.r#type.as_ref()), Ok(ValueType::Sparse { .. }))
         };
         let dense_inputs: HashSet<&str> =
-            proto.input.iter().filter(is_dense).map(|input| &*input.name).collect();
+            proto.input.iter().filter(is_dense).map(|input| input.name()).collect();
         let sparse = proto.sparse_initializer.iter().map(|item| match sparse_name(item) {
             name if self.has_defaults && dense_inputs.contains(name) => {
                 (name, self.tensors.densified(item).map(Value::from))
@@ -142,7 +141,7 @@ impl<'m> Reader<'m> {
 
         let initializers = graph.values.len();
         for input in &proto.input {
-            let name = input.name.as_str();
+            let name = input.name();
             let declared = value_type(input.r#type.as_ref());
             let declared = declared.map_err(|error| error.within(format_args!("input {name:?}")));
             match scope.names.get(name) {
@@ -208,7 +207,7 @@ impl<'m> Reader<'m> {
     ) -> Result<SourceNode<'m>> {
         let mut source = SourceNode {
             name: node_name(node),
-            domain: domain(&node.domain),
+            domain: domain(node.domain()),
             op: &node.op_type,
             inputs: node.input.iter().map(|name| scope.get(name)).collect::<Result<_>>()?,
             outputs: node.output.iter().map(|name| (!name.is_empty()).then_some(&**name)).collect(),
@@ -219,16 +218,18 @@ impl<'m> Reader<'m> {
         }
         // In the order that `Attrs` keeps, so that each is added at its end.
         let mut attributes: Vec<_> = node.attribute.iter().collect();
-        attributes.sort_by_key(|attribute| &attribute.name);
-        if let Some([twice, _]) = attributes.windows(2).find(|pair| pair[0].name == pair[1].name) {
-            return Err(invalid!("it has the attribute {:?} twice", twice.name));
+        attributes.sort_by_key(|attribute| attribute.name());
+        if let Some([twice, _]) =
+            attributes.windows(2).find(|pair| pair[0].name() == pair[1].name())
+        {
+            return Err(invalid!("it has the attribute {:?} twice", twice.name()));
         }
         for proto in attributes {
             let value = self.attribute(proto, captures, scope);
-            let place = format_args!("attribute {:?}", proto.name);
+            let place = format_args!("attribute {:?}", proto.name());
             if let Some(value) = value.map_err(|error| error.within(place))? {
                 self.count_copy(scope, attribute::loose_bytes(&value))?;
-                source.attrs.set(&proto.name, value);
+                source.attrs.set(proto.name(), value);
             }
         }
         Ok(source)
@@ -240,8 +241,8 @@ impl<'m> Reader<'m> {
         captures: &[&'m str],
         scope: &Scope<'m, '_>,
     ) -> Result<Option<Attr>> {
-        if !proto.ref_attr_name.is_empty() {
-            return Ok(scope.call_attrs.get(&proto.ref_attr_name).cloned());
+        if !proto.ref_attr_name().is_empty() {
+            return Ok(scope.call_attrs.get(proto.ref_attr_name()).cloned());
         }
         let mut subgraph = |graph| self.graph(graph, scope, captures);
         Ok(Some(match (proto.r#type(), &proto.g) {
@@ -278,8 +279,8 @@ impl<'m> Reader<'m> {
             return Err(unsupported!("passing a subgraph to a function is not supported"));
         }
         for default in &function.attribute_proto {
-            if attrs.get(&default.name).is_none() {
-                attrs.set(&default.name, attribute::read(self.tensors, default)?);
+            if attrs.get(default.name()).is_none() {
+                attrs.set(default.name(), attribute::read(self.tensors, default)?);
             }
         }
 

@@ -12,7 +12,7 @@ use crate::error::{invalid, unsupported};
 
 /// `if_empty` is the type of the values where there are none to tell it.
 pub(super) fn read(tensors: Tensors, proto: &MapProto, if_empty: DType) -> Result<Value> {
-    let keys = match element_type(proto.key_type)? {
+    let keys = match element_type(proto.key_type())? {
         DType::String => Tensor::from_strings(&proto.string_keys),
         dtype => Tensor::vector(&proto.keys[..]).cast(dtype, tensors.memory)?,
     };
@@ -28,7 +28,8 @@ pub(super) fn read(tensors: Tensors, proto: &MapProto, if_empty: DType) -> Resul
 }
 
 pub(super) fn write(name: &str, map: &Map) -> Result<MapProto> {
-    let mut values = SequenceProto { elem_type: Kind::Tensor.into(), ..SequenceProto::default() };
+    let mut values =
+        SequenceProto { elem_type: Some(Kind::Tensor.into()), ..SequenceProto::default() };
     for at in 0..map.values().len() {
         values.tensor_values.push(tensor::encode("", &map.values().part(at, [0usize; 0])?));
     }
@@ -39,6 +40,6 @@ pub(super) fn write(name: &str, map: &Map) -> Result<MapProto> {
             (wide.as_slice()?.to_vec(), Vec::new())
         }
     };
-    let key_type = map.keys().dtype().code();
-    Ok(MapProto { name: name.into(), key_type, keys, string_keys, values: Some(values) })
+    let key_type = Some(map.keys().dtype().code());
+    Ok(MapProto { name: tensor::stated(name), key_type, keys, string_keys, values: Some(values) })
 }

@@ -61,11 +61,11 @@ impl Importer {
 
     fn import_onnx(&self, model: &ModelProto, bytes: &[u8], storage: &Storage) -> Result<Program> {
         let graph = graph_of(model, bytes)?;
-        if model.ir_version > Version::IrVersion as i64 {
-            return Err(too_new(model.ir_version));
+        if model.ir_version() > Version::IrVersion as i64 {
+            return Err(too_new(model.ir_version()));
         }
         let survey = Survey::new(self, model, graph)?;
-        let graph = Reader::new(self, storage, &survey, model.ir_version).main_graph(graph)?;
+        let graph = Reader::new(self, storage, &survey, model.ir_version()).main_graph(graph)?;
         Ok(Program { metadata: overview::metadata(model), ..graph.into() })
     }
 }

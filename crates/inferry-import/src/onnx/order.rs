@@ -55,14 +55,14 @@ fn captured_names(node: &NodeProto) -> Vec<&str> {
 
 /// The names that a graph reads and does not define. The survey has bounded this recursion.
 fn free_names(graph: &GraphProto) -> Vec<&str> {
-    let defined: HashSet<&str> = (graph.input.iter().map(|input| input.name.as_str()))
-        .chain(graph.initializer.iter().map(|tensor| tensor.name.as_str()))
+    let defined: HashSet<&str> = (graph.input.iter().map(|input| input.name()))
+        .chain(graph.initializer.iter().map(|tensor| tensor.name()))
         .chain(graph.sparse_initializer.iter().map(sparse_name))
         .chain(graph.node.iter().flat_map(|node| &node.output).map(String::as_str))
         .collect();
     (graph.node.iter().flat_map(|node| &node.input).map(String::as_str))
         .chain(graph.node.iter().flat_map(captured_names))
-        .chain(graph.output.iter().map(|output| output.name.as_str()))
+        .chain(graph.output.iter().map(|output| output.name()))
         .filter(|name| !name.is_empty() && !defined.contains(name))
         .collect()
 }

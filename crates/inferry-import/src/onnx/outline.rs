@@ -231,7 +231,7 @@ impl Holder for TensorProto {
 
     fn part(&mut self, tag: u32) -> Option<Part<'_>> {
         const RAW_DATA: u32 = 9;
-        (tag == RAW_DATA).then_some(Part::RawData(&mut self.raw_data))
+        (tag == RAW_DATA).then(|| Part::RawData(self.raw_data.get_or_insert_default()))
     }
 
     fn each_tensor(&self, visit: &mut dyn FnMut(&TensorProto)) {

@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 
-use inferry_ir::{Graph, Node, ValueId};
+use inferry_ir::{Graph, Node, ValueId, ValueType};
 use inferry_proto::onnx::SparseTensorProto;
-use inferry_tensor::{Appender, SparseTensor, Tensor};
+use inferry_tensor::{Memory, SparseTensor, Tensor};
 
-use super::tensor::{Tensors, shape};
+use super::tensor::{self, Tensors, shape};
 use crate::Result;
 use crate::error::invalid;
 
@@ -18,10 +18,7 @@ impl Tensors<'_> {
 
     /// The dense tensor that a sparse one stands for.
     pub(super) fn densified(&self, proto: &SparseTensorProto) -> Result<Tensor> {
-        let sparse = self.sparse(proto)?;
-        let mut zero = Appender::new(self.memory, sparse.dtype(), [1])?;
-        zero.append_zeros(1)?;
-        Ok(sparse.to_dense(&zero.finish()?, self.memory)?)
+        Ok(self.sparse(proto)?.densified(self.memory)?)
     }
 
     fn entries(&self, proto: &SparseTensorProto) -> Result<SparseTensor> {
@@ -58,8 +55,26 @@ impl Tensors<'_> {
     }
 }
 
+pub(super) fn encode(
+    name: &str,
+    sparse: &SparseTensor,
+    memory: &Memory,
+) -> Result<SparseTensorProto> {
+    // ONNX wants the entries in order, and has no rows of coordinates for a scalar.
+    let sorted = sparse.reorder(memory)?;
+    let indices = match sorted.rank() {
+        0 => Tensor::vector(vec![0i64; sorted.entry_count()]),
+        _ => sorted.indices().clone(),
+    };
+    Ok(SparseTensorProto {
+        values: Some(tensor::encode(name, sorted.values())),
+        indices: Some(tensor::encode("", &indices)),
+        dims: sorted.shape().iter().map(|&size| size as i64).collect(),
+    })
+}
+
 pub(super) fn sparse_name(proto: &SparseTensorProto) -> &str {
-    proto.values.as_ref().map_or("", |values| &values.name)
+    proto.values.as_ref().map_or("", |values| values.name())
 }
 
 /// Adds the dense form of a sparse value, which is what the graph's nodes read.
@@ -83,6 +98,26 @@ pub(super) fn keep_products_sparse(graph: &mut Graph) {
                 *factor = sparse;
                 node.op = "SparseMatMul".into();
             }
+        }
+    }
+}
+
+/// Makes the outputs that are declared sparse so. One that only passes a sparse value on never
+/// takes the dense form, which may be far too large.
+pub(super) fn return_sparse_as_declared(graph: &mut Graph) {
+    let mut sources = HashMap::new();
+    for node in graph.nodes.iter().filter(|node| matches!(&*node.op, "Densify" | "Identity")) {
+        if let Some((output, input)) = node.output(0).zip(node.input(0)) {
+            sources.insert(output, sources.get(&input).copied().unwrap_or(input));
+        }
+    }
+    for at in 0..graph.outputs.len() {
+        let output = graph.outputs[at].clone();
+        if let ValueType::Sparse { .. } = output.declared.value_type() {
+            let source = sources.get(&output.value).copied().unwrap_or(output.value);
+            let sparse = graph.add_value(&output.name);
+            graph.nodes.push(Node::new("Sparsify", [source], [sparse]));
+            graph.outputs[at].value = sparse;
         }
     }
 }

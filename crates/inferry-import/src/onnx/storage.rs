@@ -169,5 +169,5 @@ pub(super) fn external_locations(model: &ModelProto) -> BTreeSet<String> {
 }
 
 fn entry<'a>(entries: &'a [StringStringEntryProto], key: &str) -> Option<&'a str> {
-    entries.iter().rfind(|entry| entry.key == key).map(|entry| &*entry.value)
+    entries.iter().rfind(|entry| entry.key() == key).map(|entry| entry.value())
 }

@@ -61,7 +61,7 @@ impl<'m> Survey<'m> {
         }
         let opsets = with_imports(Opsets::new(), &model.opset_import);
         let functions = model.functions.iter().map(|function| {
-            let key = (domain(&function.domain), &*function.name, &*function.overload);
+            let key = (domain(function.domain()), function.name(), function.overload());
             (key, (function, with_imports(opsets.clone(), &function.opset_import)))
         });
         let survey = Survey { importer, functions: functions.collect(), opsets };
@@ -78,9 +78,9 @@ impl<'m> Survey<'m> {
 
     /// A function is inlined only where no table gives the op a meaning of its own.
     pub(super) fn role(&self, node: &'m NodeProto, opsets: &Opsets) -> Role<'_, 'm> {
-        let (domain, op) = (domain(&node.domain), node.op_type.as_str());
+        let (domain, op) = (domain(node.domain()), node.op_type.as_str());
         let version = opsets.get(domain).copied().unwrap_or(0);
-        match self.functions.get(&(domain, op, &*node.overload)) {
+        match self.functions.get(&(domain, op, node.overload())) {
             _ if (domain, op) == ("", "Constant") => Role::Constant,
             Some((function, opsets))
                 if !self.importer.rules().covers(FRAMEWORK, domain, op, version) =>
@@ -116,7 +116,7 @@ impl<'m> Survey<'m> {
                     include(self.measure_call(function, opsets, depth + 1, findings)?);
                 }
                 Role::Op(version) => {
-                    let op = (domain(&node.domain), &*node.op_type, version);
+                    let op = (domain(node.domain()), &*node.op_type, version);
                     findings.ops.entry(op).or_insert(node);
                 }
             }
@@ -132,7 +132,7 @@ impl<'m> Survey<'m> {
         depth: usize,
         findings: &mut Findings<'m>,
     ) -> Result<Extent> {
-        let key = (&*function.domain, &*function.name, &*function.overload);
+        let key = (function.domain(), function.name(), function.overload());
         if let Some(known) = findings.functions.get(&key) {
             return known
                 .ok_or_else(|| invalid!("function {:?} is recursive: it calls itself", key.1));
@@ -172,17 +172,17 @@ impl<'m> Survey<'m> {
 }
 
 fn sample(node: &NodeProto, version: i64) -> Sample<'_> {
-    let stated = node.attribute.iter().filter(|attr| !attr.name.starts_with('_'));
+    let stated = node.attribute.iter().filter(|attr| !attr.name().starts_with('_'));
     Sample {
-        op: MissingOp { domain: domain(&node.domain).into(), op: node.op_type.clone(), version },
+        op: MissingOp { domain: domain(node.domain()).into(), op: node.op_type.clone(), version },
         inputs: node.input.iter().map(String::as_str).collect(),
         outputs: node.output.iter().map(String::as_str).collect(),
-        attrs: stated.filter_map(|attr| Some((&*attr.name, attribute::kind(attr)?))).collect(),
+        attrs: stated.filter_map(|attr| Some((attr.name(), attribute::kind(attr)?))).collect(),
     }
 }
 
 fn with_imports<'m>(mut opsets: Opsets<'m>, imports: &'m [OperatorSetIdProto]) -> Opsets<'m> {
-    opsets.extend(imports.iter().map(|import| (domain(&import.domain), import.version)));
+    opsets.extend(imports.iter().map(|import| (domain(import.domain()), import.version())));
     opsets
 }
 
@@ -199,7 +199,7 @@ pub(super) fn subgraphs(node: &NodeProto) -> impl Iterator<Item = &GraphProto> {
 
 /// Nodes need not have names, and one without goes by that of its first output.
 pub(super) fn node_name(node: &NodeProto) -> &str {
-    let mut names = std::iter::once(&node.name).chain(&node.output);
+    let mut names = node.name.iter().chain(&node.output);
     names.find(|name| !name.is_empty()).map_or("", String::as_str)
 }
 

@@ -21,7 +21,7 @@ pub(super) struct Tensors<'a> {
 
 impl Tensors<'_> {
     pub(super) fn dense(&self, proto: &TensorProto) -> Result<Tensor> {
-        self.read(proto).map_err(|error| match proto.name.as_str() {
+        self.read(proto).map_err(|error| match proto.name() {
             "" => error,
             name => error.within(format_args!("tensor {name:?}")),
         })
@@ -31,7 +31,7 @@ impl Tensors<'_> {
         if proto.segment.is_some() {
             return Err(unsupported!("it is stored in segments, which is not supported"));
         }
-        let dtype = element_type(proto.data_type)?;
+        let dtype = element_type(proto.data_type())?;
         let shape = shape(&proto.dims)?;
         let count = element_count(&shape)?;
         let expect = |needed: usize, found: usize, unit: &str| {
@@ -48,8 +48,8 @@ impl Tensors<'_> {
         let size = packed_size(count, bits);
         let extent = if proto.data_location() == DataLocation::External {
             self.storage.external(&proto.external_data, size)?
-        } else if !proto.raw_data.is_empty() {
-            let (extent, found) = self.storage.inline(&proto.raw_data)?;
+        } else if !proto.raw_data().is_empty() {
+            let (extent, found) = self.storage.inline(proto.raw_data())?;
             expect(size, found, "bytes")?;
             extent
         } else {
@@ -119,11 +119,16 @@ pub(super) fn encode(name: &str, tensor: &Tensor) -> TensorProto {
     };
     let strings = tensor.as_strings().into_iter().flat_map(|strings| strings.iter());
     TensorProto {
-        name: name.into(),
+        name: stated(name),
         dims: tensor.shape().iter().map(|&size| size as i64).collect(),
-        data_type: tensor.dtype().code(),
-        raw_data: raw_data.into(),
+        data_type: Some(tensor.dtype().code()),
+        raw_data: (!raw_data.is_empty()).then(|| raw_data.into()),
         string_data: strings.map(Vec::from).collect(),
         ..TensorProto::default()
     }
+}
+
+/// An empty name is left out of a message.
+pub(super) fn stated(name: &str) -> Option<String> {
+    (!name.is_empty()).then(|| name.into())
 }

@@ -22,19 +22,21 @@ pub(super) fn value_type(proto: Option<&TypeProto>) -> Result<ValueType> {
     Ok(match proto.and_then(|proto| proto.value.as_ref()) {
         None => ValueType::Unknown,
         Some(Value::TensorType(tensor)) => ValueType::Tensor {
-            dtype: (tensor.elem_type != 0).then(|| element_type(tensor.elem_type)).transpose()?,
+            dtype: (tensor.elem_type() != 0)
+                .then(|| element_type(tensor.elem_type()))
+                .transpose()?,
             shape: tensor.shape.as_ref().map(|shape| shape.dim.iter().map(dim).collect()),
         },
         Some(Value::SequenceType(sequence)) => ValueType::Sequence(inner(&sequence.elem_type)?),
         Some(Value::OptionalType(optional)) => ValueType::Optional(inner(&optional.elem_type)?),
         Some(Value::MapType(map)) => match *inner(&map.value_type)? {
             ValueType::Tensor { dtype: Some(value), .. } => {
-                ValueType::Map { key: element_type(map.key_type)?, value }
+                ValueType::Map { key: element_type(map.key_type())?, value }
             }
             other => return Err(unsupported!("maps hold numbers or strings, not {other}")),
         },
         Some(Value::SparseTensorType(sparse)) => ValueType::Sparse {
-            dtype: Some(element_type(sparse.elem_type)?),
+            dtype: Some(element_type(sparse.elem_type())?),
             shape: sparse.shape.as_ref().map(|shape| shape.dim.iter().map(dim).collect()),
         },
         Some(Value::OpaqueType(_)) => return Err(unsupported!("opaque types are not supported")),

@@ -9,7 +9,7 @@ use inferry_proto::onnx::{MapProto, OptionalProto, SequenceProto, SparseTensorPr
 use inferry_tensor::{DType, Memory};
 
 use super::map;
-use super::sparse::sparse_name;
+use super::sparse::{self, sparse_name};
 use super::storage::Storage;
 use super::tensor::{self, Tensors};
 use crate::error::{invalid, unsupported};
@@ -34,13 +34,13 @@ pub fn decode_value(
             })
         }
         Some(ValueType::Sequence(_)) => decode(bytes, "SequenceProto")
-            .and_then(|proto| Ok((read_sequence(tensors, &proto)?, proto.name))),
+            .and_then(|proto| Ok((read_sequence(tensors, &proto)?, proto.name().to_owned()))),
         Some(ValueType::Map { value, .. }) => decode::<MapProto>(bytes, "MapProto")
-            .and_then(|proto| Ok((map::read(tensors, &proto, *value)?, proto.name))),
+            .and_then(|proto| Ok((map::read(tensors, &proto, *value)?, proto.name().to_owned()))),
         Some(ValueType::Optional(_)) => decode(bytes, "OptionalProto")
-            .and_then(|proto| Ok((read_optional(tensors, &proto)?, proto.name))),
+            .and_then(|proto| Ok((read_optional(tensors, &proto)?, proto.name().to_owned()))),
         _ => decode(bytes, "TensorProto")
-            .and_then(|proto| Ok((tensors.dense(&proto)?.into(), proto.name))),
+            .and_then(|proto| Ok((tensors.dense(&proto)?.into(), proto.name().to_owned()))),
     };
     decoded.map(|(value, name)| (name, value)).map_err(blame_input)
 }
@@ -74,13 +74,16 @@ pub fn decode_name(bytes: &[u8]) -> Result<String> {
 /// A dense tensor cannot pass for a sparse one: its field 2 is a number, and here it is a message.
 fn as_sparse(bytes: &[u8]) -> Option<SparseTensorProto> {
     let proto = SparseTensorProto::decode(bytes).ok()?;
-    proto.values.as_ref().is_some_and(|values| values.data_type != 0).then_some(proto)
+    proto.values.as_ref().is_some_and(|values| values.data_type() != 0).then_some(proto)
 }
 
 /// The bytes of a `.pb` file that holds `value` under `name`.
 pub fn encode_value(name: &str, value: &Value) -> Result<Vec<u8>> {
     Ok(match value {
         Value::Tensor(tensor) => tensor::encode(name, tensor).encode_to_vec(),
+        Value::Sparse(found) => {
+            sparse::encode(name, found, &Memory::new(usize::MAX))?.encode_to_vec()
+        }
         Value::Sequence(items) => write_sequence(name, items)?.encode_to_vec(),
         Value::Optional(held) => write_optional(name, held.as_deref())?.encode_to_vec(),
         Value::Map(found) => map::write(name, found)?.encode_to_vec(),
@@ -137,8 +140,9 @@ fn kind(value: &Value) -> Kind {
 }
 
 fn write_sequence(name: &str, items: &[Value]) -> Result<SequenceProto> {
-    let elem_type = items.first().map_or(Kind::Tensor, kind).into();
-    let mut proto = SequenceProto { name: name.into(), elem_type, ..SequenceProto::default() };
+    let elem_type = Some(items.first().map_or(Kind::Tensor, kind).into());
+    let mut proto =
+        SequenceProto { name: tensor::stated(name), elem_type, ..SequenceProto::default() };
     for item in items {
         match item {
             Value::Tensor(tensor) => proto.tensor_values.push(tensor::encode("", tensor)),
@@ -154,8 +158,9 @@ fn write_sequence(name: &str, items: &[Value]) -> Result<SequenceProto> {
 }
 
 fn write_optional(name: &str, held: Option<&Value>) -> Result<OptionalProto> {
-    let elem_type = held.map_or(Kind::Undefined, kind).into();
-    let mut proto = OptionalProto { name: name.into(), elem_type, ..OptionalProto::default() };
+    let elem_type = held.map(|held| kind(held).into());
+    let mut proto =
+        OptionalProto { name: tensor::stated(name), elem_type, ..OptionalProto::default() };
     match held {
         Some(Value::Tensor(tensor)) => proto.tensor_value = Some(tensor::encode("", tensor)),
         Some(Value::Sequence(items)) => proto.sequence_value = Some(write_sequence("", items)?),

@@ -30,8 +30,10 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use inferry_ir::{OpSet, Signature};
-use inferry_proto::nd4j::{MapperDeclaration, MappingDefinitionSet};
+pub use inferry_ir::{OpSet, Signature};
+/// The messages that a table is made of.
+pub use inferry_proto::nd4j as proto;
+pub use inferry_proto::nd4j::{MapperDeclaration, MappingDefinitionSet, MappingRule};
 
 pub use check::Fault;
 pub use descriptors::Descriptors;

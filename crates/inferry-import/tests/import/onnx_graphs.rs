@@ -109,7 +109,7 @@ fn an_initializer_that_is_an_input_is_a_default_from_ir_version_4() {
         (&three, None)
     );
 
-    model.ir_version = 3;
+    model.ir_version = Some(3);
     let graph = import(&model).unwrap();
     assert_eq!((graph.inputs.len(), graph.values[0].fact.value()), (0, three.as_ref()));
 }

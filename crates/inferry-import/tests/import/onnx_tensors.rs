@@ -88,7 +88,7 @@ fn sparse_initializers_take_either_index_layout() {
 fn a_large_tensor_is_read_from_its_place_in_the_file_within_the_memory_limit() {
     let bytes: Vec<u8> = (0..100_000).map(|index| (index % 251) as u8).collect();
     let mut model = initializer("data_type: 2 dims: 100000");
-    model.graph.as_mut().unwrap().initializer[0].raw_data = bytes.clone().into();
+    model.graph.as_mut().unwrap().initializer[0].raw_data = Some(bytes.clone().into());
     let folder = tempfile::tempdir().unwrap();
     assert_eq!(first_constant(folder.path(), &model).unwrap(), Tensor::vector(bytes));
 

@@ -19,22 +19,24 @@ fn affine() -> ModelProto {
 }
 
 fn entry(key: &str, value: &str) -> StringStringEntryProto {
-    StringStringEntryProto { key: key.into(), value: value.into() }
+    StringStringEntryProto { key: Some(key.into()), value: Some(value.into()) }
 }
 
 /// The affine model, whose last node is `Offset` of a domain of its own.
 fn with_foreign_op() -> ModelProto {
     let mut model = affine();
     let node = model.graph.as_mut().unwrap().node.last_mut().unwrap();
-    (node.domain, node.op_type) = ("com.example".into(), "Offset".into());
-    model.opset_import.push(OperatorSetIdProto { domain: "com.example".into(), version: 1 });
+    (node.domain, node.op_type) = (Some("com.example".into()), "Offset".into());
+    model
+        .opset_import
+        .push(OperatorSetIdProto { domain: Some("com.example".into()), version: Some(1) });
     model
 }
 
 #[test]
 fn metadata_is_read_and_converted() -> Result<(), Error> {
     let (folder, mut proto) = (tempfile::tempdir()?, affine());
-    (proto.producer_name, proto.producer_version) = ("tool".into(), "1.2".into());
+    (proto.producer_name, proto.producer_version) = (Some("tool".into()), Some("1.2".into()));
     proto.metadata_props = vec![entry("names", "{0: 'ferry'}")];
     let [source, converted] = ["model.onnx", "model.inferry"].map(|name| folder.path().join(name));
     fs::write(&source, proto.encode_to_vec())?;
@@ -43,7 +45,7 @@ fn metadata_is_read_and_converted() -> Result<(), Error> {
         let metadata = Model::load(&path)?.metadata().clone();
         assert_eq!((&*metadata.producer, &*metadata.producer_version), ("tool", "1.2"));
         assert_eq!(metadata.properties["names"], "{0: 'ferry'}");
-        assert_eq!(metadata.opsets["ai.onnx"], proto.opset_import[0].version);
+        assert_eq!(metadata.opsets["ai.onnx"], proto.opset_import[0].version());
         assert_eq!(Model::builder().inspect(&path)?.metadata, metadata);
     }
     Ok(())

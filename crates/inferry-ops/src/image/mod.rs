@@ -1,5 +1,6 @@
-//! Ops that sample an image at other positions than its pixels'.
+//! Ops on images: sampling between their pixels, and changing their colours.
 
+mod color;
 mod crop;
 mod grid;
 mod resize;
@@ -8,6 +9,7 @@ pub(crate) mod taps;
 use crate::Registry;
 
 pub(crate) fn register(ops: &mut Registry) {
+    color::register(ops);
     grid::register(ops);
     crop::register(ops);
     resize::register(ops);

@@ -7,7 +7,8 @@ use inferry_ir::Fact;
 use inferry_tensor::{DType, Tensor};
 
 use crate::{Call, Registry, Result, Site};
-use table::{Duplicates, Lookup};
+use table::Duplicates;
+pub(crate) use table::Lookup;
 
 pub(crate) fn register(ops: &mut Registry) {
     ops.add("MakeTable(keys, values) -> (table)", Site::unknown, |call| {

@@ -1,5 +1,7 @@
 //! What a table holds, and how it is filled and searched.
 
+use std::borrow::Cow;
+
 use inferry_ir::{Table, Value};
 use inferry_tensor::{Appender, DType, Memory, Shape, Tensor};
 use inferry_text::{Vocabulary, quoted};
@@ -14,7 +16,7 @@ pub(super) enum Duplicates {
     LastWins,
 }
 
-pub(super) struct Lookup {
+pub(crate) struct Lookup {
     key_type: DType,
     /// Each key's bytes, numbered by its row of `values`.
     keys: Vocabulary,
@@ -22,7 +24,7 @@ pub(super) struct Lookup {
 }
 
 impl Lookup {
-    pub(super) fn input<'a>(call: &'a Call, index: usize) -> Result<&'a Lookup> {
+    pub(crate) fn input<'a>(call: &'a Call, index: usize) -> Result<&'a Lookup> {
         let value = call.value(index)?;
         let lookup = if let Value::Table(table) = value { table.get() } else { None };
         lookup
@@ -89,6 +91,23 @@ impl Lookup {
 
     pub(super) fn len(&self) -> usize {
         self.keys.len()
+    }
+
+    /// The words of a table from strings to ids. The id -1 marks a word as absent.
+    pub(crate) fn vocabulary(&self) -> Result<Cow<'_, Vocabulary>> {
+        ensure!(
+            (self.key_type, self.values.dtype(), self.values.rank())
+                == (DType::String, DType::I64, 1),
+            "a vocabulary must map each string to one int64, found {} to {}",
+            self.key_type,
+            self.values.dtype()
+        );
+        let ids = self.values.as_slice::<i64>()?;
+        let present = self.keys.words().iter().zip(ids).filter(|(_, id)| **id != -1);
+        Ok(match ids.contains(&-1) {
+            true => Cow::Owned(present.map(|(word, _)| word).collect()),
+            false => Cow::Borrowed(&self.keys),
+        })
     }
 
     /// Each key's value. `default` is one value, or one for each key.

@@ -1,7 +1,6 @@
 //! Matrix products.
 
 mod blocks;
-mod determinant;
 mod einsum;
 mod gemm;
 mod grouped;
@@ -20,7 +19,6 @@ use crate::Registry;
 
 pub(crate) fn register(ops: &mut Registry) {
     blocks::register(ops);
-    determinant::register(ops);
     einsum::register(ops);
     gemm::register(ops);
     grouped::register(ops);

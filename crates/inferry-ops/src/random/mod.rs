@@ -5,6 +5,8 @@
 
 mod dropout;
 mod generator;
+mod philox;
+mod philox_sample;
 mod sample;
 
 use inferry_ir::Attr;
@@ -14,6 +16,7 @@ use crate::{Call, Facts, Op, Outputs, Registry, Result, Site};
 
 pub(crate) fn register(ops: &mut Registry) {
     dropout::register(ops);
+    philox_sample::register(ops);
     sample::register(ops);
 }
 

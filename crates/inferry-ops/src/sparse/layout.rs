@@ -1,4 +1,4 @@
-//! Ops that move a sparse tensor's entries: reorder, reshape, slice and concatenate.
+//! Ops that move a sparse tensor's entries: reorder, reshape, slice, split and concatenate.
 
 use inferry_ir::{Dim, Fact};
 use inferry_tensor::{Appender, DType, Shape, SparseTensor, Tensor};
@@ -29,6 +29,17 @@ pub(super) fn register(ops: &mut Registry) {
          -> (output_indices, output_values, output_shape)",
         |site| component_facts(site.dtype(1), rank_in(site, 2)),
         slice,
+    );
+    // The results are all the indices, then all the values, then all the dense shapes.
+    ops.add(
+        "SparseSplit(indices, values, dense_shape, axis) -> (components...) {num_split: int}",
+        |site| {
+            let facts = component_facts(site.dtype(1), rank_in(site, 2));
+            let loose = |fact: &Fact| Fact::from(fact.value_type().without_shapes());
+            let count = site.output_count() / 3;
+            facts.iter().flat_map(|fact| vec![loose(fact); count]).collect::<Vec<_>>()
+        },
+        split,
     );
     // The inputs are all the indices, then all the values, then all the dense shapes.
     ops.add(
@@ -72,8 +83,36 @@ fn resolve(old: &[usize], asked: &[i64]) -> Option<Shape> {
 }
 
 fn slice(call: &mut Call) -> Result<[Tensor; 3]> {
-    let (sparse, memory) = (sparse_input(call, [0, 1, 2])?, call.memory());
-    let (start, mut shape, rank) = (call.sizes(3)?, call.sizes(4)?, sparse.rank());
+    window(call, &sparse_input(call, [0, 1, 2])?, call.sizes(3)?, call.sizes(4)?)
+}
+
+/// The parts' sizes differ by at most one, and the larger come first.
+fn split(call: &mut Call) -> Result<Vec<Tensor>> {
+    let (sparse, count) = (sparse_input(call, [0, 1, 2])?, call.attr::<i64>("num_split") as usize);
+    let axis = args::axis(call.int(3)?, sparse.rank())?;
+    let size = sparse.shape()[axis];
+    ensure!(
+        (1..=size).contains(&count) && count == call.output_count() / 3,
+        "an axis of size {size} cannot be split into {count} parts"
+    );
+    let part = |at: usize| {
+        let (mut start, mut shape) =
+            (Shape::from_elem(0, sparse.rank()), Shape::from(sparse.shape()));
+        start[axis] = at * (size / count) + at.min(size % count);
+        shape[axis] = size / count + usize::from(at < size % count);
+        window(call, &sparse, start, shape)
+    };
+    let parts = (0..count).map(part).collect::<Result<Vec<_>>>()?;
+    Ok((0..3).flat_map(|component| parts.iter().map(move |part| part[component].clone())).collect())
+}
+
+fn window(
+    call: &Call,
+    sparse: &SparseTensor,
+    start: Shape,
+    mut shape: Shape,
+) -> Result<[Tensor; 3]> {
+    let (rank, memory) = (sparse.rank(), call.memory());
     ensure!(
         start.len() == rank && shape.len() == rank,
         "start {start:?} and size {shape:?} must each have {rank} elements"

@@ -1,5 +1,7 @@
 //! Ops on sparse tensors, which a graph passes whole, or as indices, values and a dense shape.
 
+mod arithmetic;
+mod count;
 mod dense;
 mod fill;
 mod layout;
@@ -11,6 +13,8 @@ use inferry_tensor::{DType, SparseTensor, Tensor};
 use crate::{Call, Registry, Result, Site};
 
 pub(crate) fn register(ops: &mut Registry) {
+    arithmetic::register(ops);
+    count::register(ops);
     dense::register(ops);
     fill::register(ops);
     layout::register(ops);

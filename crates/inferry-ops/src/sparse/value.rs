@@ -1,9 +1,9 @@
-//! Ops on a sparse tensor that is one value: Densify, and a product that does without it.
+//! Ops on a sparse tensor that is one value: Densify, Sparsify, and a product.
 //!
-//! Both also take a dense tensor in its place, because callers may feed either.
+//! All also take a dense tensor in its place, because callers may feed either.
 
 use inferry_ir::{Fact, Value, ValueType};
-use inferry_tensor::{Appender, Shape, SparseTensor, Tensor};
+use inferry_tensor::{Shape, SparseTensor, Tensor};
 
 use crate::error::{ensure, unsupported};
 use crate::layout::View;
@@ -13,6 +13,10 @@ use crate::{Call, Registry, Result, Site, args};
 
 pub(super) fn register(ops: &mut Registry) {
     ops.add("Densify(input) -> (output)", |site| dense_fact(site.input(0)), |call| dense(call, 0));
+    ops.add("Sparsify(input) -> (output)", infer_sparsify, |call| match call.value(0)? {
+        Value::Sparse(_) => call.take_value(0),
+        _ => Ok(SparseTensor::from_dense(call.tensor(0)?, call.memory())?.into()),
+    });
     // MatMul's shapes, with Gemm's attributes and addend. An element with no entry adds nothing
     // to a sum, even against an infinity.
     ops.add(
@@ -30,11 +34,14 @@ fn dense_fact(fact: &Fact) -> Fact {
     }
 }
 
+fn infer_sparsify(site: &Site) -> Fact {
+    let dense = dense_fact(site.input(0));
+    ValueType::Sparse { dtype: dense.dtype(), shape: dense.shape().map(Vec::from) }.into()
+}
+
 fn dense(call: &Call, index: usize) -> Result<Tensor> {
     let Value::Sparse(sparse) = call.value(index)? else { return call.tensor(index).cloned() };
-    let mut zero = Appender::new(call.memory(), sparse.dtype(), [1])?;
-    zero.append_zeros(1)?;
-    Ok(sparse.to_dense(&zero.finish()?, call.memory())?)
+    Ok(sparse.densified(call.memory())?)
 }
 
 fn infer_product(site: &Site) -> Fact {

@@ -1,7 +1,10 @@
 //! Between tensors and the text crate's arguments and results.
 
+use std::ops::Range;
+
 use inferry_ir::{Dim, Fact};
 use inferry_tensor::{DType, Memory, Strings, Tensor};
+use inferry_text::Tokens;
 
 use crate::error::ensure;
 use crate::ragged::narrow_splits;
@@ -77,4 +80,29 @@ pub(super) fn sparse_rows(
 /// What is known of the result of [`sparse_rows`].
 pub(super) fn sparse_facts(dtype: DType) -> [Fact; 3] {
     component_facts(Some(dtype), Dim::of(2))
+}
+
+/// The tokens, their starts and ends as `offsets_type`, and int64 row splits.
+pub(super) fn token_tensors(
+    call: &Call,
+    tokens: Tokens,
+    offsets_type: DType,
+) -> Result<[Tensor; 4]> {
+    let Tokens { rows, offsets } = tokens;
+    let side = |pick: fn(&Range<usize>) -> usize| {
+        let wide = call.memory().build([offsets.len()], |out: &mut [i64]| {
+            out.iter_mut().zip(&offsets).for_each(|(out, place)| *out = pick(place) as i64);
+        })?;
+        Ok::<_, crate::Error>(wide.cast(offsets_type, call.memory())?)
+    };
+    let splits = splits_tensor(call, &rows.splits, DType::I64)?;
+    Ok([rows.values.into(), side(|place| place.start)?, side(|place| place.end)?, splits])
+}
+
+/// What is known of the result of [`token_tensors`].
+pub(super) fn token_facts(offsets_type: DType) -> [Fact; 4] {
+    let count = Dim::unknown();
+    let each = |dtype| Fact::tensor(dtype, [count.clone()]);
+    let splits = Fact::tensor(DType::I64, [Dim::unknown()]);
+    [each(DType::String), each(offsets_type), each(offsets_type), splits]
 }

@@ -1,9 +1,9 @@
-//! StringConcat, StringJoin and ReduceJoin.
+//! StringConcat, StringJoin, ReduceJoin and SegmentJoin.
 
 use inferry_ir::{Dim, Fact};
 use inferry_tensor::{DType, Shape, Tensor};
 
-use crate::error::{ensure, of_text};
+use crate::error::{ensure, invalid, of_text};
 use crate::layout::View;
 use crate::reduce::reduced_dims;
 use crate::{Call, Registry, Result, Site, args};
@@ -15,6 +15,11 @@ pub(super) fn register(ops: &mut Registry) {
         r#"ReduceJoin(inputs, axes) -> (output) {keep_dims: int = 0, separator: string = ""}"#,
         infer_reduce_join,
         reduce_join,
+    );
+    ops.add(
+        r#"SegmentJoin(inputs, segment_ids, num_segments) -> (output) {separator: string = ""}"#,
+        Site::typed_like_input,
+        segment_join,
     );
 }
 
@@ -82,4 +87,29 @@ fn reduce_join(call: &mut Call) -> Result<Tensor> {
         inferry_text::join_rows(input.as_strings()?, &splits, call.attr("separator"), memory)
             .map_err(of_text)?;
     Ok(Tensor::from(joined).reshape(shape)?)
+}
+
+/// Joins the rows that share an id, in their order.
+fn segment_join(call: &mut Call) -> Result<Tensor> {
+    let (input, ids, count) = (call.tensor(0)?, call.indices(1)?, call.int(2)?);
+    let inner = input.shape().strip_prefix(ids.shape()).ok_or_else(|| {
+        invalid!("ids of shape {:?} do not fit inputs of shape {:?}", ids.shape(), input.shape())
+    })?;
+    let (ids, memory) = (ids.as_slice::<i64>()?, call.memory());
+    ensure!(count >= 0, "num_segments is {count}, but cannot be negative");
+    if let Some(id) = ids.iter().find(|id| !(0..count).contains(id)) {
+        return Err(invalid!("segment id {id} is out of range for {count} segments"));
+    }
+    let shape = [&[count as usize], inner].concat();
+    let (results, width) = (inferry_tensor::element_count(&shape)?, input.len() / ids.len().max(1));
+    memory.check(results.saturating_add(input.len()), size_of::<usize>())?;
+    let result_of = |at: &usize| ids[at / width] as usize * width + at % width;
+    let mut order: Vec<usize> = (0..input.len()).collect();
+    order.sort_by_key(result_of);
+    let splits: Vec<usize> =
+        (0..=results).map(|result| order.partition_point(|at| result_of(at) < result)).collect();
+    let strings = input.as_strings()?;
+    let grouped = order.iter().map(|&at| &strings[at]).collect();
+    let joined = inferry_text::join_rows(&grouped, &splits, call.attr("separator"), memory);
+    Ok(Tensor::from(joined.map_err(of_text)?).reshape(shape)?)
 }

@@ -23,7 +23,7 @@ pub(super) fn register(ops: &mut Registry) {
 }
 
 /// What a node compiled last, and from which inputs. They are nearly always constants.
-struct LastCompiled<T>(Mutex<Option<(Strings, Arc<T>)>>);
+pub(super) struct LastCompiled<T>(Mutex<Option<(Strings, Arc<T>)>>);
 
 impl<T> Default for LastCompiled<T> {
     fn default() -> Self {
@@ -32,7 +32,7 @@ impl<T> Default for LastCompiled<T> {
 }
 
 impl<T> LastCompiled<T> {
-    fn get(
+    pub(super) fn get(
         &self,
         source: &[&[u8]],
         compile: impl FnOnce() -> inferry_text::Result<T>,

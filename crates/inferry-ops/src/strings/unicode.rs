@@ -1,12 +1,12 @@
-//! UnicodeDecode, UnicodeEncode and UnicodeTranscode.
+//! UnicodeDecode, UnicodeEncode, UnicodeTranscode and UnicodeScript.
 
 use inferry_ir::{Dim, Fact};
 use inferry_tensor::{DType, Tensor};
-use inferry_text::{Codec, Encoding, OnError};
+use inferry_text::{Codec, Encoding, OnError, script_code};
 
 use super::args::{like_input, splits_tensor, strings, vector};
 use crate::error::{invalid, of_text, unsupported};
-use crate::{Call, Registry, Result, Site};
+use crate::{Call, Registry, Result, Site, numeric};
 
 pub(super) fn register(ops: &mut Registry) {
     let errors = r#"errors: string = "replace", replacement_char: int = 65533"#;
@@ -26,6 +26,10 @@ pub(super) fn register(ops: &mut Registry) {
         Site::like_input,
         transcode,
     );
+    ops.add("UnicodeScript(input) -> (output)", Site::like_input, |call| {
+        let code_points = call.take(0)?;
+        numeric::map(call, code_points, |code: i32| script_code(code as u32).map_or(-1, i32::from))
+    });
 }
 
 fn encoding(call: &Call, attr: &str) -> Result<Encoding> {

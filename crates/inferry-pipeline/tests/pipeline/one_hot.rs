@@ -63,17 +63,17 @@ impl Files {
         let mut table = tensor("table", DataType::Float, &[3, 3], bytes);
         if let Some(location) = external {
             let file = format!("onnx/{}", location.trim_start_matches("./"));
-            self.0.insert(file, std::mem::take(&mut table.raw_data).into());
+            self.0.insert(file, table.raw_data.take().unwrap().into());
             table.set_data_location(DataLocation::External);
             table.external_data = vec![onnx::StringStringEntryProto {
-                key: "location".into(),
-                value: location.into(),
+                key: Some("location".into()),
+                value: Some(location.into()),
             }];
         }
         let mut sum = node("ReduceSum", [TOKENS, "axes"], POOLED);
         sum.attribute.push(onnx::AttributeProto {
-            name: "keepdims".into(),
-            r#type: onnx::attribute_proto::AttributeType::Int.into(),
+            name: Some("keepdims".into()),
+            r#type: Some(onnx::attribute_proto::AttributeType::Int.into()),
             ..Default::default()
         });
         let graph = GraphProto {
@@ -87,8 +87,8 @@ impl Files {
             ..Default::default()
         };
         let model = onnx::ModelProto {
-            ir_version: 9,
-            opset_import: vec![onnx::OperatorSetIdProto { domain: String::new(), version: 17 }],
+            ir_version: Some(9),
+            opset_import: vec![onnx::OperatorSetIdProto { domain: None, version: Some(17) }],
             graph: Some(graph),
             ..Default::default()
         };
@@ -99,7 +99,7 @@ impl Files {
 
 fn tensor(name: &str, element: DataType, dims: &[i64], bytes: Vec<u8>) -> TensorProto {
     let (name, data_type, dims, raw_data) =
-        (name.into(), element.into(), dims.into(), bytes.into());
+        (Some(name.into()), Some(element.into()), dims.into(), Some(bytes.into()));
     TensorProto { name, data_type, dims, raw_data, ..Default::default() }
 }
 
@@ -109,8 +109,8 @@ fn node(op: &str, inputs: [&str; 2], output: &str) -> NodeProto {
 }
 
 fn port(name: &str, element: DataType) -> onnx::ValueInfoProto {
-    let tensor = type_proto::Tensor { elem_type: element.into(), shape: None };
+    let tensor = type_proto::Tensor { elem_type: Some(element.into()), shape: None };
     let value = Some(type_proto::Value::TensorType(tensor));
     let r#type = Some(onnx::TypeProto { value, ..Default::default() });
-    onnx::ValueInfoProto { name: name.into(), r#type, ..Default::default() }
+    onnx::ValueInfoProto { name: Some(name.into()), r#type, ..Default::default() }
 }

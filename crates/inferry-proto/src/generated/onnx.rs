@@ -2,18 +2,18 @@
 /// The root of a `.onnx` file.
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct ModelProto {
-    #[prost(int64, tag = "1")]
-    pub ir_version: i64,
-    #[prost(string, tag = "2")]
-    pub producer_name: ::prost::alloc::string::String,
-    #[prost(string, tag = "3")]
-    pub producer_version: ::prost::alloc::string::String,
-    #[prost(string, tag = "4")]
-    pub domain: ::prost::alloc::string::String,
-    #[prost(int64, tag = "5")]
-    pub model_version: i64,
-    #[prost(bytes = "bytes", tag = "6")]
-    pub doc_string: ::prost::bytes::Bytes,
+    #[prost(int64, optional, tag = "1")]
+    pub ir_version: ::core::option::Option<i64>,
+    #[prost(string, optional, tag = "2")]
+    pub producer_name: ::core::option::Option<::prost::alloc::string::String>,
+    #[prost(string, optional, tag = "3")]
+    pub producer_version: ::core::option::Option<::prost::alloc::string::String>,
+    #[prost(string, optional, tag = "4")]
+    pub domain: ::core::option::Option<::prost::alloc::string::String>,
+    #[prost(int64, optional, tag = "5")]
+    pub model_version: ::core::option::Option<i64>,
+    #[prost(bytes = "bytes", optional, tag = "6")]
+    pub doc_string: ::core::option::Option<::prost::bytes::Bytes>,
     #[prost(message, optional, tag = "7")]
     pub graph: ::core::option::Option<GraphProto>,
     /// The version that fixes the meaning of each domain's ops.
@@ -31,31 +31,31 @@ pub struct ModelProto {
 /// A version of one domain's ops. ONNX's own domain is the empty string, or `ai.onnx`.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct OperatorSetIdProto {
-    #[prost(string, tag = "1")]
-    pub domain: ::prost::alloc::string::String,
-    #[prost(int64, tag = "2")]
-    pub version: i64,
+    #[prost(string, optional, tag = "1")]
+    pub domain: ::core::option::Option<::prost::alloc::string::String>,
+    #[prost(int64, optional, tag = "2")]
+    pub version: ::core::option::Option<i64>,
 }
 /// One entry of a list of settings.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct StringStringEntryProto {
-    #[prost(string, tag = "1")]
-    pub key: ::prost::alloc::string::String,
-    #[prost(string, tag = "2")]
-    pub value: ::prost::alloc::string::String,
+    #[prost(string, optional, tag = "1")]
+    pub key: ::core::option::Option<::prost::alloc::string::String>,
+    #[prost(string, optional, tag = "2")]
+    pub value: ::core::option::Option<::prost::alloc::string::String>,
 }
 /// Nodes joined by the names of values. A subgraph may read the names of the graphs around it.
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct GraphProto {
     #[prost(message, repeated, tag = "1")]
     pub node: ::prost::alloc::vec::Vec<NodeProto>,
-    #[prost(string, tag = "2")]
-    pub name: ::prost::alloc::string::String,
+    #[prost(string, optional, tag = "2")]
+    pub name: ::core::option::Option<::prost::alloc::string::String>,
     /// Constants; one that shares its name with an input is that input's default.
     #[prost(message, repeated, tag = "5")]
     pub initializer: ::prost::alloc::vec::Vec<TensorProto>,
-    #[prost(bytes = "bytes", tag = "10")]
-    pub doc_string: ::prost::bytes::Bytes,
+    #[prost(bytes = "bytes", optional, tag = "10")]
+    pub doc_string: ::core::option::Option<::prost::bytes::Bytes>,
     #[prost(message, repeated, tag = "11")]
     pub input: ::prost::alloc::vec::Vec<ValueInfoProto>,
     #[prost(message, repeated, tag = "12")]
@@ -77,19 +77,20 @@ pub struct NodeProto {
     pub input: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
     #[prost(string, repeated, tag = "2")]
     pub output: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
-    #[prost(string, tag = "3")]
-    pub name: ::prost::alloc::string::String,
+    #[prost(string, optional, tag = "3")]
+    pub name: ::core::option::Option<::prost::alloc::string::String>,
+    /// No valid node lacks this, so it needs no `optional`.
     #[prost(string, tag = "4")]
     pub op_type: ::prost::alloc::string::String,
     #[prost(message, repeated, tag = "5")]
     pub attribute: ::prost::alloc::vec::Vec<AttributeProto>,
-    #[prost(bytes = "bytes", tag = "6")]
-    pub doc_string: ::prost::bytes::Bytes,
-    #[prost(string, tag = "7")]
-    pub domain: ::prost::alloc::string::String,
+    #[prost(bytes = "bytes", optional, tag = "6")]
+    pub doc_string: ::core::option::Option<::prost::bytes::Bytes>,
+    #[prost(string, optional, tag = "7")]
+    pub domain: ::core::option::Option<::prost::alloc::string::String>,
     /// Tells apart model-local functions of one name.
-    #[prost(string, tag = "8")]
-    pub overload: ::prost::alloc::string::String,
+    #[prost(string, optional, tag = "8")]
+    pub overload: ::core::option::Option<::prost::alloc::string::String>,
     #[prost(message, repeated, tag = "9")]
     pub metadata_props: ::prost::alloc::vec::Vec<StringStringEntryProto>,
     #[prost(message, repeated, tag = "10")]
@@ -98,21 +99,21 @@ pub struct NodeProto {
 /// A named constant argument of a node.
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct AttributeProto {
-    #[prost(string, tag = "1")]
-    pub name: ::prost::alloc::string::String,
-    #[prost(float, tag = "2")]
-    pub f: f32,
-    #[prost(int64, tag = "3")]
-    pub i: i64,
-    #[prost(bytes = "vec", tag = "4")]
-    pub s: ::prost::alloc::vec::Vec<u8>,
+    #[prost(string, optional, tag = "1")]
+    pub name: ::core::option::Option<::prost::alloc::string::String>,
+    #[prost(float, optional, tag = "2")]
+    pub f: ::core::option::Option<f32>,
+    #[prost(int64, optional, tag = "3")]
+    pub i: ::core::option::Option<i64>,
+    #[prost(bytes = "vec", optional, tag = "4")]
+    pub s: ::core::option::Option<::prost::alloc::vec::Vec<u8>>,
     #[prost(message, optional, boxed, tag = "5")]
     pub t: ::core::option::Option<::prost::alloc::boxed::Box<TensorProto>>,
     #[prost(message, optional, boxed, tag = "6")]
     pub g: ::core::option::Option<::prost::alloc::boxed::Box<GraphProto>>,
-    #[prost(float, repeated, tag = "7")]
+    #[prost(float, repeated, packed = "false", tag = "7")]
     pub floats: ::prost::alloc::vec::Vec<f32>,
-    #[prost(int64, repeated, tag = "8")]
+    #[prost(int64, repeated, packed = "false", tag = "8")]
     pub ints: ::prost::alloc::vec::Vec<i64>,
     #[prost(bytes = "vec", repeated, tag = "9")]
     pub strings: ::prost::alloc::vec::Vec<::prost::alloc::vec::Vec<u8>>,
@@ -120,17 +121,17 @@ pub struct AttributeProto {
     pub tensors: ::prost::alloc::vec::Vec<TensorProto>,
     #[prost(message, repeated, tag = "11")]
     pub graphs: ::prost::alloc::vec::Vec<GraphProto>,
-    #[prost(bytes = "bytes", tag = "13")]
-    pub doc_string: ::prost::bytes::Bytes,
+    #[prost(bytes = "bytes", optional, tag = "13")]
+    pub doc_string: ::core::option::Option<::prost::bytes::Bytes>,
     #[prost(message, optional, boxed, tag = "14")]
     pub tp: ::core::option::Option<::prost::alloc::boxed::Box<TypeProto>>,
     #[prost(message, repeated, tag = "15")]
     pub type_protos: ::prost::alloc::vec::Vec<TypeProto>,
-    #[prost(enumeration = "attribute_proto::AttributeType", tag = "20")]
-    pub r#type: i32,
+    #[prost(enumeration = "attribute_proto::AttributeType", optional, tag = "20")]
+    pub r#type: ::core::option::Option<i32>,
     /// Inside a function: the caller's attribute that supplies the value.
-    #[prost(string, tag = "21")]
-    pub ref_attr_name: ::prost::alloc::string::String,
+    #[prost(string, optional, tag = "21")]
+    pub ref_attr_name: ::core::option::Option<::prost::alloc::string::String>,
     #[prost(message, optional, boxed, tag = "22")]
     pub sparse_tensor: ::core::option::Option<
         ::prost::alloc::boxed::Box<SparseTensorProto>,
@@ -220,8 +221,8 @@ pub mod attribute_proto {
 /// An op that the model defines by a list of nodes.
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct FunctionProto {
-    #[prost(string, tag = "1")]
-    pub name: ::prost::alloc::string::String,
+    #[prost(string, optional, tag = "1")]
+    pub name: ::core::option::Option<::prost::alloc::string::String>,
     #[prost(string, repeated, tag = "4")]
     pub input: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
     #[prost(string, repeated, tag = "5")]
@@ -231,31 +232,31 @@ pub struct FunctionProto {
     pub attribute: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
     #[prost(message, repeated, tag = "7")]
     pub node: ::prost::alloc::vec::Vec<NodeProto>,
-    #[prost(bytes = "bytes", tag = "8")]
-    pub doc_string: ::prost::bytes::Bytes,
+    #[prost(bytes = "bytes", optional, tag = "8")]
+    pub doc_string: ::core::option::Option<::prost::bytes::Bytes>,
     #[prost(message, repeated, tag = "9")]
     pub opset_import: ::prost::alloc::vec::Vec<OperatorSetIdProto>,
-    #[prost(string, tag = "10")]
-    pub domain: ::prost::alloc::string::String,
+    #[prost(string, optional, tag = "10")]
+    pub domain: ::core::option::Option<::prost::alloc::string::String>,
     /// Attributes with a default.
     #[prost(message, repeated, tag = "11")]
     pub attribute_proto: ::prost::alloc::vec::Vec<AttributeProto>,
     #[prost(message, repeated, tag = "12")]
     pub value_info: ::prost::alloc::vec::Vec<ValueInfoProto>,
-    #[prost(string, tag = "13")]
-    pub overload: ::prost::alloc::string::String,
+    #[prost(string, optional, tag = "13")]
+    pub overload: ::core::option::Option<::prost::alloc::string::String>,
     #[prost(message, repeated, tag = "14")]
     pub metadata_props: ::prost::alloc::vec::Vec<StringStringEntryProto>,
 }
 /// A named value and its type.
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct ValueInfoProto {
-    #[prost(string, tag = "1")]
-    pub name: ::prost::alloc::string::String,
+    #[prost(string, optional, tag = "1")]
+    pub name: ::core::option::Option<::prost::alloc::string::String>,
     #[prost(message, optional, tag = "2")]
     pub r#type: ::core::option::Option<TypeProto>,
-    #[prost(bytes = "bytes", tag = "3")]
-    pub doc_string: ::prost::bytes::Bytes,
+    #[prost(bytes = "bytes", optional, tag = "3")]
+    pub doc_string: ::core::option::Option<::prost::bytes::Bytes>,
     #[prost(message, repeated, tag = "4")]
     pub metadata_props: ::prost::alloc::vec::Vec<StringStringEntryProto>,
 }
@@ -263,8 +264,8 @@ pub struct ValueInfoProto {
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct TypeProto {
     /// What the value stands for, such as `IMAGE`.
-    #[prost(string, tag = "6")]
-    pub denotation: ::prost::alloc::string::String,
+    #[prost(string, optional, tag = "6")]
+    pub denotation: ::core::option::Option<::prost::alloc::string::String>,
     #[prost(oneof = "type_proto::Value", tags = "1, 4, 5, 7, 8, 9")]
     pub value: ::core::option::Option<type_proto::Value>,
 }
@@ -273,8 +274,8 @@ pub mod type_proto {
     /// A dense tensor; without a shape, of any rank.
     #[derive(Clone, PartialEq, ::prost::Message)]
     pub struct Tensor {
-        #[prost(int32, tag = "1")]
-        pub elem_type: i32,
+        #[prost(int32, optional, tag = "1")]
+        pub elem_type: ::core::option::Option<i32>,
         #[prost(message, optional, tag = "2")]
         pub shape: ::core::option::Option<super::TensorShapeProto>,
     }
@@ -289,8 +290,8 @@ pub mod type_proto {
     /// Values under integer or string keys.
     #[derive(Clone, PartialEq, ::prost::Message)]
     pub struct Map {
-        #[prost(int32, tag = "1")]
-        pub key_type: i32,
+        #[prost(int32, optional, tag = "1")]
+        pub key_type: ::core::option::Option<i32>,
         #[prost(message, optional, boxed, tag = "2")]
         pub value_type: ::core::option::Option<
             ::prost::alloc::boxed::Box<super::TypeProto>,
@@ -307,18 +308,18 @@ pub mod type_proto {
     /// A sparse tensor; the shape is that of its dense form.
     #[derive(Clone, PartialEq, ::prost::Message)]
     pub struct SparseTensor {
-        #[prost(int32, tag = "1")]
-        pub elem_type: i32,
+        #[prost(int32, optional, tag = "1")]
+        pub elem_type: ::core::option::Option<i32>,
         #[prost(message, optional, tag = "2")]
         pub shape: ::core::option::Option<super::TensorShapeProto>,
     }
     /// A type known only to the ops of some domain.
     #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
     pub struct Opaque {
-        #[prost(string, tag = "1")]
-        pub domain: ::prost::alloc::string::String,
-        #[prost(string, tag = "2")]
-        pub name: ::prost::alloc::string::String,
+        #[prost(string, optional, tag = "1")]
+        pub domain: ::core::option::Option<::prost::alloc::string::String>,
+        #[prost(string, optional, tag = "2")]
+        pub name: ::core::option::Option<::prost::alloc::string::String>,
     }
     #[derive(Clone, PartialEq, ::prost::Oneof)]
     pub enum Value {
@@ -348,8 +349,8 @@ pub mod tensor_shape_proto {
     #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
     pub struct Dimension {
         /// What the axis stands for, such as `DATA_BATCH`.
-        #[prost(string, tag = "3")]
-        pub denotation: ::prost::alloc::string::String,
+        #[prost(string, optional, tag = "3")]
+        pub denotation: ::core::option::Option<::prost::alloc::string::String>,
         #[prost(oneof = "dimension::Value", tags = "1, 2")]
         pub value: ::core::option::Option<dimension::Value>,
     }
@@ -367,12 +368,12 @@ pub mod tensor_shape_proto {
 /// A dense tensor in row-major order. One data field is used.
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct TensorProto {
-    /// Unpacked, as ONNX writes it: that is how a tensor's file differs from a sequence's.
+    /// Being unpacked is how a tensor's file differs from a sequence's.
     #[prost(int64, repeated, packed = "false", tag = "1")]
     pub dims: ::prost::alloc::vec::Vec<i64>,
     /// A `DataType`.
-    #[prost(int32, tag = "2")]
-    pub data_type: i32,
+    #[prost(int32, optional, tag = "2")]
+    pub data_type: ::core::option::Option<i32>,
     #[prost(message, optional, tag = "3")]
     pub segment: ::core::option::Option<tensor_proto::Segment>,
     /// Also complex64, as pairs.
@@ -385,24 +386,24 @@ pub struct TensorProto {
     pub string_data: ::prost::alloc::vec::Vec<::prost::alloc::vec::Vec<u8>>,
     #[prost(int64, repeated, tag = "7")]
     pub int64_data: ::prost::alloc::vec::Vec<i64>,
-    #[prost(string, tag = "8")]
-    pub name: ::prost::alloc::string::String,
+    #[prost(string, optional, tag = "8")]
+    pub name: ::core::option::Option<::prost::alloc::string::String>,
     /// The elements as little-endian bytes; those narrower than a byte are packed, low bits first.
-    #[prost(bytes = "bytes", tag = "9")]
-    pub raw_data: ::prost::bytes::Bytes,
+    #[prost(bytes = "bytes", optional, tag = "9")]
+    pub raw_data: ::core::option::Option<::prost::bytes::Bytes>,
     /// Also complex128, as pairs.
     #[prost(double, repeated, tag = "10")]
     pub double_data: ::prost::alloc::vec::Vec<f64>,
     /// Also uint32.
     #[prost(uint64, repeated, tag = "11")]
     pub uint64_data: ::prost::alloc::vec::Vec<u64>,
-    #[prost(bytes = "bytes", tag = "12")]
-    pub doc_string: ::prost::bytes::Bytes,
+    #[prost(bytes = "bytes", optional, tag = "12")]
+    pub doc_string: ::core::option::Option<::prost::bytes::Bytes>,
     /// `location`, and optionally `offset`, `length` and `checksum`.
     #[prost(message, repeated, tag = "13")]
     pub external_data: ::prost::alloc::vec::Vec<StringStringEntryProto>,
-    #[prost(enumeration = "tensor_proto::DataLocation", tag = "14")]
-    pub data_location: i32,
+    #[prost(enumeration = "tensor_proto::DataLocation", optional, tag = "14")]
+    pub data_location: ::core::option::Option<i32>,
     #[prost(message, repeated, tag = "16")]
     pub metadata_props: ::prost::alloc::vec::Vec<StringStringEntryProto>,
 }
@@ -411,10 +412,10 @@ pub mod tensor_proto {
     /// The range of elements that a piece of a larger tensor holds.
     #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
     pub struct Segment {
-        #[prost(int64, tag = "1")]
-        pub begin: i64,
-        #[prost(int64, tag = "2")]
-        pub end: i64,
+        #[prost(int64, optional, tag = "1")]
+        pub begin: ::core::option::Option<i64>,
+        #[prost(int64, optional, tag = "2")]
+        pub end: ::core::option::Option<i64>,
     }
     /// Element types.
     #[derive(
@@ -581,14 +582,14 @@ pub struct SparseTensorProto {
     /// For each value, a flat index or a row of coordinates.
     #[prost(message, optional, tag = "2")]
     pub indices: ::core::option::Option<TensorProto>,
-    #[prost(int64, repeated, tag = "3")]
+    #[prost(int64, repeated, packed = "false", tag = "3")]
     pub dims: ::prost::alloc::vec::Vec<i64>,
 }
 /// Names the tensors that hold a value's quantisation parameters.
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct TensorAnnotation {
-    #[prost(string, tag = "1")]
-    pub tensor_name: ::prost::alloc::string::String,
+    #[prost(string, optional, tag = "1")]
+    pub tensor_name: ::core::option::Option<::prost::alloc::string::String>,
     #[prost(message, repeated, tag = "2")]
     pub quant_parameter_tensor_names: ::prost::alloc::vec::Vec<StringStringEntryProto>,
 }
@@ -607,29 +608,29 @@ pub struct TrainingInfoProto {
 /// A set of devices that the model can be spread over.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct DeviceConfigurationProto {
-    #[prost(string, tag = "1")]
-    pub name: ::prost::alloc::string::String,
-    #[prost(int32, tag = "2")]
-    pub num_devices: i32,
+    #[prost(string, optional, tag = "1")]
+    pub name: ::core::option::Option<::prost::alloc::string::String>,
+    #[prost(int32, optional, tag = "2")]
+    pub num_devices: ::core::option::Option<i32>,
     #[prost(string, repeated, tag = "3")]
     pub device: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
 }
 /// Where a node runs under one device configuration.
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct NodeDeviceConfigurationProto {
-    #[prost(string, tag = "1")]
-    pub configuration_id: ::prost::alloc::string::String,
+    #[prost(string, optional, tag = "1")]
+    pub configuration_id: ::core::option::Option<::prost::alloc::string::String>,
     #[prost(message, repeated, tag = "2")]
     pub sharding_spec: ::prost::alloc::vec::Vec<ShardingSpecProto>,
-    #[prost(int32, tag = "3")]
-    pub pipeline_stage: i32,
+    #[prost(int32, optional, tag = "3")]
+    pub pipeline_stage: ::core::option::Option<i32>,
 }
 /// How one of a node's tensors is divided among devices.
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct ShardingSpecProto {
-    #[prost(string, tag = "1")]
-    pub tensor_name: ::prost::alloc::string::String,
-    #[prost(int64, repeated, tag = "2")]
+    #[prost(string, optional, tag = "1")]
+    pub tensor_name: ::core::option::Option<::prost::alloc::string::String>,
+    #[prost(int64, repeated, packed = "false", tag = "2")]
     pub device: ::prost::alloc::vec::Vec<i64>,
     #[prost(message, repeated, tag = "3")]
     pub index_to_device_group_map: ::prost::alloc::vec::Vec<IntIntListEntryProto>,
@@ -639,24 +640,24 @@ pub struct ShardingSpecProto {
 /// A list of integers under an integer key.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct IntIntListEntryProto {
-    #[prost(int64, tag = "1")]
-    pub key: i64,
-    #[prost(int64, repeated, tag = "2")]
+    #[prost(int64, optional, tag = "1")]
+    pub key: ::core::option::Option<i64>,
+    #[prost(int64, repeated, packed = "false", tag = "2")]
     pub value: ::prost::alloc::vec::Vec<i64>,
 }
 /// How one axis is divided.
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct ShardedDimProto {
-    #[prost(int64, tag = "1")]
-    pub axis: i64,
+    #[prost(int64, optional, tag = "1")]
+    pub axis: ::core::option::Option<i64>,
     #[prost(message, repeated, tag = "2")]
     pub simple_sharding: ::prost::alloc::vec::Vec<SimpleShardedDimProto>,
 }
 /// A size and the number of pieces that it is cut into.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct SimpleShardedDimProto {
-    #[prost(int64, tag = "3")]
-    pub num_shards: i64,
+    #[prost(int64, optional, tag = "3")]
+    pub num_shards: ::core::option::Option<i64>,
     #[prost(oneof = "simple_sharded_dim_proto::Dim", tags = "1, 2")]
     pub dim: ::core::option::Option<simple_sharded_dim_proto::Dim>,
 }
@@ -766,11 +767,11 @@ impl OperatorStatus {
 /// A list of values of one kind.
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct SequenceProto {
-    #[prost(string, tag = "1")]
-    pub name: ::prost::alloc::string::String,
+    #[prost(string, optional, tag = "1")]
+    pub name: ::core::option::Option<::prost::alloc::string::String>,
     /// A `DataType`.
-    #[prost(int32, tag = "2")]
-    pub elem_type: i32,
+    #[prost(int32, optional, tag = "2")]
+    pub elem_type: ::core::option::Option<i32>,
     #[prost(message, repeated, tag = "3")]
     pub tensor_values: ::prost::alloc::vec::Vec<TensorProto>,
     #[prost(message, repeated, tag = "4")]
@@ -837,12 +838,12 @@ pub mod sequence_proto {
 /// Keys, and values in the same order.
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct MapProto {
-    #[prost(string, tag = "1")]
-    pub name: ::prost::alloc::string::String,
+    #[prost(string, optional, tag = "1")]
+    pub name: ::core::option::Option<::prost::alloc::string::String>,
     /// A `TensorProto.DataType`: an integer type or string.
-    #[prost(int32, tag = "2")]
-    pub key_type: i32,
-    #[prost(int64, repeated, tag = "3")]
+    #[prost(int32, optional, tag = "2")]
+    pub key_type: ::core::option::Option<i32>,
+    #[prost(int64, repeated, packed = "false", tag = "3")]
     pub keys: ::prost::alloc::vec::Vec<i64>,
     #[prost(bytes = "vec", repeated, tag = "4")]
     pub string_keys: ::prost::alloc::vec::Vec<::prost::alloc::vec::Vec<u8>>,
@@ -852,11 +853,11 @@ pub struct MapProto {
 /// One value or none.
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct OptionalProto {
-    #[prost(string, tag = "1")]
-    pub name: ::prost::alloc::string::String,
+    #[prost(string, optional, tag = "1")]
+    pub name: ::core::option::Option<::prost::alloc::string::String>,
     /// A `DataType`.
-    #[prost(int32, tag = "2")]
-    pub elem_type: i32,
+    #[prost(int32, optional, tag = "2")]
+    pub elem_type: ::core::option::Option<i32>,
     #[prost(message, optional, tag = "3")]
     pub tensor_value: ::core::option::Option<TensorProto>,
     #[prost(message, optional, tag = "4")]

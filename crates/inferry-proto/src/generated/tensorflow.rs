@@ -943,32 +943,70 @@ pub struct MetaGraphDef {
     >,
     #[prost(message, repeated, tag = "6")]
     pub asset_file_def: ::prost::alloc::vec::Vec<AssetFileDef>,
+    /// An encoded `SavedObjectGraph`, from which Python rebuilds the saved objects.
+    #[prost(bytes = "vec", optional, tag = "7")]
+    pub object_graph_def: ::core::option::Option<::prost::alloc::vec::Vec<u8>>,
 }
 /// Nested message and enum types in `MetaGraphDef`.
 pub mod meta_graph_def {
-    #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+    #[derive(Clone, PartialEq, ::prost::Message)]
     pub struct MetaInfoDef {
+        #[prost(string, tag = "1")]
+        pub meta_graph_version: ::prost::alloc::string::String,
+        /// An encoded `OpList`: the definitions of the ops that the graph uses.
+        #[prost(bytes = "vec", optional, tag = "2")]
+        pub stripped_op_list: ::core::option::Option<::prost::alloc::vec::Vec<u8>>,
+        #[prost(message, optional, tag = "3")]
+        pub any_info: ::core::option::Option<super::collection_def::Packed>,
         /// What the graph is for, such as `serve` or `train`.
         #[prost(string, repeated, tag = "4")]
         pub tags: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
         #[prost(string, tag = "5")]
         pub tensorflow_version: ::prost::alloc::string::String,
+        #[prost(string, tag = "6")]
+        pub tensorflow_git_version: ::prost::alloc::string::String,
+        /// Whether attributes that have their default values are left out.
+        #[prost(bool, tag = "7")]
+        pub stripped_default_attrs: bool,
+        #[prost(btree_map = "string, string", tag = "8")]
+        pub function_aliases: ::prost::alloc::collections::BTreeMap<
+            ::prost::alloc::string::String,
+            ::prost::alloc::string::String,
+        >,
     }
 }
 /// How variables get their values from a checkpoint.
-#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+#[derive(Clone, PartialEq, ::prost::Message)]
 pub struct SaverDef {
     /// The tensor that takes the checkpoint's path.
     #[prost(string, tag = "1")]
     pub filename_tensor_name: ::prost::alloc::string::String,
+    #[prost(string, tag = "2")]
+    pub save_tensor_name: ::prost::alloc::string::String,
     #[prost(string, tag = "3")]
     pub restore_op_name: ::prost::alloc::string::String,
+    #[prost(int32, tag = "4")]
+    pub max_to_keep: i32,
+    #[prost(bool, tag = "5")]
+    pub sharded: bool,
+    #[prost(float, tag = "6")]
+    pub keep_checkpoint_every_n_hours: f32,
+    /// The checkpoint's format.
+    #[prost(int32, tag = "7")]
+    pub version: i32,
 }
 /// A named list of a TF1 graph.
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct CollectionDef {
+    /// One of these is set.
     #[prost(message, optional, tag = "1")]
     pub node_list: ::core::option::Option<collection_def::NodeList>,
+    #[prost(message, optional, tag = "2")]
+    pub bytes_list: ::core::option::Option<collection_def::BytesList>,
+    #[prost(message, optional, tag = "3")]
+    pub int64_list: ::core::option::Option<collection_def::Int64List>,
+    #[prost(message, optional, tag = "4")]
+    pub float_list: ::core::option::Option<collection_def::FloatList>,
     #[prost(message, optional, tag = "5")]
     pub any_list: ::core::option::Option<collection_def::AnyList>,
 }
@@ -978,6 +1016,21 @@ pub mod collection_def {
     pub struct NodeList {
         #[prost(string, repeated, tag = "1")]
         pub value: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+    }
+    #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+    pub struct BytesList {
+        #[prost(bytes = "vec", repeated, tag = "1")]
+        pub value: ::prost::alloc::vec::Vec<::prost::alloc::vec::Vec<u8>>,
+    }
+    #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+    pub struct Int64List {
+        #[prost(int64, repeated, tag = "1")]
+        pub value: ::prost::alloc::vec::Vec<i64>,
+    }
+    #[derive(Clone, PartialEq, ::prost::Message)]
+    pub struct FloatList {
+        #[prost(float, repeated, tag = "1")]
+        pub value: ::prost::alloc::vec::Vec<f32>,
     }
     /// Protobuf's `Any`.
     #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
@@ -1038,6 +1091,9 @@ pub mod tensor_info {
     }
     #[derive(Clone, PartialEq, ::prost::Message)]
     pub struct CompositeTensor {
+        /// An encoded `TypeSpecProto`.
+        #[prost(bytes = "vec", optional, tag = "1")]
+        pub type_spec: ::core::option::Option<::prost::alloc::vec::Vec<u8>>,
         #[prost(message, repeated, tag = "2")]
         pub components: ::prost::alloc::vec::Vec<super::TensorInfo>,
     }

@@ -25,11 +25,23 @@ def model() -> ModelProto:
     return helper.make_model(graph, opset_imports=opsets, functions=[function], ir_version=10)
 
 
+def zeros() -> ModelProto:
+    """A model in which fields are set to their types' defaults."""
+    values = {"value_int": 0, "value_float": 0.0, "value_string": ""}
+    nodes = [helper.make_node("Constant", [], [name], domain="") for name in values]
+    for node, (name, value) in zip(nodes, values.items()):
+        node.attribute.append(helper.make_attribute(name, value))
+    empty = numpy_helper.from_array(np.zeros([0], np.float32), "empty")
+    graph = helper.make_graph(nodes, "", [], [], [empty])
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], model_version=0, ir_version=10)
+
+
 def main() -> None:
     """Writes one file for each kind of root message."""
     vector = np.array([5, -6], np.int64)
     messages: dict[str, ModelProto | SequenceProto | MapProto | OptionalProto] = {
         "model.onnx": model(),
+        "zeros.onnx": zeros(),
         "sequence.pb": numpy_helper.from_list([vector, vector[:1]], "list"),
         "map.pb": numpy_helper.from_dict({np.int64(4): vector}, "map"),
         "optional.pb": numpy_helper.from_optional(vector, "maybe"),

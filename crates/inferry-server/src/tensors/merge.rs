@@ -54,7 +54,7 @@ impl Merger {
         self.sizes.observe(job.rows().unwrap_or(1) as f64);
         let options = RunOptions { cancel: Some(job.cancel.clone()), ..RunOptions::default() };
         let outputs = self.model.run_with(job.inputs.iter().cloned(), &options)?;
-        job.outputs.iter().map(|&at| self.tensor(&outputs, at).cloned()).collect()
+        job.outputs.iter().map(|&at| self.tensor(&outputs, at)).collect()
     }
 
     fn together(&self, jobs: &[&QueuedRequest], options: &RunOptions) -> Result<Vec<Vec<Tensor>>> {
@@ -75,7 +75,7 @@ impl Merger {
             let (first, count) = (start, job.rows().unwrap_or(0));
             start += count;
             let own = |&at: &usize| {
-                let whole = self.tensor(&outputs, at)?;
+                let whole = &self.tensor(&outputs, at)?;
                 let mut shape = whole.shape().to_vec();
                 if shape.first() != Some(&rows.len()) {
                     return Err(Cause::Internal.because("an output has no row for each input row"));
@@ -89,13 +89,17 @@ impl Merger {
         jobs.iter().map(share).collect()
     }
 
-    fn tensor<'a>(&self, outputs: &'a Outputs, at: usize) -> Result<&'a Tensor> {
+    fn tensor(&self, outputs: &Outputs, at: usize) -> Result<Tensor> {
         let value = match &outputs[at] {
+            // The protocol has no sparse form.
+            Value::Sparse(sparse) => {
+                return Ok(sparse.densified(self.model.memory()).map_err(inferry::Error::from)?);
+            }
             Value::Optional(Some(held)) => held,
             other => other,
         };
         let name = &self.model.outputs()[at].name;
-        value.as_tensor().ok_or_else(|| bad_request!("output {name:?} is not a tensor"))
+        value.as_tensor().cloned().ok_or_else(|| bad_request!("output {name:?} is not a tensor"))
     }
 }
 

@@ -125,7 +125,8 @@ fn is_carried(port: &Port) -> bool {
         other => other,
     };
     match held {
-        ValueType::Tensor { dtype: Some(dtype), .. } => wire::datatype(*dtype).is_ok(),
+        ValueType::Tensor { dtype: Some(dtype), .. }
+        | ValueType::Sparse { dtype: Some(dtype), .. } => wire::datatype(*dtype).is_ok(),
         ValueType::Tensor { .. } | ValueType::Unknown => true,
         _ => false,
     }

@@ -1,10 +1,12 @@
 //! Regular expressions with RE2's syntax and meaning, run by the `regex` crate.
 
+mod splitter;
 mod tokenizer;
 mod translate;
 
 use regex::bytes::{CaptureLocations, Regex, RegexBuilder};
 
+pub use self::splitter::Splitter;
 pub use self::tokenizer::Tokenizer;
 use crate::{Encoding, Memory, Result, Strings, TextError, quoted};
 

@@ -1,8 +1,14 @@
 //! Between encoded text and characters.
 
 mod encoding;
+mod normalize;
+
+use std::ops::Range;
 
 pub use encoding::Encoding;
+use icu_properties::CodePointMapData;
+use icu_properties::props::Script;
+pub use normalize::Normalization;
 
 use crate::rows::ranges;
 use crate::{Memory, Result, RowSplit, Rows, Strings, TextError, checked_splits, quoted};
@@ -145,6 +151,26 @@ fn chars(text: &[u8], encoding: Encoding) -> impl Iterator<Item = (usize, Option
         next += len;
         Some((std::mem::replace(&mut start, next), read))
     })
+}
+
+/// Where each UTF-8 character lies, and which it is; `None` for a malformed sequence.
+pub(crate) fn utf8_chars(text: &[u8]) -> impl Iterator<Item = (Range<usize>, Option<char>)> {
+    let mut end = 0;
+    std::iter::from_fn(move || {
+        let (read, len) = match *text.get(end)? {
+            ascii @ ..0x80 => (Some(ascii.into()), 1),
+            _ => Encoding::Utf8.read(&text[end..]),
+        };
+        end += len;
+        Some((end - len..end, read))
+    })
+}
+
+/// ICU's number for the script of a code point, such as 25 for Latin; `None` outside Unicode.
+#[expect(deprecated, reason = "models hold these numbers, and nothing else gives them")]
+pub fn script_code(code_point: u32) -> Option<u16> {
+    let script = || CodePointMapData::<Script>::new().get32(code_point).to_icu4c_value();
+    (code_point <= char::MAX.into()).then(script)
 }
 
 fn writer(encoding: Encoding) -> Result<fn(char, &mut Vec<u8>)> {

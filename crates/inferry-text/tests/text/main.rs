@@ -1,5 +1,6 @@
 //! The text operations against naive references and against values recorded from TensorFlow 2.22.
 
+mod compiled;
 mod hash;
 mod ngrams;
 mod numbers;

@@ -82,3 +82,22 @@ fn huge_widths_are_refused_before_anything_is_allocated() {
     let short = NGrams::new([]).pad("<", ">").pad_width(usize::MAX).preserve_short_sequences(true);
     assert!(matches!(apply(short), Err(TextError::Memory(_))));
 }
+
+#[test]
+fn a_pad_width_needs_pads() {
+    let apply =
+        |width| NGrams::new([2]).pad_width(width).apply(&list(["a", "b"]), &[0, 2], &memory());
+    assert!(apply(1).unwrap_err().to_string().contains("pad_width"));
+    assert_eq!(apply(0).unwrap().values, list(["a b"]));
+}
+
+#[test]
+fn characters_make_character_ngrams() {
+    let split = inferry_text::Split::Characters
+        .apply(&list([&b"n\xc3\xa9\xff"[..], b""]), &memory())
+        .unwrap();
+    let bigrams =
+        NGrams::new([2]).separator("").apply(&split.values, &split.splits, &memory()).unwrap();
+    assert_eq!(bigrams.values, list([b"n\xc3\xa9", b"\xc3\xa9\xff"]));
+    assert_eq!(bigrams.splits, [0, 2, 2]);
+}

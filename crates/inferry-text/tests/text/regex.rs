@@ -60,3 +60,9 @@ fn a_result_too_large_for_memory_is_refused() {
         Err(TextError::Memory(_))
     ));
 }
+
+#[test]
+fn a_delimiter_that_can_be_empty_is_refused() {
+    let splitter = inferry_text::Splitter::new(" *").unwrap();
+    assert!(splitter.apply(&list(["a b"]), &memory()).unwrap_err().to_string().contains("empty"));
+}

@@ -137,6 +137,10 @@ impl<'m> Tracer<'m> {
                 let content = Value(self.read(id));
                 self.by_rule(node, &[&[content], rest].concat())?
             }
+            ("WordpieceTokenizeWithOffsets", &[words, Resource(id)]) => {
+                let vocabulary = Value(self.read(id));
+                self.by_rule(node, &[words, vocabulary])?
+            }
             ("RestoreV2", &[_, Value(keys), Value(slices)]) => {
                 let count = self.schemas.output_count(node)?.unwrap_or(0);
                 let restored = Kind::Constant(Constant::Restored { keys, slices });

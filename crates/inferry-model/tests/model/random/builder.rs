@@ -36,7 +36,7 @@ pub(super) struct Builder {
 
 impl Builder {
     pub(super) fn new(seed: u64) -> Builder {
-        let graph = GraphProto { name: "random".into(), ..GraphProto::default() };
+        let graph = GraphProto { name: Some("random".into()), ..GraphProto::default() };
         let state = seed.wrapping_mul(0x9e37_79b9_7f4a_7c15);
         let mut builder = Builder { state, graph, inputs: Vec::new(), values: Vec::new() };
         while builder.values.is_empty() {
@@ -113,9 +113,9 @@ impl Builder {
             shape.iter().map(|&size| size as i64).collect(),
         );
         self.graph.initializer.push(TensorProto {
-            name: name.clone(),
+            name: Some(name.clone()),
             dims,
-            data_type: dtype.code(),
+            data_type: Some(dtype.code()),
             ..data
         });
         name
@@ -128,13 +128,17 @@ impl Builder {
         attributes: Vec<(&str, Attribute)>,
     ) -> String {
         let attribute = attributes.into_iter().map(|(name, value)| {
-            let mut proto = AttributeProto { name: name.into(), ..AttributeProto::default() };
+            let mut proto = AttributeProto { name: Some(name.into()), ..AttributeProto::default() };
             match value {
-                Attribute::Int(i) => (proto.r#type, proto.i) = (AttributeType::Int.into(), i),
-                Attribute::Ints(ints) => {
-                    (proto.r#type, proto.ints) = (AttributeType::Ints.into(), ints)
+                Attribute::Int(i) => {
+                    (proto.r#type, proto.i) = (Some(AttributeType::Int.into()), Some(i))
                 }
-                Attribute::Float(f) => (proto.r#type, proto.f) = (AttributeType::Float.into(), f),
+                Attribute::Ints(ints) => {
+                    (proto.r#type, proto.ints) = (Some(AttributeType::Ints.into()), ints)
+                }
+                Attribute::Float(f) => {
+                    (proto.r#type, proto.f) = (Some(AttributeType::Float.into()), Some(f))
+                }
             }
             proto
         });
@@ -156,9 +160,9 @@ impl Builder {
         for value in [last, other].into_iter().take(if other < last { 2 } else { 1 }) {
             self.graph.output.push(float_info(&self.values[value].name, None));
         }
-        let opset_import = vec![OperatorSetIdProto { version: 18, ..Default::default() }];
+        let opset_import = vec![OperatorSetIdProto { version: Some(18), ..Default::default() }];
         let model = ModelProto {
-            ir_version: 8,
+            ir_version: Some(8),
             opset_import,
             graph: Some(self.graph),
             ..Default::default()
@@ -172,8 +176,10 @@ pub(super) fn fits(shape: &[usize]) -> bool {
 }
 
 fn float_info(name: &str, shape: Option<TensorShapeProto>) -> ValueInfoProto {
-    let tensor =
-        type_proto::Value::TensorType(type_proto::Tensor { elem_type: DType::F32.code(), shape });
+    let tensor = type_proto::Value::TensorType(type_proto::Tensor {
+        elem_type: Some(DType::F32.code()),
+        shape,
+    });
     let r#type = Some(TypeProto { value: Some(tensor), ..TypeProto::default() });
-    ValueInfoProto { name: name.into(), r#type, ..ValueInfoProto::default() }
+    ValueInfoProto { name: Some(name.into()), r#type, ..ValueInfoProto::default() }
 }

@@ -1,5 +1,6 @@
 //! Resize. Interpolation is separable, so each axis is resampled by itself.
 
+mod filtered;
 mod resample;
 mod sampling;
 
@@ -28,6 +29,7 @@ pub(super) fn register(ops: &mut Registry) {
             nearest_mode: string = "round_prefer_floor", by_step: int = 0, fraction_steps: int = 0}"#,
         Resize::new,
     );
+    filtered::register(ops);
 }
 
 struct Resize {

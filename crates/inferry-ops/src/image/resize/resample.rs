@@ -12,10 +12,42 @@ use crate::{Call, Result, args};
 const TASK_ELEMENTS: usize = 1 << 15;
 
 /// The pixels and weights of every sample of an axis.
-struct Taps {
+pub(super) struct Taps {
     taps: Vec<(usize, f64)>,
     /// Sample `i` has the taps from `bounds[i]` to `bounds[i + 1]`.
     bounds: Vec<usize>,
+}
+
+impl Taps {
+    /// `push` adds the taps of one sample, of which there are at most `most`.
+    pub(super) fn new(
+        call: &Call,
+        samples: usize,
+        most: usize,
+        mut push: impl FnMut(usize, &mut Vec<(usize, f64)>),
+    ) -> Result<Taps> {
+        call.memory().check(samples, most.max(1).saturating_mul(size_of::<(usize, f64)>()))?;
+        let (mut taps, mut bounds) = (Vec::new(), vec![0]);
+        for sample in 0..samples {
+            push(sample, &mut taps);
+            bounds.push(taps.len());
+        }
+        Ok(Taps { taps, bounds })
+    }
+
+    /// Resamples an axis of a float32 or float64 image. A sample without taps is `outside`.
+    pub(super) fn apply(
+        &self,
+        call: &Call,
+        image: &Tensor,
+        axis: usize,
+        outside: f64,
+    ) -> Result<Tensor> {
+        match image.dtype() {
+            DType::F32 => blend(call, image, axis, self, outside, |weight| weight as f32),
+            _ => blend(call, image, axis, self, outside, |weight| weight),
+        }
+    }
 }
 
 pub(super) fn along(
@@ -33,49 +65,44 @@ pub(super) fn along(
         return Ok(Appender::new(call.memory(), image.dtype(), shape)?.finish()?);
     }
     let taps_per_sample = 2 * sampling.reach(axis).0 as usize + 2;
-    call.memory().check(axis.to, taps_per_sample.saturating_mul(size_of::<(usize, f64)>()))?;
-    let (mut taps, mut bounds) = (Vec::new(), vec![0]);
-    for sample in 0..axis.to {
-        sampling.taps(axis, sample, &mut taps);
-        bounds.push(taps.len());
-    }
+    let taps = Taps::new(call, axis.to, taps_per_sample, |sample, taps| {
+        sampling.taps(axis, sample, taps)
+    })?;
     let (_, _, inner) = args::around_axis(image.shape(), axis.index);
     if sampling.is_nearest() && !sampling.crops() {
-        let mut pixels =
-            (0..).step_by(axis.from).flat_map(|row| taps.iter().map(move |(pixel, _)| row + pixel));
+        let mut pixels = (0..)
+            .step_by(axis.from)
+            .flat_map(|row| taps.taps.iter().map(move |(pixel, _)| row + pixel));
         return gather_runs(call.memory(), image, &shape, inner, || {
             Ok(pixels.next().unwrap_or_default())
         });
     }
-    let (taps, outside) = (Taps { taps, bounds }, f64::from(sampling.outside));
-    match image.dtype() {
-        DType::F32 => blend(call, image, &shape, axis, &taps, outside, |weight| weight as f32),
-        _ => blend(call, image, &shape, axis, &taps, outside, |weight| weight),
-    }
+    taps.apply(call, image, axis.index, sampling.outside.into())
 }
 
 fn blend<T: Element + AddAssign + Mul<Output = T>>(
     call: &Call,
     image: &Tensor,
-    shape: &[usize],
-    axis: &Axis,
+    axis: usize,
     Taps { taps, bounds }: &Taps,
     outside: f64,
     narrow: impl Fn(f64) -> T + Sync,
 ) -> Result<Tensor> {
-    let ((_, _, inner), pixels) = (args::around_axis(shape, axis.index), image.as_slice::<T>()?);
+    let ((_, from, inner), to) = (args::around_axis(image.shape(), axis), bounds.len() - 1);
+    let (mut shape, pixels) = (Shape::from_slice(image.shape()), image.as_slice::<T>()?);
+    shape[axis] = to;
     let blend_lines = |start: usize, out: &mut [T]| {
-        let (mut row, mut sample) = (start / inner / axis.to, start / inner % axis.to);
+        let (mut row, mut sample) = (start / inner / to, start / inner % to);
         for out in out.chunks_exact_mut(inner) {
             let taps = &taps[bounds[sample]..bounds[sample + 1]];
             let empty = if taps.is_empty() { narrow(outside) } else { T::default() };
             if let [only] = out {
                 *only = empty;
                 taps.iter().for_each(|&(pixel, weight)| {
-                    *only += pixels[row * axis.from + pixel] * narrow(weight)
+                    *only += pixels[row * from + pixel] * narrow(weight)
                 });
             } else if let &[(first, near), (second, far)] = taps {
-                let line = |pixel: usize| &pixels[(row * axis.from + pixel) * inner..];
+                let line = |pixel: usize| &pixels[(row * from + pixel) * inner..];
                 let (near, far) = (narrow(near), narrow(far));
                 for ((sum, &a), &b) in out.iter_mut().zip(line(first)).zip(line(second)) {
                     *sum = a * near;
@@ -84,12 +111,11 @@ fn blend<T: Element + AddAssign + Mul<Output = T>>(
             } else {
                 out.fill(empty);
                 for &(pixel, weight) in taps {
-                    let (line, weight) =
-                        (&pixels[(row * axis.from + pixel) * inner..], narrow(weight));
+                    let (line, weight) = (&pixels[(row * from + pixel) * inner..], narrow(weight));
                     out.iter_mut().zip(line).for_each(|(sum, &value)| *sum += value * weight);
                 }
             }
-            (row, sample) = if sample + 1 == axis.to { (row + 1, 0) } else { (row, sample + 1) };
+            (row, sample) = if sample + 1 == to { (row + 1, 0) } else { (row, sample + 1) };
         }
     };
     Ok(call.memory().build(shape, |out| {
