@@ -22,12 +22,21 @@ impl Region<'_> {
                 self.cols.len(),
             )
         };
+        #[cfg(target_arch = "x86_64")]
+        if matches!(tiles, Tiles::Avx512(_))
+            && m <= super::compact::STREAMED_ROWS
+            && k.is_multiple_of(CHUNK)
+        {
+            // SAFETY: the caller's promise, and the conditions above.
+            unsafe { super::compact::multiply_streamed(self, b) };
+            (0..m).for_each(|row| self.epilogue.apply(level, b.n, row * b.n + first, outputs(row)));
+            return true;
+        }
         if m == 1 && multiply_row(level, &self.a.tail(0, 0)[..k], b, first, outputs(0)) {
             self.epilogue.apply(level, b.n, first, outputs(0));
             return true;
         }
-        let most_rows = if tiles.panels_for_many_rows() == 1 { FEW_ROWS } else { LEADING_ROWS };
-        if m > most_rows || !k.is_multiple_of(CHUNK) {
+        if m > FEW_ROWS || tiles.panels_for_many_rows() > 1 || !k.is_multiple_of(CHUNK) {
             return false;
         }
         let leading = m.min(LEADING_ROWS);

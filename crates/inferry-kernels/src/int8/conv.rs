@@ -8,13 +8,14 @@ use std::ops::Range;
 
 use super::output::{Output, Writer};
 use super::product::Product;
-use super::tile::Tiles;
+use super::tile::{PIECE, Tiles};
 #[cfg(target_arch = "x86_64")]
 use super::x86::winograd;
 use super::{PackedRef, QuantizedMatrix, depthwise, level_of, pack, packed_len};
 use crate::ThreadPool;
 use crate::conv::FilterShape;
 use crate::gemm::{MatRef, PANEL, blocks};
+use crate::simd::{self, Level, dispatch};
 use crate::window::Windows;
 
 /// A batch of images with one zero point, which also fills their padding.
@@ -154,9 +155,10 @@ pub fn convolve(
     if shape.is_depthwise() {
         return depthwise::convolve(pool, windows, packed, x, &out);
     }
+    let level = simd::level();
     for (group, packed) in packed.chunks(group_len(shape)).enumerate() {
         let fill = |tiles: Tiles, pixels: Range<usize>, strips: &mut [i32]| {
-            pack_windows(windows, (shape, group), x, tiles, pixels, strips);
+            pack_windows(windows, (shape, group), x, (level, tiles), pixels, strips);
         };
         let b = group_matrix(shape, packed);
         let product = Product { rows, fill: &fill, b, out: &out, first_col: group * b.cols() };
@@ -165,12 +167,12 @@ pub fn convolve(
     }
 }
 
-/// Packs a group's channels under the windows of `pixels`, gathering one strip at a time.
+/// Packs a group's channels under the windows of `pixels`, one strip at a time.
 fn pack_windows(
     windows: &Windows,
     (shape, group): (FilterShape, usize),
     x: Image<'_>,
-    tiles: Tiles,
+    (level, tiles): (Level, Tiles),
     pixels: Range<usize>,
     strips: &mut [i32],
 ) {
@@ -182,22 +184,62 @@ fn pack_windows(
         let a = QuantizedMatrix { matrix, zero_points, signed };
         return parts.for_each(|(rows, strip)| tiles.pack_strip(a, rows, strip));
     }
+    let mut cursor = windows.cursor(pixels.start);
+    let stride = windows.axes.last().map_or(0, |axis| axis.stride).saturating_mul(channels);
+    if width.is_multiple_of(PIECE) && !tiles.sums_rows() {
+        // Each tap is whole pieces, which go straight from the image to their places.
+        return dispatch!(level, _simd => for (rows, strip) in parts {
+            let (mut writer, mut done) = (tiles.writer(signed, strip), 0);
+            while done < rows.len() {
+                let (window, count) = cursor.advance_alike(rows.len() - done);
+                for slot in done..done + count {
+                    writer.start_row(slot, x.zero_point, 0);
+                    for at in (0..if window.taps.len() < shape.taps { depth } else { 0 }).step_by(PIECE) {
+                        writer.put(slot, at, &[x.zero_point; PIECE]);
+                    }
+                    let first = window.base * channels + (slot - done) * stride + group * width;
+                    for tap in window.taps {
+                        let pieces = x.values[first + tap.offset * channels..][..width].as_chunks::<PIECE>().0;
+                        for (index, piece) in pieces.iter().enumerate() {
+                            writer.put(slot, tap.index * width + index * PIECE, piece);
+                        }
+                    }
+                }
+                done += count;
+            }
+        });
+    }
     // The taps that are adjacent in the image, unless a window reaches into the padding.
     let line = windows.axes.last().filter(|axis| shape.groups == 1 && axis.dilation == 1);
     let line = line.map_or(1, |axis| axis.kernel);
-    let (mut patches, mut cursor) = (vec![0; tiles.rows() * depth], windows.cursor(pixels.start));
+    let mut patches = vec![0; tiles.rows() * depth + PIECE];
     for (rows, strip) in parts {
-        for patch in patches.chunks_exact_mut(depth).take(rows.len()) {
-            let window = cursor.advance();
+        let mut done = 0;
+        while done < rows.len() {
+            let (window, count) = cursor.advance_alike(rows.len() - done);
             let is_whole = window.taps.len() == shape.taps;
-            if !is_whole {
-                patch.fill(x.zero_point);
-            }
             let run = if is_whole { line } else { 1 };
-            for tap in window.taps.iter().step_by(run) {
-                let source = &x.values[(window.base + tap.offset) * channels + group * width..];
-                patch[tap.index * width..][..run * width].copy_from_slice(&source[..run * width]);
+            for slot in done..done + count {
+                let patch = &mut patches[slot * depth..];
+                if !is_whole {
+                    patch[..depth].fill(x.zero_point);
+                }
+                let first = window.base * channels + (slot - done) * stride + group * width;
+                for tap in window.taps.iter().step_by(run) {
+                    let (source, target) = (
+                        &x.values[first + tap.offset * channels..],
+                        &mut patch[tap.index * width..],
+                    );
+                    match source.first_chunk::<PIECE>() {
+                        // A constant length saves a call, and the next run overwrites the excess.
+                        Some(piece) if is_whole && run * width <= PIECE => {
+                            target[..PIECE].copy_from_slice(piece)
+                        }
+                        _ => target[..run * width].copy_from_slice(&source[..run * width]),
+                    }
+                }
             }
+            done += count;
         }
         let matrix = MatRef::row_major(&patches, rows.len(), depth);
         tiles.pack_strip(QuantizedMatrix { matrix, zero_points, signed }, 0..rows.len(), strip);

@@ -9,6 +9,9 @@ use crate::simd::{Level, dispatch};
 
 const CHUNK_DEPTH: usize = CHUNK_STEPS * STEP_DEPTH;
 
+/// The levels of a row that [`StripWriter::put`] takes at a time. A chunk has a whole number of them.
+pub(super) const PIECE: usize = 32;
+
 /// Words by which prefetches lead where the weights are streamed.
 pub(super) const STREAM_LEAD: usize = 32 * PANEL;
 
@@ -179,49 +182,79 @@ impl Tiles {
 
     #[inline(always)]
     fn pack_rows(self, a: QuantizedMatrix<'_>, rows: Range<usize>, out: &mut [i32]) {
-        let (depth, signed, words) =
-            (a.matrix.cols(), self.form == Form::Signed, CHUNK_STEPS * self.form.words());
-        let flip: u8 = if a.signed == signed { 0 } else { 0x80 };
-        let (head, chunks) = out.split_at_mut(2 * self.rows);
+        let (depth, mut writer) = (a.matrix.cols(), self.writer(a.signed, out));
         for (slot, row) in rows.enumerate() {
             let tail = if depth == 0 { &[] } else { a.matrix.tail(row, 0) };
             let zero = a.zero_point(row);
-            head[slot] = level_of(zero ^ flip, signed);
-            head[self.rows + slot] =
-                if self.sums_rows { centred_sum(&tail[..depth], zero, a.signed) } else { 0 };
-
-            for index in 0..depth.div_ceil(CHUNK_DEPTH) {
-                let (rest, out) = (
-                    &tail[index * CHUNK_DEPTH..],
-                    &mut chunks[(index * self.rows + slot) * words..],
-                );
+            let sum = if self.sums_rows { centred_sum(&tail[..depth], zero, a.signed) } else { 0 };
+            writer.start_row(slot, zero, sum);
+            for at in (0..depth).step_by(CHUNK_DEPTH) {
                 // What follows the row meets weights of zero, so any bytes will do.
-                let bytes = rest.first_chunk().copied().unwrap_or_else(|| {
+                let bytes = tail[at..].first_chunk().copied().unwrap_or_else(|| {
                     let mut last = [0; CHUNK_DEPTH];
-                    last[..rest.len()].copy_from_slice(rest);
+                    last[..tail.len() - at].copy_from_slice(&tail[at..]);
                     last
                 });
-                let mut quads = [0; CHUNK_DEPTH / 4];
-                for (quad, bytes) in quads.iter_mut().zip(bytes.as_chunks().0) {
-                    *quad = i32::from_le_bytes(*bytes) ^ i32::from_le_bytes([flip; 4]);
-                }
-                if self.form == Form::Widened {
-                    for (pair, quad) in
-                        out[..CHUNK_DEPTH / 2].as_chunks_mut().0.iter_mut().zip(quads)
-                    {
-                        *pair = [quad & 0x00ff_00ff, (quad >> 8) & 0x00ff_00ff];
-                    }
-                } else {
-                    out[..quads.len()].copy_from_slice(&quads);
-                }
+                writer.put(slot, at, &bytes);
             }
         }
+    }
+
+    /// Whether a row's packed form needs the sum of its levels.
+    pub(super) fn sums_rows(self) -> bool {
+        self.sums_rows
+    }
+
+    /// Packs levels that are `signed` or not into the strip `out`.
+    #[inline(always)]
+    pub(super) fn writer(self, signed: bool, out: &mut [i32]) -> StripWriter<'_> {
+        let (head, chunks) = out.split_at_mut(2 * self.rows);
+        let flip = if signed == (self.form == Form::Signed) { 0 } else { 0x80 };
+        StripWriter { tiles: self, flip, head, chunks }
     }
 
     /// Writes the strip's sums to `out`, in rows as wide as its panels.
     pub(super) fn run(self, strip: &Strip<'_>, out: &mut [i32]) {
         // SAFETY: whoever made these tiles checked the CPU.
         unsafe { (self.run)(strip, out) }
+    }
+}
+
+/// Puts rows of A into a strip, piece by piece.
+pub(super) struct StripWriter<'a> {
+    tiles: Tiles,
+    /// Turns a level into the kind of byte that the tiles take.
+    flip: u8,
+    head: &'a mut [i32],
+    chunks: &'a mut [i32],
+}
+
+impl StripWriter<'_> {
+    /// `sum` is that of the row's levels, less their zero point.
+    #[inline(always)]
+    pub(super) fn start_row(&mut self, slot: usize, zero_point: u8, sum: i32) {
+        self.head[slot] = level_of(zero_point ^ self.flip, self.tiles.form == Form::Signed);
+        self.head[self.tiles.rows + slot] = sum;
+    }
+
+    /// Writes a row's levels from `at` on. They must be whole steps, and lie within one chunk.
+    #[inline(always)]
+    pub(super) fn put<const N: usize>(&mut self, slot: usize, at: usize, levels: &[u8; N]) {
+        let Tiles { rows, form, .. } = self.tiles;
+        let step = (at / CHUNK_DEPTH * rows + slot) * CHUNK_STEPS + at % CHUNK_DEPTH / STEP_DEPTH;
+        let (out, flip) =
+            (&mut self.chunks[step * form.words()..], i32::from_le_bytes([self.flip; 4]));
+        let quads = levels.as_chunks().0.iter().map(|quad| i32::from_le_bytes(*quad) ^ flip);
+        if form == Form::Widened {
+            for (pair, quad) in out[..N / 2].as_chunks_mut().0.iter_mut().zip(quads) {
+                *pair = [quad & 0x00ff_00ff, (quad >> 8) & 0x00ff_00ff];
+            }
+        } else {
+            // Through an array, so that the compiler need not fear that the two overlap.
+            let mut words = [0; CHUNK_DEPTH / 4];
+            words.iter_mut().zip(quads).for_each(|(word, quad)| *word = quad);
+            out[..N / 4].copy_from_slice(&words[..N / 4]);
+        }
     }
 }
 

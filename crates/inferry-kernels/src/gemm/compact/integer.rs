@@ -6,9 +6,6 @@ use crate::gemm::PANEL;
 use crate::gemm::block::{Region, blocks};
 use crate::simd::{Level, dispatch};
 
-/// Most rows in a tile: with AVX2, more would push sums out of the registers.
-const TILE_ROWS: usize = 4;
-
 /// Columns that get their epilogue together, while they are in cache.
 const BAND_COLS: usize = 16 * PANEL;
 
@@ -56,6 +53,39 @@ pub(in crate::gemm) unsafe fn multiply_rounded(
     level: Level,
     region: &Region<'_>,
     a: RoundedRows<'_>,
+    weights: (CompactRef<'_>, Blocks),
+) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        if let Some(tile) = DotProducts::detect(level) {
+            return multiply_in_tiles(level, tile, region, a, weights);
+        }
+        multiply_in_tiles(level, OnePanel(level), region, a, weights);
+    }
+}
+
+/// A way to multiply a few rows by `P` panels.
+trait Tile<const P: usize>: Copy {
+    /// The most rows whose sums stay in registers.
+    const ROWS: usize;
+
+    /// `panels` come with whether this is their first reading.
+    fn run<const R: usize>(
+        self,
+        format: Blocks,
+        a: [&[Group]; R],
+        panels: ([&[u32]; P], bool),
+    ) -> [[[f32; PANEL]; P]; R];
+}
+
+/// # Safety
+/// As for [`Region::compute`].
+unsafe fn multiply_in_tiles<const P: usize, T: Tile<P>>(
+    level: Level,
+    tile: T,
+    region: &Region<'_>,
+    a: RoundedRows<'_>,
     (weights, format): (CompactRef<'_>, Blocks),
 ) {
     let m = region.a.rows();
@@ -64,17 +94,22 @@ pub(in crate::gemm) unsafe fn multiply_rounded(
         std::slice::from_raw_parts_mut(region.out.add(row * region.out_stride + col), len)
     };
     for band in blocks(region.cols.clone(), BAND_COLS) {
-        for cols in blocks(band.clone(), PANEL) {
-            let panel = weights.panel(cols.start);
-            for rows in blocks(0..m, TILE_ROWS) {
+        for cols in blocks(band.clone(), P * PANEL) {
+            // A tile that reaches past the last panel repeats it.
+            let panels =
+                std::array::from_fn(|p| weights.panel((cols.start + p * PANEL).min(cols.end - 1)));
+            for rows in blocks(0..m, T::ROWS) {
                 macro_rules! run {
                     ($count:literal) => {{
                         let a = std::array::from_fn(|r| a.row(rows.start + r));
-                        let sums = tile::<$count>(level, format, a, (panel, rows.start == 0));
+                        let sums = tile.run::<$count>(format, a, (panels, rows.start == 0));
                         for (row, sums) in rows.zip(&sums) {
+                            let sums = sums.as_flattened();
                             match cols.len() {
                                 // A constant length saves the call that copies.
-                                PANEL => outputs(row, cols.start, PANEL).copy_from_slice(sums),
+                                len if len == P * PANEL => {
+                                    outputs(row, cols.start, P * PANEL).copy_from_slice(sums);
+                                }
                                 len => outputs(row, cols.start, len).copy_from_slice(&sums[..len]),
                             }
                         }
@@ -84,6 +119,8 @@ pub(in crate::gemm) unsafe fn multiply_rounded(
                     1 => run!(1),
                     2 => run!(2),
                     3 => run!(3),
+                    5 if T::ROWS >= 5 => run!(5),
+                    6 if T::ROWS >= 6 => run!(6),
                     _ => run!(4),
                 }
             }
@@ -95,27 +132,74 @@ pub(in crate::gemm) unsafe fn multiply_rounded(
     }
 }
 
-/// `panel` comes with whether this is its first reading.
-fn tile<const R: usize>(
-    level: Level,
-    format: Blocks,
-    a: [&[Group]; R],
-    panel: (&[u32], bool),
-) -> [[f32; PANEL]; R] {
-    #[cfg(target_arch = "x86_64")]
-    if !matches!(level.0, crate::simd::Token::Baseline(_)) {
-        use super::avx2::tile;
-        // SAFETY: every level above the baseline has AVX2 and FMA.
-        return unsafe {
-            match (format.bits, format.has_zero_points) {
-                (2, _) => tile::<2, R, true>(format, a, panel),
-                (4, _) => tile::<4, R, true>(format, a, panel),
-                (_, true) => tile::<8, R, true>(format, a, panel),
-                (_, false) => tile::<8, R, false>(format, a, panel),
-            }
-        };
+/// Proof that the CPU has AVX-512 with dot products of bytes.
+#[cfg(target_arch = "x86_64")]
+#[derive(Clone, Copy)]
+struct DotProducts(());
+
+#[cfg(target_arch = "x86_64")]
+impl DotProducts {
+    fn detect(level: Level) -> Option<Self> {
+        let is_wide = matches!(level.0, crate::simd::Token::Avx512(_));
+        (is_wide && is_x86_feature_detected!("avx512vnni")).then_some(Self(()))
     }
-    a.map(|row| dispatch!(level, _simd => portable_row(format, row, panel.0)))
+}
+
+#[cfg(target_arch = "x86_64")]
+impl Tile<2> for DotProducts {
+    const ROWS: usize = 6;
+
+    fn run<const R: usize>(
+        self,
+        format: Blocks,
+        a: [&[Group]; R],
+        panels: ([&[u32]; 2], bool),
+    ) -> [[[f32; PANEL]; 2]; R] {
+        use super::avx512::tile;
+        // SAFETY: `self` proves the features.
+        unsafe {
+            match (format.bits, format.has_zero_points) {
+                (2, true) => tile::<2, R, true>(format, a, panels),
+                (2, false) => tile::<2, R, false>(format, a, panels),
+                (4, true) => tile::<4, R, true>(format, a, panels),
+                (4, false) => tile::<4, R, false>(format, a, panels),
+                (_, true) => tile::<8, R, true>(format, a, panels),
+                (_, false) => tile::<8, R, false>(format, a, panels),
+            }
+        }
+    }
+}
+
+/// AVX2's tile where the level has it, and otherwise a portable one.
+#[derive(Clone, Copy)]
+struct OnePanel(Level);
+
+impl Tile<1> for OnePanel {
+    const ROWS: usize = 4;
+
+    fn run<const R: usize>(
+        self,
+        format: Blocks,
+        a: [&[Group]; R],
+        ([panel], _is_cold): ([&[u32]; 1], bool),
+    ) -> [[[f32; PANEL]; 1]; R] {
+        #[cfg(target_arch = "x86_64")]
+        if !matches!(self.0.0, crate::simd::Token::Baseline(_)) {
+            use super::avx2::tile;
+            let panel = (panel, _is_cold);
+            // SAFETY: every level above the baseline has AVX2 and FMA.
+            let sums = unsafe {
+                match (format.bits, format.has_zero_points) {
+                    (2, _) => tile::<2, R, true>(format, a, panel),
+                    (4, _) => tile::<4, R, true>(format, a, panel),
+                    (_, true) => tile::<8, R, true>(format, a, panel),
+                    (_, false) => tile::<8, R, false>(format, a, panel),
+                }
+            };
+            return sums.map(|row| [row]);
+        }
+        a.map(|row| [dispatch!(self.0, _simd => portable_row(format, row, panel))])
+    }
 }
 
 #[inline(always)]

@@ -8,15 +8,21 @@
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
+#[cfg(target_arch = "x86_64")]
+mod avx512;
 mod decode;
 mod integer;
 mod pack;
 mod rounded;
+#[cfg(target_arch = "x86_64")]
+mod streamed;
 
 pub(super) use decode::{LEADING_ROWS, decode, decode_multiplying, multiply_row};
 pub(super) use integer::multiply_rounded;
 pub use pack::{BlockWeights, pack_blocks, pack_halves};
 pub(super) use rounded::RoundedRows;
+#[cfg(target_arch = "x86_64")]
+pub(super) use streamed::{STREAMED_ROWS, multiply_streamed};
 
 use super::PANEL;
 
