@@ -3,7 +3,7 @@
 use criterion::{BenchmarkId, Criterion, Throughput};
 use inferry_benches::Buffer;
 use inferry_kernels::ThreadPool;
-use inferry_kernels::attention::{Attention, Heads, attention};
+use inferry_kernels::attention::{Attention, Band, Heads, attention};
 
 use crate::THREADS;
 
@@ -36,7 +36,7 @@ pub(crate) fn self_attention(criterion: &mut Criterion) {
             strides: [positions, 0, 0, 1],
         });
         let scale = (features as f32).sqrt().recip();
-        let op = Attention { q, k, v, bias, scale, zero_nan_rows: false };
+        let op = Attention { q, k, v, bias, band: Band::OPEN, scale, zero_nan_rows: false };
         let mut out = Buffer::noise(len);
         for threads in THREADS {
             let pool = ThreadPool::new(threads);

@@ -28,6 +28,7 @@ fn advice(setting: Option<&str>, names_model: bool) -> &'static str {
         (Some("max_tokens"), false) => "; give --max-tokens",
         (Some("max_tokens"), true) => "; give one (--max-tokens NAME=N)",
         (Some("rules"), _) => "\n# Give the table with --rules FILE.",
+        (Some("architectures"), _) => "; --rules FILE adds one",
         _ => "",
     }
 }

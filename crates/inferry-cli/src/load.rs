@@ -39,7 +39,7 @@ enum WeightFormat {
 
 #[derive(clap::Args)]
 pub(crate) struct RulesArgs {
-    /// A rule table that adds ops or overrides entries: text, or binary if it ends in .binpb, .pb or .bin
+    /// A rule table that adds ops or architectures, or overrides entries: text, or binary if it ends in .binpb, .pb or .bin
     #[arg(long = "rules", value_name = "FILE")]
     tables: Vec<PathBuf>,
 }

@@ -15,14 +15,14 @@ pub(crate) fn texts() -> ProgressBar {
 /// An observer that names each file as its download starts, and draws a bar until it ends.
 #[cfg(feature = "hub")]
 pub(crate) fn downloads() -> impl Fn(inferry::pipeline::Download<'_>) + Send + Sync {
-    let current = std::sync::Mutex::new(None::<ProgressBar>);
+    // A tokenizer and its model download at the same time.
+    let (bars, by_file) =
+        (indicatif::MultiProgress::new(), std::sync::Mutex::new(std::collections::HashMap::new()));
     move |download| {
-        let Ok(mut current) = current.lock() else { return };
-        current.take_if(|bar| bar.message() != download.file);
-        let bar = current.get_or_insert_with(|| {
-            crate::tell(format_args!("downloading {}", download.file));
-            bar("{wide_bar} {bytes}/{total_bytes}, {eta} left")
-                .with_message(download.file.to_owned())
+        let Ok(mut by_file) = by_file.lock() else { return };
+        let bar: &ProgressBar = by_file.entry(download.file.to_owned()).or_insert_with(|| {
+            bars.suspend(|| crate::tell(format_args!("downloading {}", download.file)));
+            bars.add(bar("{wide_bar} {bytes}/{total_bytes}, {eta} left"))
         });
         bar.set_length(download.total);
         bar.set_position(download.done);

@@ -15,6 +15,8 @@ pub struct ImportError {
     missing_ops: Vec<MissingOp>,
     node: Option<Arc<Origin>>,
     source: Option<Arc<io::Error>>,
+    /// The setting that could supply what is missing.
+    setting: Option<&'static str>,
 }
 
 /// An op that a model uses and no rule table covers.
@@ -37,11 +39,17 @@ impl ImportError {
             missing_ops: Vec::new(),
             node: None,
             source: None,
+            setting: None,
         }
     }
 
     pub(crate) fn missing(message: String, missing_ops: Vec<MissingOp>) -> ImportError {
         ImportError { missing_ops, ..ImportError::new(ErrorKind::Unsupported, message) }
+            .with_setting("rules")
+    }
+
+    pub(crate) fn with_setting(self, setting: &'static str) -> ImportError {
+        ImportError { setting: Some(setting), ..self }
     }
 
     pub(crate) fn io(message: String, error: io::Error) -> ImportError {
@@ -85,11 +93,16 @@ impl fmt::Display for MissingOp {
 }
 
 impl From<ImportError> for Error {
-    fn from(ImportError { kind, message, missing_ops, node, source }: ImportError) -> Error {
+    fn from(
+        ImportError { kind, message, missing_ops, node, source, setting }: ImportError,
+    ) -> Error {
         let mut error = Error::new(kind, message).with_node(node.as_ref());
         if !missing_ops.is_empty() {
             let ops = missing_ops.iter().map(ToString::to_string).collect();
-            error = error.with_missing_ops(ops).with_setting("rules");
+            error = error.with_missing_ops(ops);
+        }
+        if let Some(setting) = setting {
+            error = error.with_setting(setting);
         }
         // The error is shared only if this one was cloned.
         let own = |shared| {
@@ -99,6 +112,12 @@ impl From<ImportError> for Error {
             Some(source) => error.with_source(own(source)),
             None => error,
         }
+    }
+}
+
+impl From<Error> for ImportError {
+    fn from(error: Error) -> ImportError {
+        ImportError::new(error.kind(), error.to_string())
     }
 }
 

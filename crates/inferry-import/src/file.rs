@@ -47,7 +47,7 @@ impl Version {
         file.metadata().map(Version::new).map_err(unreadable(path))
     }
 
-    #[cfg(any(feature = "onnx", feature = "tensorflow"))]
+    #[cfg(any(feature = "checkpoint", feature = "onnx", feature = "tensorflow"))]
     pub(crate) fn of_path(path: &Path) -> Result<Version> {
         path.metadata().map(Version::new).map_err(unreadable(path))
     }

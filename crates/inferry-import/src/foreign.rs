@@ -34,7 +34,7 @@ pub fn describe_foreign_file(start: &[u8]) -> Option<&'static str> {
             "this is in ONNX Runtime's own format; use the .onnx file that it was converted from"
         }
         [_, _, _, _, 0, 0, 0, 0, b'{', ..] => {
-            "this is a safetensors file, which has weights but no graph; export the model to ONNX"
+            "this is a safetensors file, which has weights but no graph; name it model.safetensors, beside its config.json"
         }
         _ => return None,
     })

@@ -1,8 +1,8 @@
 //! Imports models into Inferry's IR through rule tables.
 //!
 //! A framework's reader owns only a model's structure: constants, functions and subgraphs. What
-//! each op means is written in the tables that [`rules`] interprets. This crate knows nothing of
-//! kernels, and runs nothing.
+//! each op means is written in the tables that [`rules`] interprets, and so is the graph of a
+//! checkpoint. This crate knows nothing of kernels, tokenizers or the Hub, and runs nothing.
 //!
 //! ```
 //! use inferry_import::ir::Program;
@@ -13,9 +13,11 @@
 //! # Ok::<(), inferry_import::ImportError>(())
 //! ```
 
+#[cfg(feature = "checkpoint")]
+pub mod checkpoint;
 mod error;
 mod file;
-#[cfg(any(feature = "onnx", feature = "tensorflow"))]
+#[cfg(any(feature = "checkpoint", feature = "onnx", feature = "tensorflow"))]
 mod folder;
 mod foreign;
 #[cfg(feature = "onnx")]

@@ -42,9 +42,14 @@ impl Schema {
 
     /// Writes a message with a field on each line.
     pub(crate) fn print(&self, message: &impl Message) -> String {
+        self.reflect(message).to_text_format_with_options(&FormatOptions::new().pretty(true))
+    }
+
+    /// A message whose fields can be listed.
+    pub(crate) fn reflect(&self, message: &impl Message) -> DynamicMessage {
         let mut dynamic = DynamicMessage::new(self.0.clone());
         dynamic.transcode_from(message).expect("the schema describes the message");
-        dynamic.to_text_format_with_options(&FormatOptions::new().pretty(true))
+        dynamic
     }
 }
 
@@ -58,20 +63,22 @@ pub(crate) struct Outline {
 pub(crate) struct Block {
     /// Where it opens, counted from 1.
     pub(crate) line: usize,
+    /// Where the name of its field starts.
+    pub(crate) field: usize,
     end: usize,
 }
 
 impl Outline {
     pub(crate) fn of(text: &[u8]) -> Outline {
         let mut outline = Outline { depth: 0, blocks: Vec::new() };
-        let (mut depth, mut lists, mut line) = (0_usize, 0_usize, 1);
+        let (mut depth, mut lists, mut line, mut field) = (0_usize, 0_usize, 1, 0);
         let mut bytes = text.iter().copied().enumerate();
         while let Some((at, byte)) = bytes.next() {
             match byte {
                 b'\n' => line += 1,
                 b'{' | b'<' => {
                     if depth == 0 {
-                        outline.blocks.push(Block { line, end: text.len() });
+                        outline.blocks.push(Block { line, field, end: text.len() });
                     }
                     depth += 1;
                 }
@@ -90,6 +97,11 @@ impl Outline {
                             bytes.next();
                         }
                     }
+                }
+                b'a'..=b'z'
+                    if depth == 0 && !text[..at].last().is_some_and(u8::is_ascii_lowercase) =>
+                {
+                    field = at;
                 }
                 _ => {}
             }

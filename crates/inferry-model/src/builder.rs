@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
 
-#[cfg(any(feature = "onnx", feature = "tensorflow"))]
+#[cfg(any(feature = "checkpoint", feature = "onnx", feature = "tensorflow"))]
 use inferry_import::rules::Rules;
 use inferry_ir::{ErrorKind, Program};
 use inferry_kernels::ThreadPool;
@@ -32,10 +32,10 @@ pub struct ModelBuilder {
     pub(crate) outputs: Vec<String>,
     /// The input's name, and whether the model must have it.
     padding_mask: Option<(String, bool)>,
-    #[cfg(any(feature = "onnx", feature = "tensorflow"))]
+    #[cfg(any(feature = "checkpoint", feature = "onnx", feature = "tensorflow"))]
     pub(crate) rules: Option<Rules>,
     /// The framework, domain and name of each op that maps straight onto an IR op, and that op.
-    #[cfg(any(feature = "onnx", feature = "tensorflow"))]
+    #[cfg(any(feature = "checkpoint", feature = "onnx", feature = "tensorflow"))]
     pub(crate) mapped_ops: Vec<[String; 4]>,
     /// The user's own.
     pub(crate) ops: Registry,
@@ -115,9 +115,9 @@ impl ModelBuilder {
         ModelBuilder { padding_mask: Some((input.into(), false)), ..self }
     }
 
-    /// The rules that ONNX and TensorFlow models are imported by: usually [`Rules::builtin`] with
+    /// The rules that models and checkpoints are imported by: usually [`Rules::builtin`] with
     /// tables added. An `.inferry` file has been imported already, so they do not concern it.
-    #[cfg(any(feature = "onnx", feature = "tensorflow"))]
+    #[cfg(any(feature = "checkpoint", feature = "onnx", feature = "tensorflow"))]
     pub fn rules(self, rules: Rules) -> Self {
         ModelBuilder { rules: Some(rules), ..self }
     }
@@ -144,7 +144,8 @@ impl ModelBuilder {
         self
     }
 
-    /// Reads, checks and prepares a model: ONNX, a GraphDef, a SavedModel or an `.inferry` file.
+    /// Reads, checks and prepares a model: ONNX, a GraphDef, a SavedModel, an `.inferry` file, or a
+    /// checkpoint's folder or `.safetensors` file.
     pub fn load(&self, path: impl AsRef<Path>) -> Result<Model> {
         let (path, memory) = (path.as_ref(), self.budget());
         let _span = tracing::info_span!("load", path = %path.display()).entered();
@@ -170,6 +171,18 @@ impl ModelBuilder {
             Reader { settings: self, memory: &memory }.bytes(bytes, external_data)?,
             memory,
         )
+    }
+
+    /// [`load`](Self::load) for a checkpoint whose files lie in memory or are fetched on demand.
+    /// `weights` names its `.safetensors` file or its index of shards, if that is not the usual one.
+    #[cfg(feature = "checkpoint")]
+    pub fn load_checkpoint(
+        &self,
+        files: &dyn crate::checkpoint::Files,
+        weights: Option<&str>,
+    ) -> Result<Model> {
+        let (_span, memory) = (tracing::info_span!("load").entered(), self.budget());
+        self.prepare(Reader { settings: self, memory: &memory }.checkpoint(files, weights)?, memory)
     }
 
     /// Describes a model. One that needs what is not supported is described too, not refused.

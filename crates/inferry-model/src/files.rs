@@ -7,8 +7,8 @@ use crate::format::{Format, saved_model_folder};
 use crate::{ModelBuilder, Result};
 
 impl ModelBuilder {
-    /// The files of the model at `path`: that file and its external data, or a SavedModel's graph,
-    /// variables and assets. A program that writes files can use it to spare them.
+    /// The files of the model at `path`: that file and its external data, a checkpoint's settings and
+    /// weights, or a SavedModel's graph, variables and assets. A program that writes files can use it to spare them.
     pub fn files(&self, path: impl AsRef<Path>) -> Result<Vec<PathBuf>> {
         let path = path.as_ref();
         let mut files = Vec::new();
@@ -25,6 +25,8 @@ impl ModelBuilder {
                 let external = inferry_import::onnx::external_files(path, &self.budget())?;
                 files.extend(external.iter().map(|location| path.with_file_name(location)));
             }
+            #[cfg(feature = "checkpoint")]
+            Format::Checkpoint => files = inferry_import::checkpoint::files_of(path)?,
             _ => files.push(path.into()),
         }
         Ok(files)

@@ -21,11 +21,20 @@ pub(crate) enum Format {
     Onnx,
     GraphDef,
     SavedModel,
+    #[cfg(feature = "checkpoint")]
+    Checkpoint,
 }
 
 impl Format {
     pub(crate) fn of(path: &Path) -> Result<Format> {
-        if std::fs::metadata(path).map_err(error::cannot("read", path))?.is_dir() {
+        let is_folder = std::fs::metadata(path).map_err(error::cannot("read", path))?.is_dir();
+        #[cfg(feature = "checkpoint")]
+        if inferry_import::checkpoint::is_checkpoint(path)
+            && !["saved_model.pb", "saved_model.pbtxt"].iter().any(|name| path.join(name).exists())
+        {
+            return Ok(Format::Checkpoint);
+        }
+        if is_folder {
             return Ok(Format::SavedModel);
         }
         let start = start_of(path)?;
@@ -47,6 +56,8 @@ impl Format {
             Format::Onnx => "ONNX",
             Format::GraphDef => "TensorFlow GraphDef",
             Format::SavedModel => "TensorFlow SavedModel",
+            #[cfg(feature = "checkpoint")]
+            Format::Checkpoint => "transformers checkpoint",
         }
     }
 }

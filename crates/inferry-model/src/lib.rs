@@ -27,9 +27,11 @@ mod select;
 mod summary;
 
 pub use builder::ModelBuilder;
+#[cfg(feature = "checkpoint")]
+pub use inferry_import::checkpoint;
 #[cfg(feature = "onnx")]
 pub use inferry_import::onnx;
-#[cfg(any(feature = "onnx", feature = "tensorflow"))]
+#[cfg(any(feature = "checkpoint", feature = "onnx", feature = "tensorflow"))]
 pub use inferry_import::{ImportError, rules};
 pub use inferry_ir::{Error, Metadata};
 pub use inferry_kernels::ThreadPool;

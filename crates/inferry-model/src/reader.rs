@@ -7,8 +7,8 @@ use std::time::Instant;
 
 #[cfg(feature = "tensorflow")]
 use inferry_import::tensorflow::Selection;
-#[cfg(any(feature = "onnx", feature = "tensorflow"))]
-use inferry_import::{Importer, Overview, describe_foreign_file, rules::Rules};
+#[cfg(any(feature = "checkpoint", feature = "onnx", feature = "tensorflow"))]
+use inferry_import::{Importer, describe_foreign_file, rules::Rules};
 use inferry_ir::{ErrorKind, FILE_MAGIC, FileError, Program};
 use inferry_tensor::Memory;
 
@@ -53,6 +53,18 @@ impl Reader<'_> {
         })
     }
 
+    #[cfg(feature = "checkpoint")]
+    pub(crate) fn checkpoint(
+        &self,
+        files: &dyn crate::checkpoint::Files,
+        weights: Option<&str>,
+    ) -> Result<Program> {
+        let signature = self.settings.signature.as_deref();
+        self.read(Format::Checkpoint, || {
+            Ok(self.importer()?.import_files(files, weights, signature)?)
+        })
+    }
+
     /// What a framework's file says of a model that cannot be imported.
     #[cfg(any(feature = "onnx", feature = "tensorflow"))]
     pub(crate) fn overview(&self, path: &Path, format: Format) -> Option<Summary> {
@@ -68,7 +80,7 @@ impl Reader<'_> {
             }
             _ => return None,
         };
-        let Overview { mut interface, ops, weight_bytes, .. } = overview.ok()?;
+        let inferry_import::Overview { mut interface, ops, weight_bytes, .. } = overview.ok()?;
         dims::fix(&mut interface, &self.settings.dims).ok()?;
         Some(Summary { ops, weight_bytes, ..Summary::of(format.name(), &interface) })
     }
@@ -98,6 +110,10 @@ impl Reader<'_> {
             }
             #[cfg(feature = "tensorflow")]
             Format::SavedModel => self.saved_model(path, purpose),
+            #[cfg(feature = "checkpoint")]
+            Format::Checkpoint => {
+                Ok(self.importer()?.import_checkpoint(path, self.settings.signature.as_deref())?)
+            }
             #[cfg(not(all(feature = "onnx", feature = "tensorflow")))]
             _ => Err(Error::new(
                 ErrorKind::Unsupported,
@@ -111,7 +127,7 @@ impl Reader<'_> {
         let len = file.metadata().map_err(error::cannot("read", path))?.len();
         match Program::read_from(BufReader::new(file), len, self.memory) {
             Err(FileError::Io(error)) => Err(error::cannot("read", path)(error)),
-            #[cfg(any(feature = "onnx", feature = "tensorflow"))]
+            #[cfg(any(feature = "checkpoint", feature = "onnx", feature = "tensorflow"))]
             Err(FileError::Foreign)
                 if let Some(cause) = describe_foreign_file(&crate::format::start_of(path)?) =>
             {
@@ -121,7 +137,7 @@ impl Reader<'_> {
         }
     }
 
-    #[cfg(any(feature = "onnx", feature = "tensorflow"))]
+    #[cfg(any(feature = "checkpoint", feature = "onnx", feature = "tensorflow"))]
     fn importer(&self) -> Result<Importer> {
         let mut rules = self.settings.rules.clone().unwrap_or_else(Rules::builtin);
         self.settings.ops.signatures().iter().for_each(|op| rules.add_op(op.clone()));

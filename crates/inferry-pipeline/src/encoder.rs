@@ -10,7 +10,8 @@ use inferry_model::{Port, RunOptions};
 use crate::builder::Options;
 use crate::config::Config;
 use crate::graph::{Graph, Head};
-use crate::tokenizer::{Tokenizer, Tokens};
+use crate::graph_file::GraphFile;
+use crate::tokenizer::{Tokenizer, TokenizerFiles, Tokens};
 use crate::{Error, Result, Source, error};
 
 /// What a pipeline gives for one text.
@@ -41,18 +42,18 @@ impl Encoder {
     pub(crate) fn load(
         source: &Source,
         config: &Config,
-        choose_head: impl FnOnce(&[Port]) -> Result<Head>,
+        choose_head: impl Fn(&[Port]) -> Result<Head>,
         options: &Options,
     ) -> Result<Encoder> {
         let store = &source.weights;
+        let file = GraphFile::choose(source, &config.prefix)?;
         // A model with no tokenizer is refused before its graph is downloaded.
-        let file = format!("{}tokenizer.json", config.prefix);
-        store.has(&file)?.then_some(()).ok_or_else(|| store.missing(&file))?;
+        let files = TokenizerFiles::choose(store, &config.prefix, &config.tokenizer)?;
         let (tokenizer, graph) = thread::scope(|scope| {
             let tokenizer = thread::Builder::new()
-                .spawn_scoped(scope, || Tokenizer::load(store, &config.prefix, &config.tokenizer))
+                .spawn_scoped(scope, || Tokenizer::load(&files, &config.tokenizer))
                 .map_err(|error| error::io(format!("cannot start a thread: {error}")))?;
-            let graph = Graph::load(source, config, choose_head, &options.model);
+            let graph = Graph::load((store, &file), config, choose_head, &options.model);
             let tokenizer = tokenizer.join().unwrap_or_else(|cause| panic::resume_unwind(cause));
             Ok::<_, Error>((tokenizer?, graph?))
         })?;

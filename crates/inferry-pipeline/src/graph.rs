@@ -2,12 +2,15 @@
 
 use inferry_batch::{Batchifier, Pad, PaddingStackBatchifier};
 use inferry_ir::{Dim, ValueType};
+use inferry_model::checkpoint::Task;
 use inferry_model::{Model, ModelBuilder, Port, RunOptions};
 use inferry_tensor::{DType, Memory, Tensor};
 use tokenizers::Encoding;
 
 use crate::config::Config;
-use crate::{Result, Source, error, graph_file};
+use crate::graph_file::GraphFile;
+use crate::store::Store;
+use crate::{Result, error};
 
 /// sentence-transformers' name for a text's finished vector, which exporters keep.
 const SENTENCE_EMBEDDING: &str = "sentence_embedding";
@@ -42,16 +45,19 @@ pub(crate) struct Graph {
 }
 
 impl Graph {
-    /// `choose_head` is given the graph's outputs.
+    /// `choose_head` is given the graph's outputs, or none for a checkpoint, whose graph it decides.
     pub(crate) fn load(
-        source: &Source,
+        (store, file): (&Store, &GraphFile),
         config: &Config,
-        choose_head: impl FnOnce(&[Port]) -> Result<Head>,
+        choose_head: impl Fn(&[Port]) -> Result<Head>,
         builder: &ModelBuilder,
     ) -> Result<Graph> {
-        let (store, builder) =
-            (&source.weights, builder.clone().padding_mask_if_present("attention_mask"));
-        let model = graph_file::load(source, &config.prefix, &builder)?;
+        let builder = builder.clone().padding_mask_if_present("attention_mask");
+        let model = match file.is_checkpoint().then(|| choose_head(&[])).transpose()? {
+            Some(Head::Logits) => file.load_checkpoint(builder, Task::TextClassification)?,
+            Some(_) => file.load_checkpoint(builder, Task::FeatureExtraction)?,
+            None => file.load_graph(&builder)?,
+        };
         let mut feeds = Vec::new();
         for Port { name, value_type, optional, .. } in model.inputs() {
             let feed = match name.as_str() {

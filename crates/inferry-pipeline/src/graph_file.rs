@@ -1,58 +1,125 @@
-//! Finds a model's graph, and the files that hold its weights.
+//! Finds a model's graph or checkpoint, and the files that hold its weights.
 
 use std::path::PathBuf;
 
 use inferry_ir::FILE_MAGIC;
+use inferry_model::checkpoint::{self, Contents, Files, Task};
 use inferry_model::{Model, ModelBuilder, onnx};
 use inferry_tensor::Memory;
 
 use crate::store::Store;
-use crate::{Result, Source};
+use crate::{Result, Source, error};
 
-const USUAL_NAMES: [&str; 3] = ["onnx/model.onnx", "model.onnx", "model.inferry"];
+/// An export comes first, so that a model's answers stay the same where it also has a checkpoint.
+const USUAL_NAMES: [&str; 5] =
+    ["onnx/model.onnx", "model.onnx", "model.inferry", checkpoint::WEIGHTS, checkpoint::INDEX];
 
-/// Loads the chosen graph, or else the first with a usual name after `prefix`.
-pub(crate) fn load(source: &Source, prefix: &str, builder: &ModelBuilder) -> Result<Model> {
-    let store @ Store::Bytes(files) = &source.weights else {
-        return builder.load(fetch(source, prefix)?);
-    };
-    let name = choose(source, prefix)?;
-    let (folder, graph) =
-        (name.trim_end_matches(|c| c != '/'), store.bytes(&name)?.unwrap_or_default());
-    let beside =
-        files.iter().filter_map(|(name, bytes)| Some((name.strip_prefix(folder)?, &**bytes)));
-    let external_data = Vec::from_iter(beside.filter(|_| !graph.starts_with(FILE_MAGIC)));
-    builder.load_bytes_with_data(&graph, &external_data)
+/// A graph, or the weights of a checkpoint. It has not been downloaded yet.
+pub(crate) struct GraphFile<'a> {
+    store: &'a Store,
+    name: String,
 }
 
-/// The local path of that graph.
-pub(crate) fn fetch(source: &Source, prefix: &str) -> Result<PathBuf> {
-    let store = &source.weights;
-    let name = choose(source, prefix)?;
-    let path = store.find(&name)?.ok_or_else(|| store.missing(&name))?;
-    if store.is_remote() {
-        let folder = name.trim_end_matches(|c| c != '/');
-        // What is wrong with a file that cannot be read as ONNX is for its load to say.
-        for location in onnx::external_files(&path, &Memory::default()).unwrap_or_default() {
-            let file = format!("{folder}{location}");
+impl<'a> GraphFile<'a> {
+    /// The chosen file, or else the first with a usual name after `prefix`.
+    pub(crate) fn choose(source: &'a Source, prefix: &str) -> Result<GraphFile<'a>> {
+        let store = &source.weights;
+        if let Some(name) = &source.graph {
+            let file = GraphFile { store, name: name.clone() };
+            return if store.has(name)? { Ok(file) } else { Err(store.missing(name)) };
+        }
+        let names = USUAL_NAMES.map(|name| format!("{prefix}{name}"));
+        for name in &names {
+            if store.shows(name)? {
+                return Ok(GraphFile { store, name: name.clone() });
+            }
+        }
+        // A cache that cannot tell what there is says so here.
+        for name in names {
+            if store.has(&name)? {
+                return Ok(GraphFile { store, name });
+            }
+        }
+        Err(match checkpoint::explain_absence(&Folder { store, prefix })? {
+            Some(cause) => error::unsupported(format!("{store}: {cause}")),
+            None => {
+                store.missing("model.safetensors, onnx/model.onnx, model.onnx or model.inferry")
+            }
+        })
+    }
+
+    pub(crate) fn is_checkpoint(&self) -> bool {
+        checkpoint::holds_weights(&self.name)
+    }
+
+    /// What the names beside it start with, and the rest of its own.
+    fn split(&self) -> (&str, &str) {
+        self.name.split_at(self.name.rfind('/').map_or(0, |slash| slash + 1))
+    }
+
+    /// Loads a checkpoint's graph for `task`. Only the shards that it needs are downloaded.
+    pub(crate) fn load_checkpoint(&self, builder: ModelBuilder, task: Task) -> Result<Model> {
+        let (store, builder, (prefix, name)) =
+            (self.store, builder.signature(task.signature()), self.split());
+        let loaded = match store {
+            Store::Folder(_) => builder.load(self.path()?),
+            _ => builder.load_checkpoint(&Folder { store, prefix }, Some(name)),
+        };
+        loaded.map_err(|error| error.within(store))
+    }
+
+    pub(crate) fn load_graph(&self, builder: &ModelBuilder) -> Result<Model> {
+        let Store::Bytes(files) = self.store else { return builder.load(self.fetch()?) };
+        let (folder, graph) = (self.split().0, self.store.bytes(&self.name)?.unwrap_or_default());
+        let beside =
+            files.iter().filter_map(|(name, bytes)| Some((name.strip_prefix(folder)?, &**bytes)));
+        let external_data = Vec::from_iter(beside.filter(|_| !graph.starts_with(FILE_MAGIC)));
+        builder.load_bytes_with_data(&graph, &external_data)
+    }
+
+    /// Its local path, with all that it needs in place beside it.
+    pub(crate) fn fetch(&self) -> Result<PathBuf> {
+        let (GraphFile { store, name }, path) = (self, self.path()?);
+        if !store.is_remote() {
+            return Ok(path);
+        }
+        // What is wrong with a file that cannot be read is for its load to say.
+        let needed = if self.is_checkpoint() {
+            store.find(&format!("{}{}", self.split().0, checkpoint::CONFIG))?;
+            checkpoint::shards_of(&path).unwrap_or_default()
+        } else {
+            onnx::external_files(&path, &Memory::default()).unwrap_or_default()
+        };
+        for file in needed.iter().map(|location| format!("{}{location}", self.split().0)) {
             store
                 .find(&file)?
                 .ok_or_else(|| store.missing(&format!("{file}, which {name} needs")))?;
         }
+        Ok(path)
     }
-    Ok(path)
+
+    fn path(&self) -> Result<PathBuf> {
+        self.store.find(&self.name)?.ok_or_else(|| self.store.missing(&self.name))
+    }
 }
 
-fn choose(source: &Source, prefix: &str) -> Result<String> {
-    let store = &source.weights;
-    if let Some(name) = &source.graph {
-        return if store.has(name)? { Ok(name.clone()) } else { Err(store.missing(name)) };
+/// The files of a store whose names start with `prefix`.
+struct Folder<'a> {
+    store: &'a Store,
+    prefix: &'a str,
+}
+
+impl Files for Folder<'_> {
+    fn has(&self, name: &str) -> Result<bool> {
+        self.store.shows(&format!("{}{name}", self.prefix))
     }
-    for name in USUAL_NAMES.map(|name| format!("{prefix}{name}")) {
-        if store.has(&name)? {
-            return Ok(name);
-        }
+
+    fn get(&self, name: &str) -> Result<Contents<'_>> {
+        let (store, name) = (self.store, format!("{}{name}", self.prefix));
+        let contents = match store {
+            Store::Bytes(files) => files.get(&name).map(|bytes| Contents::Bytes(bytes)),
+            _ => store.find(&name)?.map(Contents::Path),
+        };
+        contents.ok_or_else(|| store.missing(&name))
     }
-    Err(store
-        .missing("onnx/model.onnx, model.onnx or model.inferry; export the model to ONNX first"))
 }

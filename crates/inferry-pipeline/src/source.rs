@@ -8,8 +8,9 @@ use std::path::PathBuf;
 use {crate::hub::Repository, inferry_ir::ErrorKind, std::sync::Arc};
 
 use crate::config::{ModelConfig, PipelineConfig};
+use crate::graph_file::GraphFile;
 use crate::store::Store;
-use crate::{Result, error, graph_file, modules};
+use crate::{Result, error, modules};
 
 /// The files of a published model: a folder, bytes, or with the `hub` feature a repository of a `Hub`.
 #[derive(Clone, Debug)]
@@ -23,8 +24,8 @@ pub struct Source {
 }
 
 impl Source {
-    /// A folder with `tokenizer.json`, the settings, and the first of `onnx/model.onnx`,
-    /// `model.onnx` and `model.inferry`.
+    /// A folder with a tokenizer, the settings, and the first of `onnx/model.onnx`, `model.onnx`,
+    /// `model.inferry`, `model.safetensors` and `model.safetensors.index.json`.
     pub fn folder(path: impl Into<PathBuf>) -> Source {
         Store::Folder(path.into()).into()
     }
@@ -43,8 +44,8 @@ impl Source {
         Source { settings: other.settings, ..self }
     }
 
-    /// This model with another of its graphs, such as `onnx/model_quantized.onnx`. The path starts
-    /// at the top of the folder or repository.
+    /// This model with another of its graphs, such as `onnx/model_quantized.onnx`, or with its
+    /// checkpoint, `model.safetensors`. The path starts at the top of the folder or repository.
     pub fn with_graph(self, file: impl Into<String>) -> Source {
         Source { graph: Some(file.into()), ..self }
     }
@@ -77,9 +78,9 @@ impl Source {
         Ok(PipelineConfig::read(&self.settings)?.default_prompt()?.to_owned())
     }
 
-    /// The file of the transformer's graph, with any external data in place beside it.
+    /// The file of the transformer's graph or checkpoint, with any external data or shards in place beside it.
     pub fn graph_file(&self) -> Result<PathBuf> {
-        graph_file::fetch(self, &modules::transformer_prefix(&self.settings)?)
+        GraphFile::choose(self, &modules::transformer_prefix(&self.settings)?)?.fetch()
     }
 
     /// Runs `load`. A cached commit that does not load may have been mended or removed since, so

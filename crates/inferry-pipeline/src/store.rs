@@ -20,12 +20,27 @@ pub(crate) enum Store {
 }
 
 impl Store {
-    /// Whether there is a file `name`. One on the Hub is downloaded.
+    /// Whether there is a file `name`. It is not downloaded.
     pub(crate) fn has(&self, name: &str) -> Result<bool> {
         match self {
             Store::Bytes(_) => Ok(self.bytes(name)?.is_some()),
-            _ => Ok(self.find(name)?.is_some()),
+            Store::Folder(_) => Ok(self.find(name)?.is_some()),
+            #[cfg(feature = "hub")]
+            Store::Hub(repository) => match repository.lists(&self.confine(name)?)? {
+                Some(is_listed) => Ok(is_listed),
+                None => Ok(self.find(name)?.is_some()),
+            },
         }
+    }
+
+    /// [`has`](Self::has) for a file that other clients may never have asked for. Where only their
+    /// cache can answer, what it lacks counts as absent.
+    pub(crate) fn shows(&self, name: &str) -> Result<bool> {
+        #[cfg(feature = "hub")]
+        if let Store::Hub(repository) = self {
+            return Ok(repository.lists(&self.confine(name)?)? == Some(true));
+        }
+        self.has(name)
     }
 
     pub(crate) fn bytes(&self, name: &str) -> Result<Option<Cow<'_, [u8]>>> {
@@ -90,16 +105,10 @@ impl Store {
         parsed.transpose().map_err(|error| self.malformed(name, error))
     }
 
-    /// [`json`](Self::json) for a file that the libraries no longer write. Few clients ask for
-    /// such a file, so where only the cache can answer, what it lacks counts as absent.
+    /// [`json`](Self::json) for a file that the libraries no longer write, if the store
+    /// [`shows`](Self::shows) it.
     pub(crate) fn legacy_json<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
-        #[cfg(feature = "hub")]
-        if let Store::Hub(repository) = self
-            && !repository.may_have(&self.confine(name)?)?
-        {
-            return Ok(None);
-        }
-        self.json(name)
+        if self.shows(name)? { self.json(name) } else { Ok(None) }
     }
 
     pub(crate) fn missing(&self, name: &str) -> Error {

@@ -51,7 +51,7 @@ struct Source<'a> {
 }
 
 impl Engine {
-    /// Turns each MatMul and Gemm of `graph` whose second input is a constant matrix of floats into a
+    /// Turns each MatMul, Gemm and Dense of `graph` whose second input is a constant matrix of floats into a
     /// MatMulNBits, in subgraphs too.
     pub fn quantize(&self, graph: &mut Graph, weights: Weights) -> Result<()> {
         match weights {
@@ -134,6 +134,9 @@ impl Engine {
     fn product(&self, source: &Source, node: &Node) -> Option<Product> {
         let (transposed, alpha, beta) = if of(node, "MatMul").is_some() {
             (false, 1.0, 1.0)
+        } else if of(node, "Dense").is_some() {
+            self.registry.bind(node).ok()?;
+            (self.registry.get(&node.op).ok()?.attributes(node).get("transposed"), 1.0, 1.0)
         } else {
             // Binding checks the attributes.
             self.registry.bind(of(node, "Gemm")?).ok()?;

@@ -102,20 +102,24 @@ impl Served {
         let Deployment { name, path, .. } = deployment;
         let sizes = metrics.batch_size(name);
         let has = |file| path.join(file).is_file();
-        let (texts, graph) =
-            if (has("tokenizer.json") || has("modules.json")) && !has("saved_model.pb") {
-                let source = Source::folder(path);
-                (
-                    Some(TextModel::load(&source, deployment, limits, sizes.clone())?),
-                    source.graph_file()?,
-                )
-            } else if deployment.pooling.is_some() || deployment.max_tokens.is_some() {
-                return Err(bad_request!(
-                    "only a folder with tokenizer.json has pooling or a token limit"
-                ));
-            } else {
-                (None, path.clone())
-            };
+        let has_vocabulary = has("vocab.txt") || has("vocab.json");
+        let (texts, graph) = if (has("tokenizer.json")
+            || has("modules.json")
+            || (has("config.json") && has_vocabulary))
+            && !has("saved_model.pb")
+        {
+            let source = Source::folder(path);
+            (
+                Some(TextModel::load(&source, deployment, limits, sizes.clone())?),
+                source.graph_file()?,
+            )
+        } else if deployment.pooling.is_some() || deployment.max_tokens.is_some() {
+            return Err(bad_request!(
+                "only a folder with tokenizer.json has pooling or a token limit"
+            ));
+        } else {
+            (None, path.clone())
+        };
         let Deployment { model, padding, .. } = deployment.clone();
         let load = move || TensorModel::new(model.load(graph)?, &padding, limits, sizes);
         let tensors: Arc<Lazy<_>> = Arc::new(LazyLock::new(Box::new(load)));

@@ -17,24 +17,27 @@
 //! | --- | --- | --- |
 //! | `onnx` (default) | ONNX models, and `onnx` for their `.pb` values | no |
 //! | `tensorflow` (default) | GraphDefs and SavedModels | no |
+//! | `checkpoint` | transformers' checkpoints: `config.json` and safetensors | no |
 //! | `pipeline` | `pipeline`: from text to embeddings, labels and rankings | no |
 //! | `hub` | `pipeline::Hub`: models from the Hugging Face Hub | yes |
 //! | `npy` | `tensor::npy`: NumPy's files | yes |
 //!
-//! With no feature at all it loads `.inferry` files. Either importer brings `rules`, its tables.
+//! With no feature at all it loads `.inferry` files. Any importer brings `rules`, its tables.
 
 #[cfg(all(doctest, feature = "pipeline", feature = "tensorflow"))]
 mod manual;
 
 pub use inferry_batch as batch;
 pub use inferry_ir::{ErrorKind, Origin, Value, ValueType};
+#[cfg(feature = "checkpoint")]
+pub use inferry_model::checkpoint;
 #[cfg(feature = "onnx")]
 pub use inferry_model::onnx;
 pub use inferry_model::{
     Error, Input, Metadata, Model, ModelBuilder, NodeProfile, Outputs, Port, Profile, ProfileEntry,
     RunOptions, SignatureSummary, Summary, ThreadPool, Weights, inputs,
 };
-#[cfg(any(feature = "onnx", feature = "tensorflow"))]
+#[cfg(any(feature = "checkpoint", feature = "onnx", feature = "tensorflow"))]
 pub use inferry_model::{ImportError, rules};
 #[cfg(feature = "pipeline")]
 pub use inferry_pipeline as pipeline;

@@ -30,12 +30,19 @@ pub fn all(root: &Path) -> Vec<Target> {
     tables.extend(parsed.map(|table| table.to_binary()).collect::<Vec<_>>());
     let mut converted = ending(&[".inferry"]);
     converted.extend(converted.clone().iter().map(|file| ir_of(file)));
+    let checkpoints = files.iter().filter(|(path, _)| path.ends_with("model/model.safetensors"));
+    let checkpoints = checkpoints.filter_map(|(path, weights)| {
+        let (_, config) =
+            files.iter().find(|(other, _)| *other == path.with_file_name("config.json"))?;
+        Some([config, &b"\n"[..], weights].concat())
+    });
     let given = |seeds: &[&[u8]]| seeds.iter().map(|seed| seed.to_vec()).collect();
     vec![
         ("onnx", targets::onnx, ending(&[".onnx"])),
         ("graph_def", targets::graph_def, [named("model.pb"), given(&[TEXT_GRAPH])].concat()),
         ("saved_model", targets::saved_model, named("saved_model.pb")),
         ("checkpoint", targets::checkpoint, indices),
+        ("safetensors", targets::safetensors, checkpoints.collect()),
         ("inferry_file", targets::inferry_file, converted),
         ("rules", targets::rules, tables),
         ("regex", targets::regex, given(PATTERNS)),

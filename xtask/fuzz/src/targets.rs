@@ -57,6 +57,13 @@ pub fn checkpoint(bytes: &[u8]) {
     load_files(&[&SAVED_MODEL[..], &[("variables/variables.index", &index)]].concat(), "");
 }
 
+/// A line with a checkpoint's `config.json`, and then its safetensors file.
+pub fn safetensors(bytes: &[u8]) {
+    let (config, weights) =
+        bytes.split_at(bytes.iter().position(|byte| *byte == b'\n').map_or(0, |end| end + 1));
+    run(builder().load_checkpoint(&[("config.json", config), ("model.safetensors", weights)], None));
+}
+
 /// An `.inferry` file, or only its IR. Lengths and checksums are mended, so that the damage reaches
 /// the reader.
 pub fn inferry_file(bytes: &[u8]) {

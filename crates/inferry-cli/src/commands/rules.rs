@@ -1,16 +1,16 @@
-//! `inferry rules`: the tables that import ops.
+//! `inferry rules`: the tables that import ops and checkpoints.
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use inferry::rules::{Descriptors, Entry, RuleTable, Rules};
+use inferry::rules::{CHECKPOINT, Descriptors, Entry, RuleTable, Rules};
 
 use crate::destination::{self, Destination};
 use crate::load::RulesArgs;
 use crate::table;
 
-const FRAMEWORKS: [&str; 2] = ["onnx", "tensorflow"];
+const FRAMEWORKS: [&str; 3] = [CHECKPOINT, "onnx", "tensorflow"];
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Args {
@@ -22,11 +22,11 @@ pub(crate) enum Args {
         #[command(flatten)]
         rules: RulesArgs,
     },
-    /// Show an op's signatures, its entries and the IR ops that they name
+    /// Show an op's signatures, its entries and the IR ops that they name; or an architecture
     Explain {
-        /// onnx or tensorflow
+        /// onnx, tensorflow or checkpoint
         framework: String,
-        /// The framework's op, perhaps after its domain: Conv, com.microsoft.Gelu
+        /// The framework's op, perhaps after its domain: Conv, com.microsoft.Gelu; or a model_type
         op: String,
         #[command(flatten)]
         rules: RulesArgs,
@@ -62,6 +62,21 @@ pub(crate) fn execute(args: Args, out: &mut dyn Write) -> Result<()> {
 fn list(out: &mut dyn Write, rules: &Rules, framework: Option<&str>) -> Result<()> {
     let entries = rules.tables().flat_map(RuleTable::entries);
     let mut rows: Vec<_> = entries.map(row).collect();
+    for table in rules.tables() {
+        rows.extend(table.architectures().map(|(_, architecture)| {
+            let becomes = match &*architecture.extends {
+                "" => "a transformer".into(),
+                parent => format!("a transformer like {parent}"),
+            };
+            [
+                CHECKPOINT.into(),
+                architecture.model_type.clone(),
+                "all".into(),
+                table.name().into(),
+                becomes,
+            ]
+        }));
+    }
     rows.retain(|[own, ..]| framework.is_none_or(|asked| asked == own));
     rows.sort_by(|a, b| a[..2].cmp(&b[..2]));
     let heading = ["framework", "op", "versions", "table", "becomes"].map(String::from);
@@ -87,7 +102,7 @@ fn check(out: &mut dyn Write, file: Option<&Path>, ops: Option<&Path>) -> Result
     let ops = ops.map(Descriptors::read).transpose()?;
     let (mut declarations, mut faults) = (0, Vec::new());
     for table in own.as_ref().map_or_else(|| rules.tables().collect(), |own| vec![own]) {
-        declarations += table.entries().len();
+        declarations += table.entries().len() + table.architectures().len();
         faults.extend(match &ops {
             Some(ops) => rules.check_against(table, ops),
             None => rules.check(table),
@@ -112,7 +127,10 @@ fn convert(file: &Path, out: &Path) -> Result<()> {
     let is_for_framework =
         |entry: Entry| FRAMEWORKS.contains(&&*entry.declaration().framework_name);
     destination.replace_only("a rule table", |_| {
-        Ok(RuleTable::read(out).is_ok_and(|old| old.entries().any(is_for_framework)))
+        Ok(RuleTable::read(out).is_ok_and(|old| {
+            old.entries().any(is_for_framework)
+                || old.architectures().any(|(_, entry)| !entry.model_type.is_empty())
+        }))
     })?;
     destination::clean_up_on_signals()?;
     let bytes = if RuleTable::is_binary(out) { table.to_binary() } else { table.to_text().into() };

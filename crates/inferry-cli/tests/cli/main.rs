@@ -2,6 +2,7 @@
 
 mod archives;
 mod cases;
+mod checkpoints;
 mod commands;
 mod embed;
 mod inputs;

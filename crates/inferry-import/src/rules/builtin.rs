@@ -28,3 +28,10 @@ pub(super) static BUILTIN: LazyLock<Vec<(Arc<Framework>, Arc<RuleTable>)>> = Laz
     };
     EMBEDDED.iter().map(load).collect()
 });
+
+#[cfg(feature = "checkpoint")]
+pub(super) static ARCHITECTURES: LazyLock<Arc<RuleTable>> = LazyLock::new(|| {
+    let table =
+        RuleTable::from_binary("built-in", include_bytes!("../generated/architectures.binpb"));
+    Arc::new(table.expect("the generated table decodes"))
+});

@@ -35,12 +35,21 @@ pub(super) fn faults_of(table: &RuleTable, find: impl Fn(Entry) -> Vec<String>) 
 
 impl Rules {
     /// Checks each entry of `table` against the IR's signatures, against every version of its
-    /// source op that it covers, and against the table's other entries.
+    /// source op that it covers, and against the table's other entries. Of an architecture, it checks
+    /// that it has the needed settings, and that their expressions parse and use only known names.
     pub fn check(&self, table: &RuleTable) -> Vec<Fault> {
-        faults_of(table, |entry| {
+        let mut faults = faults_of(table, |entry| {
             let source = self.source_fault(entry, usize::MAX);
             source.into_iter().chain(self.overlap(entry)).chain(self.plan_faults(entry)).collect()
-        })
+        });
+        faults.extend(self.check_architectures(table));
+        faults
+    }
+
+    #[cfg(not(feature = "checkpoint"))]
+    fn check_architectures(&self, table: &RuleTable) -> Vec<Fault> {
+        let message = "this build leaves out the feature that reads checkpoints";
+        table.architectures().map(|(entry, _)| Fault { entry, message: message.into() }).collect()
     }
 
     /// Fails for the added entries that can serve no node at all. The other faults that
@@ -53,7 +62,9 @@ impl Rules {
             self.source_fault(entry, 1).into_iter().chain(always.map(|e| e.to_string())).collect()
         };
         let added = self.tables[self.builtin_tables..].iter();
-        let faults = added.flat_map(|table| faults_of(table, breakage));
+        let faults = added.flat_map(|table| {
+            [faults_of(table, breakage), self.check_architectures(table)].concat()
+        });
         let faults: Vec<String> = faults.map(|fault| fault.to_string()).collect();
         if faults.is_empty() { Ok(()) } else { Err(invalid!("{}", faults.join("\n"))) }
     }

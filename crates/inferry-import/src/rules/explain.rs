@@ -12,7 +12,13 @@ use crate::{ImportError, Result};
 impl Rules {
     /// The signatures of a framework's op, its entries starting with those that override the
     /// others, and the signatures of the IR ops that they name. `op` may start with its domain.
+    ///
+    /// For [`CHECKPOINT`](super::CHECKPOINT) and a model type, it is that architecture's whole entry.
     pub fn explain(&self, framework: &str, op: &str) -> Result<String> {
+        #[cfg(feature = "checkpoint")]
+        if framework == super::CHECKPOINT {
+            return self.explain_architecture(op);
+        }
         let unknown = |message| ImportError::new(ErrorKind::BadInput, message);
         let Some(known) = self.framework(framework) else {
             let hint = near::hint(framework, self.frameworks.keys().copied());

@@ -15,7 +15,7 @@ mod explain;
 mod framework;
 mod functions;
 mod interpreter;
-mod near;
+pub(crate) mod near;
 mod operand;
 mod plan;
 mod quantized_concat;
@@ -44,7 +44,12 @@ pub use functions::{Call, RuleFunction};
 pub use interpreter::Interpreter;
 pub(crate) use skeleton::Sample;
 pub use source::SourceNode;
+#[cfg(feature = "checkpoint")]
+pub(crate) use table::ARCHITECTURE;
 pub use table::{Entry, RuleTable};
+
+/// What stands in the place of a framework's name where architectures are listed or explained.
+pub const CHECKPOINT: &str = "checkpoint";
 
 /// Rule tables, with the ops, functions and expanders that they may name.
 #[derive(Clone)]
@@ -72,6 +77,8 @@ impl Rules {
             rules.frameworks.insert(framework.name(), framework.clone());
             rules.tables.push(table.clone());
         }
+        #[cfg(feature = "checkpoint")]
+        rules.tables.push(builtin::ARCHITECTURES.clone());
         rules.builtin_tables = rules.tables.len();
         rules
     }

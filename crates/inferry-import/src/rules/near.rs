@@ -27,6 +27,6 @@ pub(super) fn nearest<'a>(
 }
 
 /// The [`nearest`] name as a remark to put after `name`; empty if there is none.
-pub(super) fn hint<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
+pub(crate) fn hint<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
     nearest(name, candidates).map(|found| format!(" (did you mean {found:?}?)")).unwrap_or_default()
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use inferry_proto::Message;
-use inferry_proto::nd4j::{MAPPER_SCHEMA, MapperDeclaration, MappingDefinitionSet};
+use inferry_proto::nd4j::{Architecture, MAPPER_SCHEMA, MapperDeclaration, MappingDefinitionSet};
 use inferry_tensor::Memory;
 
 use crate::error::invalid;
@@ -16,6 +16,8 @@ static TABLE: LazyLock<Schema> =
     LazyLock::new(|| Schema::new(MAPPER_SCHEMA, "org.nd4j.ir.MappingDefinitionSet"));
 static DECLARATION: LazyLock<Schema> =
     LazyLock::new(|| Schema::new(MAPPER_SCHEMA, "org.nd4j.ir.MapperDeclaration"));
+pub(crate) static ARCHITECTURE: LazyLock<Schema> =
+    LazyLock::new(|| Schema::new(MAPPER_SCHEMA, "org.nd4j.ir.Architecture"));
 
 /// A `MappingDefinitionSet`, with the name and the line numbers that messages give for it.
 ///
@@ -33,6 +35,8 @@ pub struct RuleTable {
     message: MappingDefinitionSet,
     /// The line of each entry; empty unless the table was text.
     lines: Vec<usize>,
+    /// Likewise of each architecture.
+    architecture_lines: Vec<usize>,
     /// The entries' positions, sorted by [`key`].
     sorted: Vec<usize>,
 }
@@ -54,7 +58,13 @@ impl RuleTable {
     pub fn new(name: &str, message: MappingDefinitionSet) -> RuleTable {
         let mut sorted: Vec<usize> = (0..message.mappings.len()).collect();
         sorted.sort_by_key(|&position| key(&message.mappings[position]));
-        RuleTable { name: name.into(), message, lines: Vec::new(), sorted }
+        RuleTable {
+            name: name.into(),
+            message,
+            lines: Vec::new(),
+            architecture_lines: Vec::new(),
+            sorted,
+        }
     }
 
     /// Reads a file, which is text unless [`is_binary`](Self::is_binary) says otherwise.
@@ -78,8 +88,14 @@ impl RuleTable {
     pub fn from_text(name: &str, text: impl AsRef<[u8]>) -> Result<RuleTable> {
         let text = text.as_ref();
         let message = TABLE.parse(text).map_err(|fault| malformed(name, text, "text", &fault))?;
-        let lines = Outline::of(text).blocks.iter().map(|block| block.line).collect();
-        Ok(RuleTable { lines, ..RuleTable::new(name, message) })
+        let mut table = RuleTable::new(name, message);
+        for block in Outline::of(text).blocks {
+            let is_architecture = text[block.field..].starts_with(b"architectures");
+            let lines =
+                if is_architecture { &mut table.architecture_lines } else { &mut table.lines };
+            lines.push(block.line);
+        }
+        Ok(table)
     }
 
     /// Decodes protobuf's binary format.
@@ -90,8 +106,10 @@ impl RuleTable {
 
     /// The table as text. Comments are not kept.
     pub fn to_text(&self) -> String {
-        let names = MappingDefinitionSet { name: self.message.name.clone(), mappings: Vec::new() };
-        let parts = self.entries().map(Entry::to_text).chain([TABLE.print(&names)]);
+        let names = MappingDefinitionSet { name: self.message.name.clone(), ..Default::default() };
+        let architectures = self.message.architectures.iter().map(RuleTable::architecture_text);
+        let parts =
+            self.entries().map(Entry::to_text).chain(architectures).chain([TABLE.print(&names)]);
         parts.filter(|part| !part.is_empty()).map(|part| part + "\n").collect()
     }
 
@@ -110,6 +128,28 @@ impl RuleTable {
         (0..self.sorted.len()).map(|position| Entry { table: self, position })
     }
 
+    /// The architectures, in the table's order, each with its place for messages.
+    pub fn architectures(&self) -> impl ExactSizeIterator<Item = (String, &Architecture)> {
+        self.message.architectures.iter().enumerate().map(|(position, architecture)| {
+            let line = self.architecture_lines.get(position).map(|line| format!(":{line}"));
+            let (line, model_type) =
+                (line.unwrap_or_default(), architecture.model_type.escape_debug());
+            (
+                format!("{}{line}: architecture {} ({model_type})", self.name, position + 1),
+                architecture,
+            )
+        })
+    }
+
+    /// What messages call the table.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub(crate) fn architecture_text(architecture: &Architecture) -> String {
+        block("architectures", &ARCHITECTURE.print(architecture))
+    }
+
     /// The entries for one op, in the table's order.
     pub(super) fn get(
         &self,
@@ -120,6 +160,12 @@ impl RuleTable {
         let end = self.sorted.partition_point(|position| key_at(position) <= wanted);
         self.sorted[start..end].iter().map(|&position| Entry { table: self, position })
     }
+}
+
+/// A message's printed `fields` as the value of the field `name`.
+fn block(name: &str, fields: &str) -> String {
+    let fields: String = fields.lines().map(|line| format!("  {line}\n")).collect();
+    format!("{name} {{\n{fields}}}")
 }
 
 /// Why `bytes` are not the `form` of a message that the file `name` should hold.
@@ -172,9 +218,7 @@ impl<'t> Entry<'t> {
 
     /// The entry as it would stand in a text table.
     pub fn to_text(self) -> String {
-        let fields = DECLARATION.print(self.declaration());
-        let fields: String = fields.lines().map(|line| format!("  {line}\n")).collect();
-        format!("mappings {{\n{fields}}}")
+        block("mappings", &DECLARATION.print(self.declaration()))
     }
 
     /// The entries that its table has for the same op before it.

@@ -1,5 +1,6 @@
 //! Scaled dot-product attention, with no full matrix of scores in memory.
 
+mod band;
 mod lanes;
 mod mask;
 mod rows;
@@ -11,6 +12,7 @@ use crate::ThreadPool;
 use crate::gemm::{MatRef, fits, part, task_count};
 use crate::pool::SharedMut;
 use crate::scratch::with_scratch;
+pub use band::Band;
 use tiler::Tiler;
 
 /// Up to this many queries go one by one, as they would leave most lanes of a tile empty.
@@ -56,6 +58,8 @@ pub struct Attention<'a> {
     pub v: Heads<'a>,
     /// Added to the scores; its shape is batch, query head, query, key.
     pub bias: Option<Heads<'a>>,
+    /// The keys that each query sees at all.
+    pub band: Band,
     /// Multiplies the scores before the bias is added.
     pub scale: f32,
     /// Whether a row whose softmax is NaN, as when -inf masks all of it, gets zero weights instead.
@@ -102,6 +106,7 @@ pub fn attention(pool: &ThreadPool, op: &Attention<'_>, out: &mut [f32], out_str
             k: op.k.matrix(batch, shared(&op.k)),
             v: op.v.matrix(batch, shared(&op.v)),
             bias: op.bias.map(|bias| bias.matrix(batch, head)),
+            band: op.band,
             scale: op.scale,
             zero_nan_rows: op.zero_nan_rows,
             out: out.ptr().wrapping_add(batch * batch_stride + head * head_stride),
@@ -169,6 +174,7 @@ struct Head<'a> {
     k: MatRef<'a, f32>,
     v: MatRef<'a, f32>,
     bias: Option<MatRef<'a, f32>>,
+    band: Band,
     scale: f32,
     zero_nan_rows: bool,
     out: *mut f32,

@@ -38,7 +38,9 @@ pub(super) unsafe fn attend(level: Level, head: &Head<'_>, query: usize, scratch
         None => bias.fill(0.0),
     }
     // Padding becomes NaN only if the scale is not finite, when the true row is NaN too.
-    bias[keys..].fill(f32::NEG_INFINITY);
+    let visible = head.band.visible(query, keys);
+    bias[..visible.start].fill(f32::NEG_INFINITY);
+    bias[visible.end..].fill(f32::NEG_INFINITY);
     scores[keys..].fill(0.0);
     multiply(level, &q[..head.q.cols()], head.k.transposed(), &mut scores[..keys]);
     dispatch!(level, simd => softmax(simd, scores, head.scale, bias, head.zero_nan_rows));

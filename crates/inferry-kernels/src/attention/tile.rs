@@ -161,6 +161,7 @@ impl Tile<'_> {
         let unbiased = job.survey.unbiased_end.clamp(keys.start, keys.end) - keys.start;
         let scores = &mut self.scores[..keys.len().next_multiple_of(QUAD) * width];
         dots::<S, N>(simd, job.k.slice(keys.clone(), 0..job.k.cols()), self.queries, scores);
+        hide_outside_band(job, keys, width, scores);
 
         let (plain, biased) = scores[..keys.len() * width].split_at_mut(unbiased * width);
         for line in plain.chunks_exact_mut(width) {
@@ -183,6 +184,26 @@ impl Tile<'_> {
             }
         }
         max
+    }
+}
+
+/// Makes the dot products of hidden keys such that their scores become -inf. Spare lanes repeat the
+/// last query.
+#[inline(always)]
+fn hide_outside_band(job: &QueryTile<'_>, keys: &Range<usize>, width: usize, dots: &mut [f32]) {
+    let (band, all_keys) = (job.head.band, job.k.rows());
+    let [_, seen_by_all] = band.seen_by(&job.queries, all_keys);
+    if seen_by_all.start <= keys.start && keys.end <= seen_by_all.end {
+        return;
+    }
+    let hidden = f32::NEG_INFINITY * job.head.scale.signum();
+    for lane in 0..width {
+        let visible = band.visible((job.queries.start + lane).min(job.queries.end - 1), all_keys);
+        for key in
+            (keys.start..visible.start.min(keys.end)).chain(visible.end.max(keys.start)..keys.end)
+        {
+            dots[(key - keys.start) * width + lane] = hidden;
+        }
     }
 }
 

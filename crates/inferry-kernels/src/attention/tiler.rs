@@ -85,7 +85,20 @@ impl<'s> Tiler<'s> {
                 copy_values(simd, head.v, self.values);
             });
         }
-        let skips = self.survey(head) && masks_hold(level, head);
+        let is_banded = head.band.seen_by(&(0..head.q.rows()), keys)[1] != (0..keys);
+        if is_banded && !is_within(level, head, f32::MAX / 2.0) {
+            // SAFETY: the caller's promise.
+            return unsafe {
+                by_rows(
+                    level,
+                    head,
+                    tiles.start * width..head.q.rows().min(tiles.end * width),
+                    |_| true,
+                )
+            };
+        }
+        // A key that seems masked beside a row's largest bias may count if the band hides that one.
+        let skips = self.survey(head) && !is_banded && is_within(level, head, MAX_SCORE);
         let k = match &*self.keys {
             [] => head.k,
             copy => MatRef::row_major(copy, keys, features),
@@ -99,17 +112,26 @@ impl<'s> Tiler<'s> {
         for tile in tiles {
             let queries = tile * width..head.q.rows().min((tile + 1) * width);
             let survey = self.surveys.get(tile).cloned().unwrap_or(Survey::unbiased(keys));
-            let survey = if skips { survey } else { survey.with_all(keys) };
+            let mut survey = if skips { survey } else { survey.with_all(keys) };
+            if is_banded {
+                [survey.live, _] = head.band.seen_by(&queries, keys);
+            }
             let job = QueryTile { head, k, v, queries, survey };
             // SAFETY: the caller's promise.
             unsafe {
+                if job.survey.live.is_empty() {
+                    by_rows(level, head, job.queries, |_| true);
+                    continue;
+                }
                 let finite = if job.queries.len() <= width / VECTORS {
                     self.tile.attend::<1>(level, &job)
                 } else {
                     self.tile.attend::<VECTORS>(level, &job)
                 };
                 if !finite {
-                    redo_non_finite(level, head, job.queries);
+                    by_rows(level, head, job.queries, |out| {
+                        !out.iter().all(|value| value.is_finite())
+                    });
                 }
             }
         }
@@ -130,21 +152,28 @@ impl<'s> Tiler<'s> {
     }
 }
 
-/// Whether masked keys surely leave no trace. A huge score would, and so would NaN or an infinity.
-fn masks_hold(level: Level, head: &Head<'_>) -> bool {
+/// Whether no score exceeds `limit` and the values are finite, so that hidden keys leave no trace.
+fn is_within(level: Level, head: &Head<'_>, limit: f32) -> bool {
     let largest_dot = magnitude(level, head.q) * magnitude(level, head.k) * head.q.cols() as f32;
-    largest_dot * head.scale.abs() <= MAX_SCORE && magnitude(level, head.v).is_finite()
+    largest_dot * head.scale.abs() <= limit && magnitude(level, head.v).is_finite()
 }
 
+/// Computes those `queries` one by one whose present output `is_wanted` picks.
+///
 /// # Safety
-/// The outputs of `queries` must be writable and used by nobody else.
+/// Their outputs must be writable and used by nobody else.
 #[cold]
-unsafe fn redo_non_finite(level: Level, head: &Head<'_>, queries: Range<usize>) {
+unsafe fn by_rows(
+    level: Level,
+    head: &Head<'_>,
+    queries: Range<usize>,
+    is_wanted: fn(&[f32]) -> bool,
+) {
     with_scratch(rows::scratch_len(head.k.rows(), head.k.cols()), |scratch| {
         for query in queries {
             // SAFETY: the caller's promise.
             unsafe {
-                if !head.output(query).iter().all(|value| value.is_finite()) {
+                if is_wanted(head.output(query)) {
                     rows::attend(level, head, query, scratch);
                 }
             }

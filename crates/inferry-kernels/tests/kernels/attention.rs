@@ -1,7 +1,7 @@
 //! Attention against its spelled-out formula.
 
 use inferry_kernels::ThreadPool;
-use inferry_kernels::attention::{Attention, Heads, attention};
+use inferry_kernels::attention::{Attention, Band, Heads, attention};
 
 use crate::sampling::{Random, assert_near, at_every_level, unravel};
 
@@ -45,6 +45,9 @@ fn naive(op: &Attention<'_>, batch: usize, head: usize, query: usize) -> Vec<f64
     let score = |key| {
         let dot: f64 = (0..op.q.shape[3]).map(|i| at(&op.q, query, i) * at(&op.k, key, i)).sum();
         let bias = op.bias.map_or(0.0, |bias| at(&bias, query, key));
+        let distance = key as i128 - (op.band.first_position as i128 + query as i128);
+        let is_seen = -distance <= op.band.before as i128 && distance <= op.band.after as i128;
+        let bias = if is_seen { bias } else { f64::NEG_INFINITY };
         f64::from(dot as f32 * op.scale + bias as f32)
     };
     let scores: Vec<f64> = (0..op.k.shape[2]).map(score).collect();
@@ -77,10 +80,15 @@ fn check(op: &Attention<'_>, out_order: [usize; 4], gap: usize) {
     });
 }
 
+fn random_band(random: &mut Random) -> Band {
+    let [before, after] = [(); 2].map(|()| [0, 1, 9, 40, 300, usize::MAX][random.below(6)]);
+    Band { first_position: [0, 0, -3, 4, 150, 700][random.below(6)], before, after }
+}
+
 #[test]
 fn attention_matches_the_formula() {
     let random = &mut Random::new(1);
-    for _ in 0..250 {
+    for _ in 0..500 {
         let mut pick = |sizes: &[usize]| sizes[random.below(sizes.len())];
         let (batches, shared_heads, group) =
             (pick(&[0, 1, 1, 1, 2, 3]), pick(&[1, 2]), pick(&[1, 1, 3]));
@@ -105,6 +113,7 @@ fn attention_matches_the_formula() {
             k: k.heads(),
             v: v.heads(),
             bias: (random.below(4) > 0).then(|| bias.heads()),
+            band: if random.below(2) == 0 { Band::OPEN } else { random_band(random) },
             scale: [1.0, 0.25, -0.5][random.below(3)],
             zero_nan_rows: random.below(2) == 0,
         };
@@ -116,7 +125,15 @@ fn attention_matches_the_formula() {
 fn with_uniform_bias(bias: f32, zero_nan_rows: bool, query_stride: usize) -> [f32; 2] {
     let x = Heads { data: &[1.0, 3.0], shape: [1, 1, 2, 1], strides: [0, 0, 1, 1] };
     let bias = Heads { data: &[bias], shape: [1, 1, 2, 2], strides: [0; 4] };
-    let op = Attention { q: x, k: x, v: x, bias: Some(bias), scale: 1.0, zero_nan_rows };
+    let op = Attention {
+        q: x,
+        k: x,
+        v: x,
+        bias: Some(bias),
+        band: Band::OPEN,
+        scale: 1.0,
+        zero_nan_rows,
+    };
     let mut out = [7.0; 2];
     attention(&ThreadPool::serial(), &op, &mut out, [0, 0, query_stride]);
     out
@@ -146,7 +163,9 @@ fn check_sequence(queries: usize, features: usize, [q, k, v]: [&[f32]; 3], bias:
     let bias =
         bias.map(|data| Heads { data, shape: [1, 2, queries, keys], strides: [0, 0, keys, 1] });
     for zero_nan_rows in [false, true] {
-        check(&Attention { q, k, v, bias, scale: 0.25, zero_nan_rows }, [0, 2, 1, 3], 0);
+        for band in [Band::OPEN, Band { first_position: 0, before: 9, after: 0 }] {
+            check(&Attention { q, k, v, bias, band, scale: 0.25, zero_nan_rows }, [0, 2, 1, 3], 0);
+        }
     }
 }
 

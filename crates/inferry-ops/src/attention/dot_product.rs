@@ -4,7 +4,7 @@
 //! Without it, a mask of one column broadcasts.
 
 use inferry_ir::Fact;
-use inferry_kernels::attention::{Attention, Heads, attention};
+use inferry_kernels::attention::{Attention, Band, Heads, attention};
 use inferry_tensor::{DType, Tensor};
 
 use super::operand::{self, HeadedInput};
@@ -109,6 +109,7 @@ fn fused(call: &Call, [q, k, v]: [&HeadedInput; 3], bias: Option<&Tensor>) -> Re
         k: k.heads()?,
         v: v.heads()?,
         bias: bias_heads.transpose()?,
+        band: Band::OPEN,
         scale: steps::scale(call, features) as f32,
         // That would also hide a NaN in the inputs.
         zero_nan_rows: false,

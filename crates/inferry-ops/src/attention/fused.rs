@@ -4,9 +4,12 @@
 //! broadcasts wherever the separate ops would. Each `*_perm` is a Transpose that costs nothing: it
 //! takes an input to batch, head, position, feature, or the result from there to the output.
 //! `score_bound` is a number that the optimiser has proved no scaled score to exceed in magnitude.
+//!
+//! `group_size` queries' heads share each head of keys and values. A query sees only `keys_before`
+//! and `keys_after` its own position, where those are given; the bias then holds only 0 and -inf.
 
 use inferry_ir::{Dim, Fact};
-use inferry_kernels::attention::{Attention, Heads, attention};
+use inferry_kernels::attention::{Attention, Band, Heads, attention};
 use inferry_tensor::{DType, Tensor, row_major_strides};
 
 use crate::error::ensure;
@@ -14,7 +17,8 @@ use crate::slicing::{self, OutputAxis, Slicing};
 use crate::{Attributes, Call, Registry, Result, Site, args};
 
 pub(crate) const ATTRIBUTES: &str = "{scale: float = 1, zero_nan_rows: int = 0,
-    zero_masked_rows: int = 0, score_bound: float?, q_perm: ints = [0, 1, 2, 3],
+    zero_masked_rows: int = 0, score_bound: float?, group_size: int = 1, keys_before: int?,
+    keys_after: int?, q_perm: ints = [0, 1, 2, 3],
     k_perm: ints = [0, 1, 2, 3], v_perm: ints = [0, 1, 2, 3], output_perm: ints = [0, 1, 2, 3]}";
 
 pub(super) fn register(ops: &mut Registry) {
@@ -30,11 +34,24 @@ pub(crate) fn permuted<D: Clone>(dims: &[D], attrs: Attributes, perm: &str) -> R
     Ok(std::array::from_fn(|axis| dims[order[axis]].clone()))
 }
 
+/// The band of a node whose first query has this position among its keys.
+pub(crate) fn band(attrs: Attributes, first_position: isize) -> Band {
+    let reach = |name| {
+        attrs.get::<Option<i64>>(name).and_then(|keys| keys.try_into().ok()).unwrap_or(usize::MAX)
+    };
+    Band { first_position, before: reach("keys_before"), after: reach("keys_after") }
+}
+
+pub(crate) fn group_size(attrs: Attributes) -> usize {
+    attrs.get::<i64>("group_size").max(1) as usize
+}
+
 fn infer(site: &Site) -> Fact {
     let dims = || {
         let [q, k, v] = [0, 1, 2]
             .map(|index| permuted(site.shape(index)?, site.attrs(), INPUT_PERMS[index]).ok());
         let ([q0, q1, queries, _], [k0, k1, keys, _], [v0, v1, _, features]) = (q?, k?, v?);
+        let [k1, v1] = [k1, v1].map(|heads| heads * Dim::from(group_size(site.attrs()) as i64));
         let mut scores =
             [args::broadcast_dims(&[q0, q1], &[k0, k1])?, vec![queries, keys]].concat();
         if site.has(3) {
@@ -76,21 +93,26 @@ fn broadcast_to(heads: Heads<'_>, shape: [usize; 4]) -> Heads<'_> {
     Heads { shape, strides, ..heads }
 }
 
-/// Runs the kernel. With `zero_masked_rows`, a query whose bias is all -inf then gets zeros, while
+/// Runs the kernel. With `zero_masked_rows`, a query that sees no key then gets zeros, while
 /// any other NaN stays.
 pub(crate) fn attend(call: &Call, op: &Attention, out: &mut [f32], out_strides: [usize; 3]) {
     attention(call.pool(), op, out, out_strides);
-    let Some(Heads { data, shape: [batches, heads, queries, keys], strides }) =
-        op.bias.filter(|_| call.attr("zero_masked_rows") && !out.is_empty())
-    else {
+    let [batches, heads, queries, _] = op.q.shape;
+    let may_mask = op.bias.is_some() || op.band.before.min(op.band.after) < usize::MAX;
+    if !may_mask || !call.attr::<bool>("zero_masked_rows") || out.is_empty() {
         return;
-    };
+    }
     for row in 0..batches * heads * queries {
         let place = [row / queries / heads, row / queries % heads, row % queries];
         let offset = |strides: &[usize]| {
             place.iter().zip(strides).map(|(at, stride)| at * stride).sum::<usize>()
         };
-        if (0..keys).all(|key| data[offset(&strides) + key * strides[3]] == f32::NEG_INFINITY) {
+        let is_masked = |key: usize| {
+            op.bias.is_some_and(|bias| {
+                bias.data[offset(&bias.strides) + key * bias.strides[3]] == f32::NEG_INFINITY
+            })
+        };
+        if op.band.visible(place[2], op.k.shape[2]).all(is_masked) {
             out[offset(&out_strides)..][..op.v.shape[3]].fill(0.0);
         }
     }
@@ -98,10 +120,12 @@ pub(crate) fn attend(call: &Call, op: &Attention, out: &mut [f32], out_strides: 
 
 fn eval(call: &mut Call) -> Result<Tensor> {
     let (q, k, v, bias) = (heads(call, 0)?, heads(call, 1)?, heads(call, 2)?, call.optional(3)?);
-    let mut scores = args::broadcast_shape(&q.shape[..2], &k.shape[..2])?;
+    let group_size = group_size(call.attrs());
+    let served = |x: Heads| [x.shape[0], x.shape[1].saturating_mul(group_size)];
+    let mut scores = args::broadcast_shape(&q.shape[..2], &served(k))?;
     scores.extend([q.shape[2], k.shape[2]]);
     scores = args::broadcast_shape(&scores, bias.map_or(&[], Tensor::shape))?;
-    let leading = args::broadcast_shape(&scores[..2], &v.shape[..2])?;
+    let leading = args::broadcast_shape(&scores[..2], &served(v))?;
     let fits = scores.len() == 4 && q.shape[3] == k.shape[3] && scores[3] == v.shape[2];
     ensure!(
         fits,
@@ -125,9 +149,10 @@ fn eval(call: &mut Call) -> Result<Tensor> {
     });
     let op = Attention {
         q: broadcast_to(q, with_heads(queries, q.shape[3])),
-        k: broadcast_to(k, with_heads(keys, k.shape[3])),
-        v: broadcast_to(v, with_heads(keys, v.shape[3])),
+        k: broadcast_to(k, [leading[0], leading[1] / group_size, keys, k.shape[3]]),
+        v: broadcast_to(v, [leading[0], leading[1] / group_size, keys, v.shape[3]]),
         bias: bias.transpose()?,
+        band: band(call.attrs(), 0),
         scale: call.attr("scale"),
         zero_nan_rows: call.attr("zero_nan_rows"),
     };
@@ -136,14 +161,16 @@ fn eval(call: &mut Call) -> Result<Tensor> {
     Ok(call.memory().build(shape, |out| attend(call, &op, out, out_strides))?)
 }
 
-/// Batches and heads are independent throughout, and each query reads all the keys and values.
+/// Batches and ungrouped heads are independent throughout. So are queries, unless a band makes them
+/// depend on their positions.
 fn sources(site: &Site, axis: OutputAxis) -> Slicing {
     let source = |perm, at: usize| args::permutation(site.attr(perm), 4).ok()?.get(at).copied();
     let logical = source("output_perm", axis.index)?;
     let mut reads = vec![(3, slicing::aligned(site, 3, logical, 4)?)];
     let sliced = match logical {
-        0 | 1 => &INPUT_PERMS[..],
-        2 => &INPUT_PERMS[..1],
+        0 => &INPUT_PERMS[..],
+        1 if group_size(site.attrs()) == 1 => &INPUT_PERMS[..],
+        2 if band(site.attrs(), 0) == Band::OPEN => &INPUT_PERMS[..1],
         _ => return None,
     };
     for (input, perm) in sliced.iter().enumerate() {

@@ -1,6 +1,7 @@
 //! Matrix products.
 
 mod blocks;
+mod dense;
 mod einsum;
 mod gemm;
 mod grouped;
@@ -19,6 +20,7 @@ use crate::Registry;
 
 pub(crate) fn register(ops: &mut Registry) {
     blocks::register(ops);
+    dense::register(ops);
     einsum::register(ops);
     gemm::register(ops);
     grouped::register(ops);

@@ -1,7 +1,7 @@
 //! PackedAttention: self-attention on each sequence's selected tokens.
 
 use inferry_ir::Fact;
-use inferry_kernels::attention::{Attention, Heads};
+use inferry_kernels::attention::{Attention, Band, Heads};
 use inferry_tensor::{DType, Tensor};
 
 use super::{Bias, Selection};
@@ -63,7 +63,8 @@ fn eval(call: &mut Call) -> Result<Tensor> {
     let query_tokens = Selection::of(call, 4, [batches, positions])?;
     let key_tokens = Selection::of(call, 5, [k.shape[0], k.shape[2]])?;
     ensure!(
-        [k.shape[1], k.shape[3]] == [heads, features]
+        [k.shape[1].saturating_mul(fused::group_size(call.attrs())), k.shape[3]]
+            == [heads, features]
             && v.shape[..3] == k.shape[..3]
             && (query_tokens.batches, query_tokens.positions)
                 == (key_tokens.batches, key_tokens.positions),
@@ -90,16 +91,13 @@ fn eval(call: &mut Call) -> Result<Tensor> {
         }
         let shape = [1, heads, queries.positions.len(), keys.positions.len()];
         let (tokens, mut gathered) = ([&queries.positions[..], &keys.positions], None);
+        let (bias, band) = select(call, bias.as_ref(), batch, tokens, &mut gathered)?;
         let op = Attention {
             q: queries.part(q),
             k: keys.part(k),
             v: keys.part(v),
-            bias: match &bias {
-                Some(bias) if !shape.contains(&0) => {
-                    Some(Heads { shape, ..select(call, bias, batch, tokens, &mut gathered)? })
-                }
-                _ => None,
-            },
+            bias: bias.map(|bias| Heads { shape, ..bias }),
+            band,
             scale: call.attr("scale"),
             zero_nan_rows: call.attr("zero_nan_rows"),
         };
@@ -110,33 +108,41 @@ fn eval(call: &mut Call) -> Result<Tensor> {
     Ok(result.finish())
 }
 
-/// The bias between these positions of one sequence. It is copied to `storage` only if they have gaps.
+/// The bias and the band between these positions of one sequence. If they have gaps, the two are
+/// joined in `storage`.
 fn select<'a>(
     call: &Call,
-    bias: &Bias<'a>,
+    bias: Option<&Bias<'a>>,
     batch: usize,
     [queries, keys]: [&[usize]; 2],
     storage: &'a mut Option<Tensor>,
-) -> Result<Heads<'a>> {
-    let [batch_stride, head_stride, query_stride, key_stride] = bias.strides;
+) -> Result<(Option<Heads<'a>>, Band)> {
+    let band = fused::band(call.attrs(), 0);
+    if keys.is_empty() || (bias.is_none() && band == Band::OPEN) {
+        return Ok((None, Band::OPEN));
+    }
     let has_gaps =
         |positions: &[usize]| positions[positions.len() - 1] - positions[0] >= positions.len();
     if !has_gaps(queries) && !has_gaps(keys) {
-        let data =
-            &bias.data[batch * batch_stride + queries[0] * query_stride + keys[0] * key_stride..];
-        return Ok(Heads { data, shape: bias.shape, strides: bias.strides });
+        let part = bias.map(|&Bias { data, shape, strides }| {
+            let start = batch * strides[0] + queries[0] * strides[2] + keys[0] * strides[3];
+            Heads { data: &data[start..], shape, strides }
+        });
+        return Ok((part, Band { first_position: queries[0] as isize - keys[0] as isize, ..band }));
     }
-    let shape = [1, bias.shape[1], queries.len(), keys.len()];
+    let shape = [1, bias.map_or(1, |bias| bias.shape[1]), queries.len(), keys.len()];
     let copy = call.memory().build(shape, |out: &mut [f32]| {
         for (index, out) in out.chunks_mut(keys.len()).enumerate() {
-            let row = bias.row(batch, index / queries.len(), queries[index % queries.len()]);
-            out.iter_mut().zip(keys).for_each(|(out, key)| *out = row[key * key_stride]);
+            let (head, query) = (index / queries.len(), queries[index % queries.len()]);
+            let row = bias.map(|bias| (bias.row(batch, head, query), bias.strides[3]));
+            let visible = band.visible(query, usize::MAX);
+            for (out, key) in out.iter_mut().zip(keys) {
+                let term = row.map_or(0.0, |(row, step)| row[key * step]);
+                *out = if visible.contains(key) { term } else { f32::NEG_INFINITY };
+            }
         }
     })?;
-    let head_stride = if head_stride == 0 { 0 } else { queries.len() * keys.len() };
-    Ok(Heads {
-        data: storage.insert(copy).as_slice()?,
-        shape,
-        strides: [0, head_stride, keys.len(), 1],
-    })
+    let head_stride = if shape[1] == 1 { 0 } else { queries.len() * keys.len() };
+    let data = storage.insert(copy).as_slice()?;
+    Ok((Some(Heads { data, shape, strides: [0, head_stride, keys.len(), 1] }), Band::OPEN))
 }

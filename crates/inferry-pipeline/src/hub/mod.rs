@@ -114,11 +114,8 @@ impl Hub {
     }
 
     /// all-MiniLM-L6-v2, a small English embedding model.
-    ///
-    /// Its ONNX conversion states no pooling or token limit, so those come from the original.
     pub fn default_embedder(&self) -> Source {
-        self.repository("Xenova/all-MiniLM-L6-v2")
-            .with_settings_of(self.repository("sentence-transformers/all-MiniLM-L6-v2"))
+        self.repository("sentence-transformers/all-MiniLM-L6-v2")
     }
 
     fn repository(&self, id: &str) -> Source {

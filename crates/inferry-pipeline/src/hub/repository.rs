@@ -72,10 +72,11 @@ impl Repository {
         }
     }
 
-    /// False if neither a listing nor the cache has anything to show for the file `name`.
-    pub(crate) fn may_have(&self, name: &str) -> Result<bool> {
+    /// Whether there is a file `name`; `None` if neither a listing nor the cache shows that.
+    pub(crate) fn lists(&self, name: &str) -> Result<Option<bool>> {
         let Snapshot { commit, listing } = self.snapshot()?;
-        Ok(listing.is_some() || self.cache.file(&commit, name).is_file())
+        let is_cached = || self.cache.file(&commit, name).is_file().then_some(true);
+        Ok(listing.map(|listing| listing.files.contains_key(name)).or_else(is_cached))
     }
 
     /// The cached copy of the file `name`, downloaded if need be; `None` if there is no such file.

@@ -80,9 +80,16 @@ const SPACE_MARK: &str = "▁";
 impl Class {
     /// The class that `AutoTokenizer` chooses.
     pub(super) fn of(config: &TokenizerConfig, definition: &Definition<'_>) -> Class {
+        let class = Class::named_by(config);
+        let is_byte_level = definition.step("pre_tokenizer", "ByteLevel").is_some();
+        if class == Class::Llama && is_byte_level { Class::Generic } else { class }
+    }
+
+    /// The class that the settings name or imply.
+    pub(super) fn named_by(config: &TokenizerConfig) -> Class {
         let model_type = config.model_type.as_deref();
         let is_decided = model_type.is_some_and(|name| DECIDED_BY_MODEL_TYPE.contains(&name));
-        let class = match (config.tokenizer_class.as_deref().filter(|_| !is_decided), model_type) {
+        match (config.tokenizer_class.as_deref().filter(|_| !is_decided), model_type) {
             (Some(name), _) => {
                 let name = name.trim_end_matches("Fast").trim_end_matches("Tokenizer");
                 let row = CLASSES.iter().find(|(_, names, _)| names.contains(&name));
@@ -93,9 +100,7 @@ impl Class {
                 row.map_or(if is_decided { Class::Generic } else { Class::Other }, |row| row.0)
             }
             (None, None) => Class::Unstated,
-        };
-        let is_byte_level = definition.step("pre_tokenizer", "ByteLevel").is_some();
-        if class == Class::Llama && is_byte_level { Class::Generic } else { class }
+        }
     }
 
     pub(super) fn is_rebuilt(self) -> bool {

@@ -5,13 +5,13 @@ mod config;
 mod cuts;
 mod definition;
 mod excerpt;
+mod files;
 mod frame;
 #[cfg(test)]
 mod tests;
 
 use std::fmt;
 
-use inferry_ir::ErrorKind;
 use tokenizers::{EncodeOptions, Encoding, TruncationDirection};
 
 use self::class::Class;
@@ -19,8 +19,8 @@ pub(crate) use self::config::{Side, TokenizerConfig};
 use self::cuts::Cuts;
 use self::definition::Definition;
 use self::excerpt::Excerpt;
+pub(crate) use self::files::TokenizerFiles;
 use self::frame::Frame;
-use crate::store::Store;
 use crate::{Result, error};
 
 /// The tokens of one text or pair, special ones included, with no padding.
@@ -43,14 +43,9 @@ pub struct Tokenizer {
 }
 
 impl Tokenizer {
-    /// Reads the `tokenizer.json` whose name starts with `prefix`, and applies `config` to it.
-    pub(crate) fn load(store: &Store, prefix: &str, config: &TokenizerConfig) -> Result<Tokenizer> {
-        let file = format!("{prefix}tokenizer.json");
-        let text = store.text(&file)?.ok_or_else(|| store.missing(&file))?;
-        Tokenizer::from_json(&text, config).map_err(|error| match error.kind() {
-            ErrorKind::Unsupported => store.unsupported(&file, error),
-            _ => store.malformed(&file, error),
-        })
+    /// Reads the `files`, and applies `config` to them.
+    pub(crate) fn load(files: &TokenizerFiles, config: &TokenizerConfig) -> Result<Tokenizer> {
+        Tokenizer::from_json(&files.definition()?, config).map_err(|error| files.blame(error))
     }
 
     fn from_json(text: &str, config: &TokenizerConfig) -> Result<Tokenizer> {

@@ -305,3 +305,44 @@ fn external_data_may_move_to_the_store_that_repositories_share() -> Result<(), E
     assert_eq!(setup.embed()?, VECTOR);
     Ok(())
 }
+
+/// The names of the files that were downloaded, after loading failed or not.
+fn downloads(files: Files) -> (Result<Vec<f32>, Error>, Vec<String>) {
+    let setup = Setup::new(files);
+    let loaded = setup.embed();
+    let state = setup.mock.state();
+    let paths = state.requests.iter().filter(|request| request.path.contains("/resolve/"));
+    (loaded, paths.filter_map(|request| Some(request.path.rsplit('/').next()?.into())).collect())
+}
+
+#[test]
+fn weights_are_downloaded_only_if_the_load_needs_them() {
+    let lacks_weights = |names: &[String]| {
+        !names.iter().any(|name| name.ends_with(".safetensors") || name.ends_with(".bin"))
+    };
+    let config =
+        |model_type| json!({ "model_type": model_type, "tokenizer_class": "TokenizersBackend" });
+    let both = Files::new().with("config.json", config("bert")).with("model.safetensors", json!(0));
+    let (loaded, names) = downloads(both.clone());
+    assert!(loaded.is_ok_and(|vector| vector == VECTOR) && lacks_weights(&names), "{names:?}");
+
+    let checkpoint = both.without(GRAPH);
+    let pickled =
+        checkpoint.clone().without("model.safetensors").with("pytorch_model.bin", json!(0));
+    let unknown = checkpoint.clone().with("config.json", config("ferry"));
+    for (files, words) in [(pickled, "a pickle"), (unknown, "model_type \"ferry\"")] {
+        let (loaded, names) = downloads(files);
+        assert_refused(loaded, words);
+        assert!(lacks_weights(&names), "{names:?}");
+    }
+
+    let shards = json!({ "embeddings.word_embeddings.weight": "a.safetensors", "cls.bias": "b.safetensors" });
+    let sharded = checkpoint
+        .without("model.safetensors")
+        .with("a.safetensors", json!(0))
+        .with("b.safetensors", json!(0));
+    let (loaded, names) =
+        downloads(sharded.with("model.safetensors.index.json", json!({ "weight_map": shards })));
+    assert_refused(loaded, "a.safetensors: it does not start with a safetensors header");
+    assert!(!names.contains(&"b.safetensors".into()));
+}

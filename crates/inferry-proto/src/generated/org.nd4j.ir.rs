@@ -408,6 +408,280 @@ pub struct OpDescriptorList {
     #[prost(message, repeated, tag = "1")]
     pub op_list: ::prost::alloc::vec::Vec<OpDescriptor>,
 }
+/// One `model_type` of transformers.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Architecture {
+    #[prost(string, tag = "1")]
+    pub model_type: ::prost::alloc::string::String,
+    /// An earlier entry, which supplies every field that this one leaves out. Lists are joined.
+    #[prost(string, tag = "2")]
+    pub extends: ::prost::alloc::string::String,
+    /// What is read from `config.json`: "key", or "key = default" for one that may be absent.
+    #[prost(string, repeated, tag = "3")]
+    pub keys: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+    /// Names for expressions: "name = expression".
+    #[prost(string, repeated, tag = "4")]
+    pub r#let: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+    /// Conditions that must hold in each layer, or else the checkpoint is refused.
+    #[prost(string, repeated, tag = "5")]
+    pub require: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+    /// Whether transformers has taken over the code that `auto_map` names, so that it may be ignored.
+    #[prost(string, optional, tag = "6")]
+    pub replaces_remote_code: ::core::option::Option<::prost::alloc::string::String>,
+    /// The length of each token's vector.
+    #[prost(string, optional, tag = "7")]
+    pub width: ::core::option::Option<::prost::alloc::string::String>,
+    /// How many layers there are.
+    #[prost(string, optional, tag = "8")]
+    pub layers: ::core::option::Option<::prost::alloc::string::String>,
+    #[prost(message, optional, tag = "9")]
+    pub norm: ::core::option::Option<architecture::Norm>,
+    #[prost(message, optional, tag = "10")]
+    pub embeddings: ::core::option::Option<architecture::Embeddings>,
+    #[prost(message, optional, tag = "11")]
+    pub attention: ::core::option::Option<architecture::Attention>,
+    #[prost(message, optional, tag = "12")]
+    pub rotary: ::core::option::Option<architecture::Rotary>,
+    #[prost(message, optional, tag = "13")]
+    pub relative_positions: ::core::option::Option<architecture::RelativePositions>,
+    #[prost(message, optional, tag = "14")]
+    pub feed_forward: ::core::option::Option<architecture::FeedForward>,
+    #[prost(message, optional, tag = "15")]
+    pub convolution: ::core::option::Option<architecture::Convolution>,
+    #[prost(message, optional, tag = "16")]
+    pub classifier: ::core::option::Option<architecture::Classifier>,
+    #[prost(message, optional, tag = "17")]
+    pub weights: ::core::option::Option<architecture::Weights>,
+}
+/// Nested message and enum types in `Architecture`.
+pub mod architecture {
+    /// What all the normalisations have in common.
+    #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+    pub struct Norm {
+        /// 'layer' or 'rms'.
+        #[prost(string, optional, tag = "1")]
+        pub kind: ::core::option::Option<::prost::alloc::string::String>,
+        #[prost(string, optional, tag = "2")]
+        pub epsilon: ::core::option::Option<::prost::alloc::string::String>,
+        #[prost(string, optional, tag = "3")]
+        pub bias: ::core::option::Option<::prost::alloc::string::String>,
+        /// What is added to the stored weights.
+        #[prost(string, optional, tag = "4")]
+        pub offset: ::core::option::Option<::prost::alloc::string::String>,
+    }
+    #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+    pub struct Embeddings {
+        /// The rows of the table of tokens.
+        #[prost(string, optional, tag = "1")]
+        pub tokens: ::core::option::Option<::prost::alloc::string::String>,
+        /// The rows of the table of positions.
+        #[prost(string, optional, tag = "2")]
+        pub positions: ::core::option::Option<::prost::alloc::string::String>,
+        /// The rows of the table of token types.
+        #[prost(string, optional, tag = "3")]
+        pub token_types: ::core::option::Option<::prost::alloc::string::String>,
+        /// The length of those rows, where a projection follows.
+        #[prost(string, optional, tag = "4")]
+        pub width: ::core::option::Option<::prost::alloc::string::String>,
+        /// Multiplies the tokens' rows.
+        #[prost(string, optional, tag = "5")]
+        pub scale: ::core::option::Option<::prost::alloc::string::String>,
+        /// With this, positions count the tokens that have another id, from this id plus 1.
+        #[prost(string, optional, tag = "6")]
+        pub padding_id: ::core::option::Option<::prost::alloc::string::String>,
+        #[prost(string, optional, tag = "7")]
+        pub projection_bias: ::core::option::Option<::prost::alloc::string::String>,
+    }
+    #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+    pub struct Attention {
+        #[prost(string, optional, tag = "1")]
+        pub heads: ::core::option::Option<::prost::alloc::string::String>,
+        /// The heads of keys and values, if queries share them.
+        #[prost(string, optional, tag = "2")]
+        pub key_heads: ::core::option::Option<::prost::alloc::string::String>,
+        /// By default, the width divided by the heads.
+        #[prost(string, optional, tag = "3")]
+        pub head_width: ::core::option::Option<::prost::alloc::string::String>,
+        /// Multiplies the scores. By default, 1 over the root of a head's width.
+        #[prost(string, optional, tag = "4")]
+        pub scale: ::core::option::Option<::prost::alloc::string::String>,
+        /// Whether the queries, keys and values have biases.
+        #[prost(string, optional, tag = "5")]
+        pub bias: ::core::option::Option<::prost::alloc::string::String>,
+        #[prost(string, optional, tag = "6")]
+        pub output_bias: ::core::option::Option<::prost::alloc::string::String>,
+        /// Whether no token sees a later one.
+        #[prost(string, optional, tag = "7")]
+        pub causal: ::core::option::Option<::prost::alloc::string::String>,
+        /// The greatest distance at which a token sees another.
+        #[prost(string, optional, tag = "8")]
+        pub window: ::core::option::Option<::prost::alloc::string::String>,
+        /// Whether the matrices are inputs x outputs, and not outputs x inputs.
+        #[prost(string, optional, tag = "9")]
+        pub inputs_first: ::core::option::Option<::prost::alloc::string::String>,
+    }
+    /// Rotates the two halves of each query and key by its position.
+    #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+    pub struct Rotary {
+        /// A list of dictionaries like transformers' `rope_parameters`, or of none. Later ones override.
+        #[prost(string, optional, tag = "1")]
+        pub parameters: ::core::option::Option<::prost::alloc::string::String>,
+        /// Whether `partial_rotary_factor` may leave a part of each head as it is.
+        #[prost(string, optional, tag = "2")]
+        pub partial: ::core::option::Option<::prost::alloc::string::String>,
+    }
+    /// Scores that depend on the distance between two tokens.
+    #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+    pub struct RelativePositions {
+        /// How many classes the distances fall in. With none, each distance is a class of its own.
+        #[prost(string, optional, tag = "1")]
+        pub buckets: ::core::option::Option<::prost::alloc::string::String>,
+        /// The distance from which on all share a class.
+        #[prost(string, optional, tag = "2")]
+        pub max_distance: ::core::option::Option<::prost::alloc::string::String>,
+    }
+    #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+    pub struct FeedForward {
+        #[prost(string, optional, tag = "1")]
+        pub width: ::core::option::Option<::prost::alloc::string::String>,
+        /// By its name in transformers.
+        #[prost(string, optional, tag = "2")]
+        pub activation: ::core::option::Option<::prost::alloc::string::String>,
+        #[prost(string, optional, tag = "3")]
+        pub bias: ::core::option::Option<::prost::alloc::string::String>,
+        /// Whether the matrices are inputs x outputs, and not outputs x inputs.
+        #[prost(string, optional, tag = "4")]
+        pub inputs_first: ::core::option::Option<::prost::alloc::string::String>,
+    }
+    /// Runs along the tokens of a layer's input, and is added to the layer's output.
+    #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+    pub struct Convolution {
+        #[prost(string, optional, tag = "1")]
+        pub size: ::core::option::Option<::prost::alloc::string::String>,
+        #[prost(string, optional, tag = "2")]
+        pub groups: ::core::option::Option<::prost::alloc::string::String>,
+        #[prost(string, optional, tag = "3")]
+        pub activation: ::core::option::Option<::prost::alloc::string::String>,
+    }
+    /// The head that gives scores for a whole text.
+    #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+    pub struct Classifier {
+        /// 'cls' for the first token, 'mean', or 'last'.
+        #[prost(string, optional, tag = "1")]
+        pub pooling: ::core::option::Option<::prost::alloc::string::String>,
+        /// With 'last', the id of tokens that are passed over.
+        #[prost(string, optional, tag = "2")]
+        pub padding_id: ::core::option::Option<::prost::alloc::string::String>,
+        #[prost(string, optional, tag = "3")]
+        pub hidden_bias: ::core::option::Option<::prost::alloc::string::String>,
+        /// Follows the hidden layer.
+        #[prost(string, optional, tag = "4")]
+        pub activation: ::core::option::Option<::prost::alloc::string::String>,
+        #[prost(string, optional, tag = "5")]
+        pub bias: ::core::option::Option<::prost::alloc::string::String>,
+    }
+    /// The modules that hold the weights, as Jinja templates. A part whose name is empty is left out.
+    #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+    pub struct Weights {
+        /// What the names may start with in a checkpoint that has a head, such as "bert.".
+        #[prost(string, optional, tag = "1")]
+        pub prefix: ::core::option::Option<::prost::alloc::string::String>,
+        #[prost(string, optional, tag = "2")]
+        pub tokens: ::core::option::Option<::prost::alloc::string::String>,
+        #[prost(string, optional, tag = "3")]
+        pub positions: ::core::option::Option<::prost::alloc::string::String>,
+        #[prost(string, optional, tag = "4")]
+        pub token_types: ::core::option::Option<::prost::alloc::string::String>,
+        #[prost(string, optional, tag = "5")]
+        pub projection_before_norm: ::core::option::Option<
+            ::prost::alloc::string::String,
+        >,
+        #[prost(string, optional, tag = "6")]
+        pub embedding_norm: ::core::option::Option<::prost::alloc::string::String>,
+        #[prost(string, optional, tag = "7")]
+        pub projection_after_norm: ::core::option::Option<
+            ::prost::alloc::string::String,
+        >,
+        /// A score for each bucket and head, which all layers share.
+        #[prost(string, optional, tag = "8")]
+        pub relative_bias: ::core::option::Option<::prost::alloc::string::String>,
+        /// A vector for each bucket, for `relativeKey` and `relativeQuery` to project.
+        #[prost(string, optional, tag = "9")]
+        pub relative_embeddings: ::core::option::Option<::prost::alloc::string::String>,
+        #[prost(string, optional, tag = "10")]
+        pub relative_norm: ::core::option::Option<::prost::alloc::string::String>,
+        #[prost(string, optional, tag = "11")]
+        pub final_norm: ::core::option::Option<::prost::alloc::string::String>,
+        #[prost(string, optional, tag = "12")]
+        pub convolution: ::core::option::Option<::prost::alloc::string::String>,
+        #[prost(string, optional, tag = "13")]
+        pub convolution_norm: ::core::option::Option<::prost::alloc::string::String>,
+        #[prost(string, optional, tag = "14")]
+        pub classifier_hidden: ::core::option::Option<::prost::alloc::string::String>,
+        #[prost(string, optional, tag = "15")]
+        pub classifier_norm: ::core::option::Option<::prost::alloc::string::String>,
+        #[prost(string, optional, tag = "16")]
+        pub classifier: ::core::option::Option<::prost::alloc::string::String>,
+        /// What the names below start with, such as "encoder.layer.{{layer}}.".
+        #[prost(string, optional, tag = "30")]
+        pub layer: ::core::option::Option<::prost::alloc::string::String>,
+        /// Normalises the input of the attention, but not the residual.
+        #[prost(string, optional, tag = "31")]
+        pub attention_pre_norm: ::core::option::Option<::prost::alloc::string::String>,
+        #[prost(string, optional, tag = "32")]
+        pub query: ::core::option::Option<::prost::alloc::string::String>,
+        #[prost(string, optional, tag = "33")]
+        pub key: ::core::option::Option<::prost::alloc::string::String>,
+        #[prost(string, optional, tag = "34")]
+        pub value: ::core::option::Option<::prost::alloc::string::String>,
+        /// All three in one matrix.
+        #[prost(string, optional, tag = "35")]
+        pub query_key_value: ::core::option::Option<::prost::alloc::string::String>,
+        /// Normalises each head.
+        #[prost(string, optional, tag = "36")]
+        pub query_norm: ::core::option::Option<::prost::alloc::string::String>,
+        #[prost(string, optional, tag = "37")]
+        pub key_norm: ::core::option::Option<::prost::alloc::string::String>,
+        /// Makes keys of the relative embeddings, for the tokens' queries.
+        #[prost(string, optional, tag = "38")]
+        pub relative_key: ::core::option::Option<::prost::alloc::string::String>,
+        /// Makes queries of them, for the tokens' keys.
+        #[prost(string, optional, tag = "39")]
+        pub relative_query: ::core::option::Option<::prost::alloc::string::String>,
+        #[prost(string, optional, tag = "40")]
+        pub attention_output: ::core::option::Option<::prost::alloc::string::String>,
+        /// Normalises the output of the attention, before the residual is added.
+        #[prost(string, optional, tag = "41")]
+        pub attention_output_norm: ::core::option::Option<
+            ::prost::alloc::string::String,
+        >,
+        /// Normalises the sum.
+        #[prost(string, optional, tag = "42")]
+        pub attention_post_norm: ::core::option::Option<::prost::alloc::string::String>,
+        #[prost(string, optional, tag = "43")]
+        pub feed_forward_pre_norm: ::core::option::Option<
+            ::prost::alloc::string::String,
+        >,
+        /// With a gate, that is activated and multiplies `up`. Without one, `up` is activated.
+        #[prost(string, optional, tag = "44")]
+        pub gate: ::core::option::Option<::prost::alloc::string::String>,
+        #[prost(string, optional, tag = "45")]
+        pub up: ::core::option::Option<::prost::alloc::string::String>,
+        /// Both in one matrix, the gate first.
+        #[prost(string, optional, tag = "46")]
+        pub gate_up: ::core::option::Option<::prost::alloc::string::String>,
+        #[prost(string, optional, tag = "47")]
+        pub down: ::core::option::Option<::prost::alloc::string::String>,
+        #[prost(string, optional, tag = "48")]
+        pub feed_forward_output_norm: ::core::option::Option<
+            ::prost::alloc::string::String,
+        >,
+        #[prost(string, optional, tag = "49")]
+        pub feed_forward_post_norm: ::core::option::Option<
+            ::prost::alloc::string::String,
+        >,
+    }
+}
 /// Computes arguments of the target op from those of the source node.
 ///
 /// The typed name lists are optional. `input...` names belong to the source op and `output...` names
@@ -547,6 +821,8 @@ pub struct MappingDefinitionSet {
     pub mappings: ::prost::alloc::vec::Vec<MapperDeclaration>,
     #[prost(string, repeated, tag = "2")]
     pub name: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+    #[prost(message, repeated, tag = "100")]
+    pub architectures: ::prost::alloc::vec::Vec<Architecture>,
 }
 /// ND4J's kinds of argument list. No field uses it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ::prost::Enumeration)]

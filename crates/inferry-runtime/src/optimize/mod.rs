@@ -24,6 +24,7 @@ use crate::prune::prune;
 use crate::{Engine, Port, Result};
 use editor::Editor;
 use fold::Growth;
+pub(crate) use fuse::ATTENTION_BAND;
 pub(crate) use scores::score_bound;
 pub(crate) use tokens::picked_positions;
 

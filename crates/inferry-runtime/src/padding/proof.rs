@@ -5,7 +5,7 @@ use inferry_ops::{OpDef, Reads, Registry};
 
 use super::{Claim, Padding};
 use crate::optimize::pattern::{of, operands};
-use crate::optimize::{picked_positions, score_bound};
+use crate::optimize::{ATTENTION_BAND, picked_positions, score_bound};
 
 /// An op that reads a constant of more floats than this is taken to be a layer of the network.
 const FEW_WEIGHTS: usize = 1024;
@@ -94,7 +94,12 @@ impl Proof<'_> {
 
     /// Claims on earlier values from which one on a node's outputs follows.
     fn reduce(&self, node: &Node, claim: &Claim) -> Option<Claims> {
-        let mut inputs = self.sliced(node, claim)?;
+        // A band makes a query depend on its own position, which padding at the end does not change.
+        let mut unbanded = of(node, "FusedAttention").cloned();
+        if let Some(attention) = &mut unbanded {
+            ATTENTION_BAND.iter().for_each(|name| _ = attention.attrs.remove(name));
+        }
+        let mut inputs = self.sliced(unbanded.as_ref().unwrap_or(node), claim)?;
         if self.is_costly(node.writes().next()?) {
             if let Some(claims) = self.weighted_sum(node, &inputs) {
                 return Some(claims);

@@ -224,8 +224,10 @@ fn the_attention_op_is_fused_and_keeps_its_zeros() {
     let text = "q: b 2 n 8; k: b 2 m 8; v: b 2 m 5; mask: bool b 1 n m; y = Attention q k v mask";
     // Noise is nowhere 0, so these masks hide nothing.
     check_becomes(text, &["Where", "FusedAttention"]);
-    check_lacks(&format!("{text} is_causal=1"), "FusedAttention");
-    check_lacks(&text.replace("k: b 2", "k: b 1").replace("v: b 2", "v: b 1"), "FusedAttention");
+    check_becomes(&format!("{text} is_causal=1"), &["Where", "FusedAttention"]);
+    let grouped = text.replace("k: b 2", "k: b 1").replace("v: b 2", "v: b 1");
+    check_becomes(&grouped, &["Where", "FusedAttention"]);
+    check_lacks(&format!("{} is_causal=1", text.replace("bool ", "")), "FusedAttention");
     let mask = Tensor::from_vec([1, 1, 2, 2], vec![false, false, true, false]).unwrap();
     let (k, v) = (noise(&[1, 2, 2, 8], 2), noise(&[1, 2, 2, 5], 3));
     for q in [noise(&[1, 2, 2, 8], 1), Tensor::from_vec([1, 2, 2, 8], vec![f32::NAN; 32]).unwrap()]

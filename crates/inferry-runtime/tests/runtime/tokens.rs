@@ -170,3 +170,43 @@ fn a_concat_of_unequal_ranks_reports_its_own_error() {
     let message = run(&model, &inputs).unwrap_err().to_string();
     assert!(message.contains("shapes [2, 5, 8] and [8] cannot be joined"), "{message}");
 }
+
+/// Two layers of the op Attention, with one head of keys for two of queries.
+fn banded_encoder(attributes: &str, ending: &str) -> String {
+    let head = |name, layer, width| {
+        format!(
+            "w: const 8 {width}; p = MatMul x{layer} w; r = Reshape p [0,0,-1,4]; {name} = Transpose r perm=[0,2,1,3];"
+        )
+    };
+    let layer = |layer| {
+        format!(
+            "{} m = Attention q k v mask {attributes}; t = Transpose m perm=[0,2,1,3]; a = Reshape t [0,0,8];
+             sum = Add a x{layer}; x{} = LayerNormalization sum gain;",
+            [("q", 8), ("k", 4), ("v", 4)].map(|(name, width)| head(name, layer, width)).concat(),
+            layer + 1
+        )
+    };
+    let inputs = "x: b n 8; mask: bool b 1 1 n; weights: b n 1; gain: const 8; x0 = LayerNormalization x gain;";
+    format!("{inputs} {} {} {ending}", layer(0), layer(1))
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 100, rng_seed: RngSeed::Fixed(2), ..ProptestConfig::default() })]
+
+    #[test]
+    fn windows_keep_their_positions_when_tokens_are_skipped(
+        masks in (1..12usize).prop_flat_map(|len| prop::collection::vec(sequence_mask(len), 1..4)),
+        (causal, left, right) in (0..2, -1..3, -1..3),
+        ending in prop::sample::select(&ENDINGS[..]),
+    ) {
+        let (batch, len) = (masks.len(), masks[0].len());
+        let inputs = [
+            ("x", noise(&[batch, len, 8], 2)),
+            ("mask", Tensor::from_vec([batch, 1, 1, len], masks.concat()).unwrap()),
+            ("weights", Tensor::from_vec([batch, len, 1], masks.concat().into_iter().map(f32::from).collect()).unwrap()),
+        ];
+        let text = banded_encoder(&format!("is_causal={causal} left_window_size={left} right_window_size={right}"), ending);
+        prop_assert!(!prepare(&text).op_counts().contains_key("Attention"));
+        check_same_on(&text, &inputs);
+    }
+}

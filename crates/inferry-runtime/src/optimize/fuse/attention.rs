@@ -10,6 +10,9 @@ use crate::optimize::pattern::{self, compose, either_way, of, operands};
 pub(in crate::optimize) const ATTENTION_PERMS: [&str; 4] =
     ["q_perm", "k_perm", "v_perm", "output_perm"];
 
+/// Those that limit how far back and ahead its queries see.
+pub(crate) const ATTENTION_BAND: [&str; 2] = ["keys_before", "keys_after"];
+
 /// A position bias and a mask.
 const MOST_BIASES: usize = 2;
 
@@ -67,18 +70,28 @@ fn scores(graph: &Editor, id: ValueId) -> Option<Scores> {
     scale.is_normal().then_some((q, k, scale))
 }
 
-/// The op Attention in its plainest form, so that it takes in its transposes and skips padding too.
+/// The op Attention without a cache, so that it takes in its transposes and skips padding too.
 pub(super) fn from_op(graph: &mut Editor, node: &Node) -> Option<Rewrite> {
     let attrs = graph.attrs(of(node, "Attention")?);
     let [q, k, v] = [node.input(0)?, node.input(1)?, node.input(2)?];
-    let ([batch, heads, queries, features], [.., keys, _]) = (graph.shape(q)?, graph.shape(k)?)
+    let ([batch, heads, queries, features], [_, key_heads, keys, _]) =
+        (graph.shape(q)?, graph.shape(k)?)
     else {
         return None;
     };
+    let group_size = match (heads.value(), key_heads.value()) {
+        _ if heads == key_heads => 1,
+        (Some(heads @ 1..), Some(shared @ 1..)) if heads % shared == 0 => heads / shared,
+        _ => return None,
+    };
+    let [left, right] =
+        ["left_window_size", "right_window_size"].map(|size| attrs.get::<i64>(size));
+    let reaches = [left, if attrs.get("is_causal") { 0 } else { right }];
+    let is_bool = |mask| graph.fact(mask).dtype() == Some(DType::Bool);
     let scores = [batch, heads, queries, keys];
     let is_alike = |id| {
         graph.is_f32(id)
-            && matches!(graph.shape(id), Some([b, h, n, _]) if [b, h, n] == [batch, heads, keys])
+            && matches!(graph.shape(id), Some([b, h, n, _]) if [b, h, n] == [batch, key_heads, keys])
     };
     // A mask with too few keys would be padded, not broadcast.
     let fits_scores = |mask| {
@@ -97,16 +110,16 @@ pub(super) fn from_op(graph: &mut Editor, node: &Node) -> Option<Rewrite> {
         && is_alike(v)
         && node.input(3).is_none_or(fits_scores)
         && node.inputs.iter().skip(4).all(Option::is_none)
-        && !attrs.get::<bool>("is_causal")
+        && (reaches == [-1; 2] || node.input(3).is_none_or(is_bool))
         && attrs.get::<f32>("softcap") == 0.0
         && attrs.get::<Option<DType>>("softmax_precision").is_none_or(|dtype| dtype == DType::F32)
-        && ["left_window_size", "right_window_size"].iter().all(|size| attrs.get::<i64>(size) < 0);
+        && left.min(right) >= -1;
     let scale = attrs
         .get::<Option<f32>>("scale")
         .or(features.size().map(|size| (size as f32).sqrt().recip()));
     let scale = scale.filter(|scale| is_plain && scale.is_normal() && *scale > 0.0)?;
     let bias = match node.input(3) {
-        Some(mask) if graph.fact(mask).dtype() == Some(DType::Bool) => {
+        Some(mask) if is_bool(mask) => {
             let [open, closed] =
                 [0.0, f32::NEG_INFINITY].map(|bias| graph.constant(Tensor::scalar(bias)));
             Some(graph.emit(pattern::node("Where", [mask, open, closed]))?)
@@ -114,8 +127,13 @@ pub(super) fn from_op(graph: &mut Editor, node: &Node) -> Option<Rewrite> {
         Some(mask) if !graph.is_f32(mask) => return None,
         bias => bias,
     };
-    let fused = pattern::node("FusedAttention", [Some(q), Some(k), Some(v), bias]);
-    Some(Rewrite::Node(fused.with("scale", scale).with("zero_masked_rows", true)))
+    let mut fused = pattern::node("FusedAttention", [Some(q), Some(k), Some(v), bias]);
+    for (name, keys) in ATTENTION_BAND.into_iter().zip(reaches).filter(|(_, keys)| *keys >= 0) {
+        fused.attrs.set(name, keys);
+    }
+    Some(Rewrite::Node(
+        fused.with("scale", scale).with("group_size", group_size).with("zero_masked_rows", true),
+    ))
 }
 
 /// A transpose of any input, or a scaling of the queries or keys.

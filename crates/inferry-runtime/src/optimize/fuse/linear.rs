@@ -41,6 +41,13 @@ pub(super) fn from_gemm(graph: &mut Editor, node: &Node) -> Option<Rewrite> {
     Some(Rewrite::Node(linear))
 }
 
+pub(super) fn from_dense(graph: &mut Editor, node: &Node) -> Option<Rewrite> {
+    let transposed = graph.attrs(of(node, "Dense")?).get("transposed");
+    let (pack, linear) = pack_and_multiply(graph, node.input(1)?, transposed)?;
+    let inputs = vec![node.input(0), Some(graph.emit(pack)?), node.input(2), None];
+    Some(Rewrite::Node(Node { inputs, ..linear }))
+}
+
 pub(super) fn from_blocks(graph: &mut Editor, node: &Node) -> Option<Rewrite> {
     let attrs = graph.attrs(of(node, "MatMulNBits")?);
     let [inner, columns, bits, block_size, level] =

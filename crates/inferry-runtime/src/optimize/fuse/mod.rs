@@ -15,6 +15,7 @@ mod winograd;
 
 pub(super) use quantized_table::is_only_gathered;
 
+pub(crate) use self::attention::ATTENTION_BAND;
 pub(super) use self::attention::ATTENTION_PERMS;
 pub(super) use self::gelu::CUBE_WEIGHT;
 pub(super) use self::linear::{FORMAT, pack_and_multiply, with_format_of};
@@ -35,6 +36,7 @@ pub(super) const RULES: &[Rule] = &[
     attention::absorb_output_transpose,
     linear::from_matmul,
     linear::from_gemm,
+    linear::from_dense,
     linear::from_blocks,
     quantized::from_matmul_integer,
     quantized::from_qlinear_matmul,

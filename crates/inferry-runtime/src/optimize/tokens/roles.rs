@@ -108,7 +108,9 @@ impl<'a> Space<'a> {
         let input = |index, perm: &[i64]| {
             let axis = self.token_axis(node.input(index)?)?;
             let fits = matches!(*perm, [0, _, positions, _] if positions == axis as i64);
-            (fits && heads(index, perm) == result_heads).then_some(TokenInput { index, axis })
+            let served = Dim::from(if index == 0 { 1 } else { attrs.get("group_size") });
+            let served = heads(index, perm)?.clone() * served;
+            (fits && Some(&served) == result_heads).then_some(TokenInput { index, axis })
         };
         Some([input(0, q)?, input(1, k)?, input(2, v)?])
     }
