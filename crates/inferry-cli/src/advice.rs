@@ -27,6 +27,8 @@ fn advice(setting: Option<&str>, names_model: bool) -> &'static str {
         (Some("pooling"), true) => "; give one (--pooling NAME=mean, for example)",
         (Some("max_tokens"), false) => "; give --max-tokens",
         (Some("max_tokens"), true) => "; give one (--max-tokens NAME=N)",
+        (Some("context_length"), false) => "; give --context-length",
+        (Some("max_new_tokens"), false) => "; give --max-new-tokens",
         (Some("rules"), _) => "\n# Give the table with --rules FILE.",
         (Some("architectures"), _) => "; --rules FILE adds one",
         _ => "",

@@ -18,7 +18,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-use crate::commands::{bench, classify, convert, embed, inspect, rerank, rules, run};
+use crate::commands::{bench, classify, convert, embed, generate, inspect, rerank, rules, run};
 
 /// Runs trained models on the CPU.
 #[derive(Parser)]
@@ -44,6 +44,8 @@ enum Command {
     Classify(classify::Args),
     /// Score texts against a query
     Rerank(rerank::Args),
+    /// Write text with a language model
+    Generate(generate::Args),
     /// Serve models over HTTP and gRPC
     #[cfg(feature = "serve")]
     Serve(commands::serve::Args),
@@ -60,6 +62,7 @@ fn main() -> ExitCode {
         Command::Embed(args) => embed::execute(args, &mut out),
         Command::Classify(args) => classify::execute(args, &mut out),
         Command::Rerank(args) => rerank::execute(args, &mut out),
+        Command::Generate(args) => generate::execute(&args, &mut out),
         #[cfg(feature = "serve")]
         Command::Serve(args) => commands::serve::execute(args),
     };

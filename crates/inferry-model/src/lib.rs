@@ -35,7 +35,9 @@ pub use inferry_import::onnx;
 pub use inferry_import::{ImportError, rules};
 pub use inferry_ir::{Error, Metadata};
 pub use inferry_kernels::ThreadPool;
-pub use inferry_runtime::{NodeProfile, Port, Profile, ProfileEntry, RunOptions, Weights};
+pub use inferry_runtime::{
+    Cache, Decoder, Feed, NodeProfile, Port, Profile, ProfileEntry, RunOptions, Weights,
+};
 pub use input::Input;
 pub use model::Model;
 pub use outputs::Outputs;

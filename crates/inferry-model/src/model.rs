@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use inferry_ir::{Graph, Metadata, Value};
-use inferry_runtime::{Executable, Port, RunOptions};
+use inferry_runtime::{Decoder, Executable, Port, RunOptions};
 use inferry_tensor::{Loans, Memory, Tensor};
 
 use crate::{Input, ModelBuilder, Outputs, Result};
@@ -95,6 +95,12 @@ impl Model {
     /// and is the answer without optimisation.
     pub fn ignores_padding(&self, inputs: &[(impl AsRef<str>, Tensor)], lengths: &[usize]) -> bool {
         self.executable.ignores_padding(inputs, lengths)
+    }
+
+    /// This language model as a [`Decoder`], for sequences of up to `context_length` tokens. The two
+    /// share their weights.
+    pub fn decoder(&self, context_length: usize) -> Result<Decoder> {
+        Decoder::new(self.executable.clone(), context_length)
     }
 
     /// Computes the outputs from inputs given by name. Each is anything that makes an [`Input`], and

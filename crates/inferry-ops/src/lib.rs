@@ -67,6 +67,7 @@ mod sparse;
 mod strings;
 mod tokens;
 
+pub use attention::PAGE_TOKENS;
 pub use attributes::{Attributes, FromAttr};
 pub use call::{Call, Context, Subgraphs};
 pub use elementwise::{ChainLink, Levels};

@@ -1,10 +1,10 @@
 //! From texts to labels.
 
+use inferry_source::{Config, Problem};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crate::activation::Activation;
-use crate::config::{Config, Problem};
 use crate::encoder::{Encoder, refuse_nothing};
 use crate::graph::Head;
 use crate::{Answer, Builder, Result, RunOptions, Source, Tokenizer, error};

@@ -1,12 +1,12 @@
 //! sentence-transformers' Dense module: a linear layer on the pooled vector.
 
 use half::{bf16, f16};
+use inferry_source::Store;
 use ndarray::{Array1, Array2};
 use safetensors::{Dtype, SafeTensors};
 use serde::Deserialize;
 
 use crate::activation::Activation;
-use crate::store::Store;
 use crate::{Result, error};
 
 #[derive(Deserialize)]

@@ -3,13 +3,12 @@
 use std::fmt;
 use std::sync::Arc;
 
+use inferry_source::{Config, PipelineConfig, SentenceConfig};
 use ndarray::{Array1, Array2, ArrayView2, s};
 
-use crate::config::{Config, PipelineConfig};
 use crate::encoder::Encoder;
 use crate::graph::Head;
 use crate::modules::Modules;
-use crate::sentence_config::SentenceConfig;
 use crate::{Answer, Builder, Result, RunOptions, Source, Tokenizer, error};
 
 /// Turns texts into vectors as sentence-transformers does. Threads can share one, and its clones
@@ -51,8 +50,8 @@ impl Builder<Embedder> {
 
     /// The settings are read first, so that refusing one costs no large download.
     fn load_once(&self, source: &Source) -> Result<Embedder> {
-        let mut modules = Modules::read(&source.settings, self.options.pooling)?;
-        let config = PipelineConfig::read(&source.settings)?;
+        let mut modules = Modules::read(source.settings(), self.options.pooling)?;
+        let config = PipelineConfig::read(source.settings())?;
         let prompt = config.default_prompt()?.to_owned();
         let transformer = Config::read_sentence(source, &modules.transformer_prefix)?;
         let encoder =

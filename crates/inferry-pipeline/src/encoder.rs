@@ -1,18 +1,16 @@
 //! What the pipelines share: a tokenizer, a graph, and batches that leave each answer unchanged.
 
+use std::fmt;
 use std::sync::{Arc, RwLock};
-use std::{fmt, panic, thread};
 
 use inferry_batch::Planner;
 use inferry_ir::ErrorKind;
 use inferry_model::{Port, RunOptions};
+use inferry_source::{Config, GraphFile, Tokenizer, Tokens};
 
 use crate::builder::Options;
-use crate::config::Config;
 use crate::graph::{Graph, Head};
-use crate::graph_file::GraphFile;
-use crate::tokenizer::{Tokenizer, TokenizerFiles, Tokens};
-use crate::{Error, Result, Source, error};
+use crate::{Result, Source, error};
 
 /// What a pipeline gives for one text.
 #[derive(Clone, Debug, PartialEq)]
@@ -45,17 +43,10 @@ impl Encoder {
         choose_head: impl Fn(&[Port]) -> Result<Head>,
         options: &Options,
     ) -> Result<Encoder> {
-        let store = &source.weights;
+        let store = source.files();
         let file = GraphFile::choose(source, &config.prefix)?;
-        // A model with no tokenizer is refused before its graph is downloaded.
-        let files = TokenizerFiles::choose(store, &config.prefix, &config.tokenizer)?;
-        let (tokenizer, graph) = thread::scope(|scope| {
-            let tokenizer = thread::Builder::new()
-                .spawn_scoped(scope, || Tokenizer::load(&files, &config.tokenizer))
-                .map_err(|error| error::io(format!("cannot start a thread: {error}")))?;
-            let graph = Graph::load((store, &file), config, choose_head, &options.model);
-            let tokenizer = tokenizer.join().unwrap_or_else(|cause| panic::resume_unwind(cause));
-            Ok::<_, Error>((tokenizer?, graph?))
+        let (tokenizer, graph) = source.tokenizer_beside(config, || {
+            Graph::load((store, &file), config, choose_head, &options.model)
         })?;
         let max_tokens = config.max_tokens(options.max_tokens)?;
         tokenizer.check_room(max_tokens, false)?;

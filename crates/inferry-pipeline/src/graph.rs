@@ -4,12 +4,9 @@ use inferry_batch::{Batchifier, Pad, PaddingStackBatchifier};
 use inferry_ir::{Dim, ValueType};
 use inferry_model::checkpoint::Task;
 use inferry_model::{Model, ModelBuilder, Port, RunOptions};
+use inferry_source::{Config, Encoding, GraphFile, Store};
 use inferry_tensor::{DType, Memory, Tensor};
-use tokenizers::Encoding;
 
-use crate::config::Config;
-use crate::graph_file::GraphFile;
-use crate::store::Store;
 use crate::{Result, error};
 
 /// sentence-transformers' name for a text's finished vector, which exporters keep.

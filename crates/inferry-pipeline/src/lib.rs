@@ -18,33 +18,24 @@
 mod activation;
 mod builder;
 mod classifier;
-mod config;
 mod dense;
 mod embedder;
 mod encoder;
 mod error;
 mod graph;
-mod graph_file;
-#[cfg(feature = "hub")]
-mod hub;
 mod modules;
 mod pooling;
 mod reranker;
-mod sentence_config;
-mod source;
-mod store;
-mod tokenizer;
 
 pub use builder::Builder;
 pub use classifier::{Classification, Classifier};
 pub use embedder::{Embedder, Embeddings};
 pub use encoder::Answer;
-#[cfg(feature = "hub")]
-pub use hub::{Download, Hub};
 pub use inferry_model::{Error, RunOptions};
+#[cfg(feature = "hub")]
+pub use inferry_source::{Download, Hub};
+pub use inferry_source::{Source, Tokenizer};
 pub use pooling::Pooling;
 pub use reranker::Reranker;
-pub use source::Source;
-pub use tokenizer::Tokenizer;
 
 type Result<T> = std::result::Result<T, Error>;

@@ -2,13 +2,12 @@
 
 use inferry_model::Port;
 use ndarray::{Array1, ArrayView2};
-use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use crate::dense::Dense;
 use crate::graph::Head;
-use crate::store::Store;
-use crate::{Error, Pooling, Result, error};
+use crate::{Pooling, Result, error};
+use inferry_source::{ListedModule, Store};
 
 /// The floor under a length that is divided by, as in PyTorch's `normalize`.
 const LEAST_NORM: f32 = 1e-12;
@@ -33,51 +32,6 @@ enum PostProcess {
     Normalize,
 }
 
-#[derive(Deserialize)]
-struct Entry {
-    #[serde(default)]
-    path: String,
-    #[serde(rename = "type")]
-    class: String,
-}
-
-impl Entry {
-    fn list(store: &Store) -> Result<Vec<Entry>> {
-        Ok(store.json("modules.json")?.unwrap_or_default())
-    }
-
-    /// The library has moved its classes between Python modules, but kept their names.
-    fn name(&self) -> Option<&str> {
-        self.class.strip_prefix("sentence_transformers.")?.rsplit('.').next()
-    }
-
-    fn prefix(&self) -> String {
-        if self.path.is_empty() { String::new() } else { format!("{}/", self.path) }
-    }
-
-    fn refusal(&self, store: &Store, position: usize, possible: &str) -> Error {
-        error::unsupported(format!(
-            "{store}: module {position} of modules.json is {}; only {possible} can be run",
-            self.class
-        ))
-    }
-
-    /// Refuses a step that works on something other than the pooled vector.
-    fn check_operands(&self, store: &Store) -> Result<()> {
-        let file = format!("{}config.json", self.prefix());
-        let config: Value = store.json(&file)?.unwrap_or_default();
-        for key in ["module_input_name", "module_output_name"] {
-            if !config[key].is_null() && config[key] != "sentence_embedding" {
-                return Err(error::unsupported(format!(
-                    "{file} in {store}: {key} is {}; only sentence_embedding can be run",
-                    config[key]
-                )));
-            }
-        }
-        Ok(())
-    }
-}
-
 impl Modules {
     /// Reads the list. `pooling` takes the place of the model's own modes.
     pub(crate) fn read(store: &Store, pooling: Option<Pooling>) -> Result<Modules> {
@@ -89,18 +43,18 @@ impl Modules {
             include_prompt: true,
             steps: Vec::new(),
         };
-        for (position, entry) in Entry::list(store)?.iter().enumerate() {
+        for (position, entry) in ListedModule::list(store)?.iter().enumerate() {
             match (position, entry.name()) {
                 (0, Some("Transformer")) => modules.transformer_prefix = entry.prefix(),
                 (1, Some("Pooling")) => modules.read_pooling(store, &entry.prefix())?,
                 (2.., Some("Dense")) => {
-                    entry.check_operands(store)?;
+                    check_operands(entry, store)?;
                     modules
                         .steps
                         .push(PostProcess::Dense(Box::new(Dense::load(store, &entry.prefix())?)));
                 }
                 (2.., Some("Normalize")) => {
-                    entry.check_operands(store)?;
+                    check_operands(entry, store)?;
                     modules.steps.push(PostProcess::Normalize);
                 }
                 _ => {
@@ -186,20 +140,19 @@ impl Modules {
     }
 }
 
-/// What the names of a cross-encoder's files start with. Its transformer must be its only module.
-pub(crate) fn cross_encoder_prefix(store: &Store) -> Result<String> {
-    let entries = Entry::list(store)?;
-    for (position, entry) in entries.iter().enumerate() {
-        if position > 0 || entry.name() != Some("Transformer") {
-            return Err(entry.refusal(store, position, "a cross-encoder that is one Transformer"));
+/// Refuses a step that works on something other than the pooled vector.
+fn check_operands(entry: &ListedModule, store: &Store) -> Result<()> {
+    let file = format!("{}config.json", entry.prefix());
+    let config: Value = store.json(&file)?.unwrap_or_default();
+    for key in ["module_input_name", "module_output_name"] {
+        if !config[key].is_null() && config[key] != "sentence_embedding" {
+            return Err(error::unsupported(format!(
+                "{file} in {store}: {key} is {}; only sentence_embedding can be run",
+                config[key]
+            )));
         }
     }
-    Ok(entries.first().map(Entry::prefix).unwrap_or_default())
-}
-
-/// What the names of the transformer's files start with, whatever follows it.
-pub(crate) fn transformer_prefix(store: &Store) -> Result<String> {
-    Ok(Entry::list(store)?.first().map(Entry::prefix).unwrap_or_default())
+    Ok(())
 }
 
 /// A configuration names its modes in `pooling_mode`, or has a boolean for each.

@@ -1,7 +1,7 @@
 //! From a query and texts to how well each answers it.
+use inferry_source::{Config, PipelineConfig};
 
 use crate::activation::Activation;
-use crate::config::{Config, PipelineConfig};
 use crate::encoder::{Encoder, refuse_nothing};
 use crate::graph::Head;
 use crate::{Answer, Builder, Result, RunOptions, Source, Tokenizer, error};
@@ -34,7 +34,7 @@ impl Builder<Reranker> {
 
     fn load_once(&self, source: &Source) -> Result<Reranker> {
         let config = Config::read_cross_encoder(source)?;
-        let pipeline = PipelineConfig::read(&source.settings)?;
+        let pipeline = PipelineConfig::read(source.settings())?;
         let prompt = pipeline.default_prompt()?.to_owned();
         // Each generation of the library has stated the activation in another place.
         let stated = (pipeline.activation_fn.as_deref())
@@ -46,7 +46,8 @@ impl Builder<Reranker> {
         if encoder.width != 1 {
             return Err(error::unsupported(format!(
                 "{} gives {} scores for a pair; ranking needs a model that gives one",
-                source.weights, encoder.width
+                source.files(),
+                encoder.width
             )));
         }
         Ok(Reranker { encoder, activation, prompt })

@@ -103,6 +103,10 @@ impl Executable {
         &self.engine.context
     }
 
+    pub(crate) fn engine(&self) -> &Engine {
+        &self.engine
+    }
+
     /// The graph that usually runs, with what was inferred of its values.
     pub fn graph(&self) -> &Graph {
         &self.graph

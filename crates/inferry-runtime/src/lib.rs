@@ -21,6 +21,7 @@
 
 mod annotate;
 mod boundary;
+mod decoder;
 mod engine;
 mod executable;
 mod executor;
@@ -33,6 +34,7 @@ mod prune;
 mod quantize;
 
 pub use boundary::Port;
+pub use decoder::{Cache, Decoder, Feed};
 pub use engine::Engine;
 pub use executable::Executable;
 pub use inferry_ir::Error;

@@ -19,6 +19,7 @@
 //! | `tensorflow` (default) | GraphDefs and SavedModels | no |
 //! | `checkpoint` | transformers' checkpoints: `config.json` and safetensors | no |
 //! | `pipeline` | `pipeline`: from text to embeddings, labels and rankings | no |
+//! | `generate` | `generate`: text from language models | no |
 //! | `hub` | `pipeline::Hub`: models from the Hugging Face Hub | yes |
 //! | `npy` | `tensor::npy`: NumPy's files | yes |
 //!
@@ -28,14 +29,16 @@
 mod manual;
 
 pub use inferry_batch as batch;
+#[cfg(feature = "generate")]
+pub use inferry_generate as generate;
 pub use inferry_ir::{ErrorKind, Origin, Value, ValueType};
 #[cfg(feature = "checkpoint")]
 pub use inferry_model::checkpoint;
 #[cfg(feature = "onnx")]
 pub use inferry_model::onnx;
 pub use inferry_model::{
-    Error, Input, Metadata, Model, ModelBuilder, NodeProfile, Outputs, Port, Profile, ProfileEntry,
-    RunOptions, SignatureSummary, Summary, ThreadPool, Weights, inputs,
+    Cache, Decoder, Error, Feed, Input, Metadata, Model, ModelBuilder, NodeProfile, Outputs, Port,
+    Profile, ProfileEntry, RunOptions, SignatureSummary, Summary, ThreadPool, Weights, inputs,
 };
 #[cfg(any(feature = "checkpoint", feature = "onnx", feature = "tensorflow"))]
 pub use inferry_model::{ImportError, rules};

@@ -4,6 +4,7 @@ pub(crate) mod bench;
 pub(crate) mod classify;
 pub(crate) mod convert;
 pub(crate) mod embed;
+pub(crate) mod generate;
 pub(crate) mod inspect;
 pub(crate) mod rerank;
 pub(crate) mod rules;

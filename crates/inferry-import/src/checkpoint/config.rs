@@ -77,6 +77,9 @@ impl Config {
         let classes = self.get("architectures").and_then(Value::as_array).into_iter().flatten();
         let classes: Vec<&str> = classes.filter_map(Value::as_str).collect();
         let classifies = classes.iter().any(|class| class.ends_with("ForSequenceClassification"));
+        let generates = classes
+            .iter()
+            .any(|class| class.ends_with("ForCausalLM") || class.ends_with("LMHeadModel"));
         match asked {
             // Another head may have weights of the same names and shapes.
             Some(Task::TextClassification) if !classifies && !classes.is_empty() => {
@@ -86,6 +89,7 @@ impl Config {
             }
             Some(task) => Ok(task),
             None if classifies => Ok(Task::TextClassification),
+            None if generates => Ok(Task::TextGeneration),
             None => Ok(Task::FeatureExtraction),
         }
     }

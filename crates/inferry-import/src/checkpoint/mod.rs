@@ -34,16 +34,21 @@ pub enum Task {
     FeatureExtraction,
     /// `logits`: a row of scores for each text.
     TextClassification,
+    /// `logits`: scores for the token after each one. It takes each layer's past keys and values, and
+    /// gives them back with the new ones, under the names that ONNX exports use.
+    TextGeneration,
 }
 
 impl Task {
-    const ALL: [Task; 2] = [Task::FeatureExtraction, Task::TextClassification];
+    const ALL: [Task; 3] =
+        [Task::FeatureExtraction, Task::TextClassification, Task::TextGeneration];
 
     /// The key of its signature.
     pub fn signature(self) -> &'static str {
         match self {
             Task::FeatureExtraction => "feature-extraction",
             Task::TextClassification => "text-classification",
+            Task::TextGeneration => "text-generation",
         }
     }
 

@@ -3,6 +3,8 @@
 mod band;
 mod lanes;
 mod mask;
+mod page;
+mod paged;
 mod rows;
 mod tile;
 mod tiler;
@@ -13,6 +15,8 @@ use crate::gemm::{MatRef, fits, part, task_count};
 use crate::pool::SharedMut;
 use crate::scratch::with_scratch;
 pub use band::Band;
+pub use page::{PAGE, PageLayout};
+pub use paged::{PagedAttention, PagedSequence};
 use tiler::Tiler;
 
 /// Up to this many queries go one by one, as they would leave most lanes of a tile empty.

@@ -23,7 +23,10 @@ mod weights;
 use std::marker::PhantomData;
 
 pub(crate) use block::{Region, Rhs, blocks};
-pub use compact::{BlockWeights, Blocks, CompactRef, Format, pack_blocks, pack_halves};
+pub use compact::{
+    BlockWeights, Blocks, CompactRef, Format, SCALED_COLUMNS, choose_scales, pack_blocks,
+    pack_halves,
+};
 pub(crate) use grid::{Grid, part, task_count};
 pub(crate) use indirect::{Indirect, Piece};
 pub use matrix::MatRef;

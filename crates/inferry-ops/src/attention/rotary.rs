@@ -115,31 +115,34 @@ fn rotate<T: Number>(
         (operand::strides(shape, x.rank() == 3), args::broadcast_strides(cos.shape(), 3));
     let (pairs, interleaved) = (cos.shape()[cos.rank() - 1], call.attr::<bool>("interleaved"));
     let (cos, sin) = (cos.as_slice::<T>()?, sin.as_slice::<T>()?);
-    let turn = |a: &mut T, b: &mut T, (&cos, &sin): (&T, &T)| {
-        (*a, *b) =
-            (cos.multiply(*a).subtract(sin.multiply(*b)), sin.multiply(*a).add(cos.multiply(*b)));
-    };
     let mut y = call.memory().make_mut(x)?;
     let values = y.as_mut_slice::<T>()?;
     for (batch, position) in (0..batches).flat_map(|b| (0..positions).map(move |p| (b, p))) {
         let row = batch * steps[0] + position * steps[1];
-        let angles = || cos[row..row + pairs].iter().zip(&sin[row..row + pairs]);
+        let angles = [&cos[row..row + pairs], &sin[row..row + pairs]];
         for head in 0..heads {
             let start = batch * strides[0] + head * strides[1] + position * strides[2];
-            let features = &mut values[start..start + 2 * pairs];
-            if interleaved {
-                let neighbours = features.as_chunks_mut().0.iter_mut();
-                neighbours.zip(angles()).for_each(|([a, b], angle)| turn(a, b, angle));
-            } else {
-                let (low, high) = features.split_at_mut(pairs);
-                low.iter_mut()
-                    .zip(high)
-                    .zip(angles())
-                    .for_each(|((a, b), angle)| turn(a, b, angle));
-            }
+            rotate_head(&mut values[start..], angles, interleaved);
         }
     }
     Ok(y.finish())
+}
+
+/// Turns the first features of a head, a pair for each angle.
+#[inline]
+pub(super) fn rotate_head<T: Number>(head: &mut [T], [cos, sin]: [&[T]; 2], interleaved: bool) {
+    let turn = |a: &mut T, b: &mut T, (&cos, &sin): (&T, &T)| {
+        (*a, *b) =
+            (cos.multiply(*a).subtract(sin.multiply(*b)), sin.multiply(*a).add(cos.multiply(*b)));
+    };
+    let (features, angles) = (&mut head[..2 * cos.len()], cos.iter().zip(sin));
+    if interleaved {
+        let neighbours = features.as_chunks_mut().0.iter_mut();
+        neighbours.zip(angles).for_each(|([a, b], angle)| turn(a, b, angle));
+    } else {
+        let (low, high) = features.split_at_mut(cos.len());
+        low.iter_mut().zip(high).zip(angles).for_each(|((a, b), angle)| turn(a, b, angle));
+    }
 }
 
 fn by_batch_and_position(site: &Site, axis: OutputAxis) -> Slicing {

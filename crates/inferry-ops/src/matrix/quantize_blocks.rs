@@ -1,18 +1,14 @@
 //! QuantizeBlocks: float weights as the inputs of a MatMulNBits.
 
 use inferry_ir::Fact;
-use inferry_kernels::gemm::Blocks;
+use inferry_kernels::gemm::{Blocks, SCALED_COLUMNS as BAND, choose_scales};
 use inferry_tensor::{DType, Tensor};
 
 use super::packed;
 use crate::error::{ensure, invalid};
 use crate::{Call, Registry, Result};
 
-/// Columns that are read together: a cache line of each row.
-const BAND: usize = 16;
-
 pub(super) fn register(ops: &mut Registry) {
-    // A block's value of the largest magnitude gets code 0, the farthest from the zero point.
     ops.add(
         "QuantizeBlocks(matrix) -> (B, scales) {bits: int, block_size: int, transposed: int = 0}",
         |_| vec![Fact::partial(DType::U8, None), Fact::partial(DType::F32, None)],
@@ -39,47 +35,46 @@ fn eval(call: &mut Call) -> Result<Vec<Tensor>> {
     let (per_column, bytes) = (k.div_ceil(format.size), format.size / 8 * format.bits);
     let height = k.next_multiple_of(format.size);
     memory.check(height, BAND * size_of::<f32>())?;
-    // The columns from `first` on, one after the other, padded to whole blocks.
+    // The rows of the columns from `first` on, padded to whole blocks.
     let band = |first: usize| {
-        let width = BAND.min(n - first);
-        let mut band = vec![0.0; width * height];
-        for (row, col) in (0..k).flat_map(|row| (0..width).map(move |col| (row, col))) {
-            band[col * height + row] = values[row * strides[0] + (first + col) * strides[1]];
+        let mut band = vec![[0.0; BAND]; height];
+        for (row, out) in band[..k].iter_mut().enumerate() {
+            for (col, out) in (first..n).zip(out) {
+                *out = values[row * strides[0] + col * strides[1]];
+            }
         }
         band
     };
+    let level = inferry_kernels::simd::level();
     let scales = memory.build([n, per_column], |out: &mut [f32]| {
         pool.for_each_chunk(out, BAND * per_column, |at, scales| {
-            for (out, block) in scales.iter_mut().zip(band(at / per_column).chunks(format.size)) {
-                *out = scale(format, block);
+            for (index, block) in band(at / per_column).chunks(format.size).enumerate() {
+                let columns =
+                    scales.chunks_mut(per_column).zip(choose_scales(level, format, block));
+                columns.for_each(|(column, scale)| column[index] = scale);
             }
         });
     })?;
+    let chosen = scales.as_slice::<f32>()?;
     let codes = memory.build([n, per_column, bytes], |out: &mut [u8]| {
         pool.for_each_chunk(out, BAND * per_column * bytes, |at, codes| {
             let band = band(at / bytes / per_column);
-            for (codes, block) in codes.chunks_mut(bytes).zip(band.chunks(format.size)) {
-                encode(format, block, codes);
+            for (index, (codes, &scale)) in
+                codes.chunks_mut(bytes).zip(&chosen[at / bytes..]).enumerate()
+            {
+                let block = &band[index % per_column * format.size..][..format.size];
+                encode(format, block.iter().map(|row| row[index / per_column]), scale, codes);
             }
         });
     })?;
     Ok(vec![codes, scales])
 }
 
-fn scale(format: Blocks, block: &[f32]) -> f32 {
-    let larger = |a: f32, b: &f32| if b.abs() > a.abs() { *b } else { a };
-    block.iter().fold(0.0, larger) / -format.middle()
-}
-
-fn encode(format: Blocks, block: &[f32], out: &mut [u8]) {
-    let (scale, middle) = (scale(format, block), format.middle());
-    let code = |value: f32| {
+fn encode(format: Blocks, block: impl Iterator<Item = f32>, scale: f32, out: &mut [u8]) {
+    let middle = format.middle();
+    out.fill(0);
+    for (value, bit) in block.zip((0..).step_by(format.bits)) {
         let steps = if scale == 0.0 { 0.0 } else { value / scale };
-        (steps + middle + 0.5).min(2.0 * middle - 1.0) as u8
-    };
-    for (byte, values) in out.iter_mut().zip(block.chunks(8 / format.bits)) {
-        let placed =
-            values.iter().enumerate().map(|(at, &value)| code(value) << (at * format.bits));
-        *byte = placed.sum();
+        out[bit / 8] |= ((steps + middle + 0.5).min(2.0 * middle - 1.0) as u8) << (bit % 8);
     }
 }

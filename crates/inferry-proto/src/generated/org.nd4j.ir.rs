@@ -452,6 +452,8 @@ pub struct Architecture {
     pub classifier: ::core::option::Option<architecture::Classifier>,
     #[prost(message, optional, tag = "17")]
     pub weights: ::core::option::Option<architecture::Weights>,
+    #[prost(message, optional, tag = "18")]
+    pub language_head: ::core::option::Option<architecture::LanguageHead>,
 }
 /// Nested message and enum types in `Architecture`.
 pub mod architecture {
@@ -580,6 +582,16 @@ pub mod architecture {
         #[prost(string, optional, tag = "5")]
         pub bias: ::core::option::Option<::prost::alloc::string::String>,
     }
+    /// The head that gives scores for the next token.
+    #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+    pub struct LanguageHead {
+        /// Whether the table of tokens is its matrix too, where the checkpoint has no other.
+        #[prost(string, optional, tag = "1")]
+        pub tied: ::core::option::Option<::prost::alloc::string::String>,
+        /// With this, a score s becomes softcap * tanh(s / softcap).
+        #[prost(string, optional, tag = "2")]
+        pub softcap: ::core::option::Option<::prost::alloc::string::String>,
+    }
     /// The modules that hold the weights, as Jinja templates. A part whose name is empty is left out.
     #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
     pub struct Weights {
@@ -622,6 +634,8 @@ pub mod architecture {
         pub classifier_norm: ::core::option::Option<::prost::alloc::string::String>,
         #[prost(string, optional, tag = "16")]
         pub classifier: ::core::option::Option<::prost::alloc::string::String>,
+        #[prost(string, optional, tag = "17")]
+        pub language_head: ::core::option::Option<::prost::alloc::string::String>,
         /// What the names below start with, such as "encoder.layer.{{layer}}.".
         #[prost(string, optional, tag = "30")]
         pub layer: ::core::option::Option<::prost::alloc::string::String>,

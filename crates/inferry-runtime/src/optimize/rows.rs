@@ -5,7 +5,7 @@
 
 use std::collections::HashSet;
 
-use inferry_ir::{Dim, Graph, Node, ValueId};
+use inferry_ir::{Dim, Graph, Node, Output, ValueId};
 use inferry_ops::{OpDef, Reads, Registry};
 
 /// How a value depends on the batch.
@@ -33,6 +33,15 @@ struct Analysis<'a> {
 /// Whether the rows of each output are those that the inputs' rows give one by one. It is taken for
 /// granted that all inputs have the same number of rows.
 pub(crate) fn are_independent(graph: &Graph, registry: &Registry) -> bool {
+    keep_rows(graph, registry, &graph.outputs, false)
+}
+
+/// The same for the first output of a decoder's step, where a CachedAttention may join rows.
+pub(crate) fn meet_only_in_caches(graph: &Graph, registry: &Registry) -> bool {
+    keep_rows(graph, registry, &graph.outputs[..1], true)
+}
+
+fn keep_rows(graph: &Graph, registry: &Registry, outputs: &[Output], has_caches: bool) -> bool {
     let start = |id: ValueId| if graph[id].fact.value().is_some() { Shared } else { Mixed };
     let values = graph.value_ids().map(start).collect();
     let mut analysis = Analysis { graph, values, batch: HashSet::new(), steady: HashSet::new() };
@@ -43,11 +52,17 @@ pub(crate) fn are_independent(graph: &Graph, registry: &Registry) -> bool {
     }
     for node in &graph.nodes {
         let op = registry.get(&node.op).ok().filter(|op| op.is_deterministic());
-        let dependence = op.map_or(Mixed, |op| analysis.of_node(node, op));
+        let mut dependence = op.map_or(Mixed, |op| analysis.of_node(node, op));
+        if has_caches && &*node.op == "CachedAttention" {
+            let mut tensors = node.reads().filter(|&id| analysis.dims(id).is_some());
+            let is_plain = tensors.all(|id| analysis.is(id, Rows) || analysis.is(id, Shared));
+            let has_rows = node.inputs[..3].iter().flatten().all(|&id| analysis.is(id, Rows));
+            dependence = if is_plain && has_rows { Rows } else { Mixed };
+        }
         node.writes().for_each(|id| analysis.set(id, dependence));
     }
     analysis.batch.is_disjoint(&analysis.steady)
-        && graph.outputs.iter().all(|output| analysis.is(output.value, Rows))
+        && outputs.iter().all(|output| analysis.is(output.value, Rows))
 }
 
 impl<'a> Analysis<'a> {

@@ -24,6 +24,16 @@ impl Heads {
     }
 }
 
+/// How a layer's queries meet its keys.
+#[derive(Clone, Copy)]
+pub(super) struct Scores {
+    pub(super) heads: Heads,
+    pub(super) key_heads: Heads,
+    pub(super) scale: f64,
+    /// The greatest distance at which a token sees another.
+    pub(super) window: Option<usize>,
+}
+
 impl Network<'_, '_> {
     pub(super) fn attention(&mut self, input: ValueId) -> Result<ValueId> {
         let (names, settings) = (self.names, self.settings);
@@ -47,6 +57,31 @@ impl Network<'_, '_> {
         let [q, k, v] = self.projections(input, [heads, key_heads, key_heads], storage)?;
         let q = self.positioned(names.query_norm(), q, heads)?;
         let k = self.positioned(names.key_norm(), k, key_heads)?;
+        let module = self.needed("attentionOutput", names.attention_output())?;
+        let window = settings.optional_index(block.window())?;
+        let scores = Scores { heads, key_heads, scale, window };
+        let mixed = match (settings.flag(block.causal())?, self.position_ids) {
+            (is_causal, None) => self.attend(&module, [q, k, v], scores, is_causal, storage)?,
+            (true, Some(_)) => self.attend_with_past(&module, [q, k, v], scores)?,
+            (false, Some(_)) => {
+                return Err(
+                    settings.refuse(block.causal(), "to generate text, attention must be causal")
+                );
+            }
+        };
+        let storage = Storage { has_bias: settings.flag(block.output_bias())?, inputs_first };
+        self.dense(&module, mixed, [heads.total(), self.width], storage)
+    }
+
+    /// Attention among the tokens that are given, with their heads joined again.
+    fn attend(
+        &mut self,
+        module: &str,
+        [q, k, v]: [ValueId; 3],
+        Scores { heads, key_heads, scale, window }: Scores,
+        is_causal: bool,
+        storage: Storage,
+    ) -> Result<ValueId> {
         let [q, k, v] =
             [(q, heads), (k, key_heads), (v, key_heads)].map(|(x, heads)| self.by_head(x, heads));
         let disentangled = self.disentangled_scores([q, k], heads, storage)?;
@@ -56,25 +91,22 @@ impl Network<'_, '_> {
                 self.masked(Some(scores))?
             }
             None => self.once("attention bias", |network| {
-                let scores = network.relative_bias(count)?;
+                let scores = network.relative_bias(heads.count)?;
                 network.masked(scores)
             })?,
         };
 
-        let window = settings.optional_index(block.window())?.map_or(-1, |window| window as i64);
-        let module = self.needed("attentionOutput", names.attention_output())?;
-        self.describe("attention", &module);
+        let window = window.map_or(-1, |window| window as i64);
+        self.describe("attention", module);
         let attrs = [
             ("scale", (scale as f32).into()),
-            ("is_causal", settings.flag(block.causal())?.into()),
+            ("is_causal", is_causal.into()),
             ("left_window_size", window.into()),
             ("right_window_size", window.into()),
         ];
         let mixed = self.op_with("Attention", [q, k, v, bias], attrs);
         let mixed = self.transposed(mixed, &SWAP);
-        let mixed = self.op_on_ints("Reshape", mixed, &[0, 0, heads.total() as i64]);
-        let storage = Storage { has_bias: settings.flag(block.output_bias())?, inputs_first };
-        self.dense(&module, mixed, [heads.total(), self.width], storage)
+        Ok(self.op_on_ints("Reshape", mixed, &[0, 0, heads.total() as i64]))
     }
 
     /// The queries, keys and values.

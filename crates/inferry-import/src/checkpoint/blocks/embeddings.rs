@@ -23,7 +23,7 @@ impl Network<'_, '_> {
         if let Some(module) = self.module(names.positions())? {
             let positions = match settings.optional_index(tables.padding_id())? {
                 Some(padding_id) => self.positions_after(padding_id),
-                None => self.positions()?,
+                None => self.position_ids.map_or_else(|| self.positions(), Ok)?,
             };
             let rows =
                 self.lookup(&module, [settings.size(tables.positions())?, width], positions)?;

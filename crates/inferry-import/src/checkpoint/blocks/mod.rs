@@ -9,6 +9,7 @@ mod classifier;
 mod convolution;
 mod embeddings;
 mod feed_forward;
+mod generation;
 mod modules;
 mod network;
 mod relative;
@@ -25,10 +26,13 @@ use crate::Result;
 /// The names of the dimensions that a caller chooses.
 const BATCH: &str = "batch";
 const SEQUENCE: &str = "sequence";
+const PAST: &str = "past";
+const TOTAL: &str = "total";
 
 pub(super) fn build<'a>(scope: &'a Scope<'a>, weights: &mut Weights, task: Task) -> Result<Graph> {
     let names = &scope.architecture.weights.clone().unwrap_or_default();
-    let mut network = Network::new(scope, names, weights)?;
+    let mut network = Network::new(scope, names, weights, task == Task::TextGeneration)?;
+    network.check_generation()?;
     let mut hidden = network.embeddings()?;
     for layer in 0..scope.layer_count()? {
         network.enter_layer(layer)?;
@@ -46,6 +50,10 @@ pub(super) fn build<'a>(scope: &'a Scope<'a>, weights: &mut Weights, task: Task)
             let labels = scope.config.label_count();
             let logits = network.classifier(hidden, labels)?;
             network.finish("logits", logits, [batch, Dim::from(labels as i64)])
+        }
+        Task::TextGeneration => {
+            let (logits, tokens) = network.language_head(hidden)?;
+            network.finish("logits", logits, [batch, Dim::named(SEQUENCE), Dim::of(tokens)])
         }
     })
 }

@@ -29,7 +29,7 @@ impl Network<'_, '_> {
     }
 
     /// The name under which the checkpoint has a module's `weight` or `bias`.
-    fn stored_name(&self, module: &str, parameter: &str) -> Result<String> {
+    pub(super) fn stored_name(&self, module: &str, parameter: &str) -> Result<String> {
         let prefix = self.settings.name(self.names.prefix())?.unwrap_or_default();
         let older = if parameter == "weight" { "gamma" } else { "beta" };
         let mut spellings = Vec::new();

@@ -7,7 +7,7 @@ use inferry_ir::{Attr, Dim, Fact, Graph, Node, Origin, Output, Value, ValueId};
 use inferry_proto::nd4j::architecture::Weights as Names;
 use inferry_tensor::{DType, Tensor};
 
-use super::{BATCH, SEQUENCE};
+use super::{BATCH, SEQUENCE, TOTAL};
 use crate::Result;
 use crate::checkpoint::Architecture;
 use crate::checkpoint::scope::{Scope, Settings};
@@ -26,7 +26,9 @@ pub(super) struct Network<'a, 'f> {
     pub(super) weights: &'a mut Weights<'f>,
     pub(super) ids: ValueId,
     pub(super) mask: ValueId,
-    graph: Graph,
+    /// The input with each token's position, if the graph continues from a past.
+    pub(super) position_ids: Option<ValueId>,
+    pub(super) graph: Graph,
     /// Of the nodes that are being added.
     origin: Option<Arc<Origin>>,
     /// What has been computed or read once, by a description of it.
@@ -38,10 +40,13 @@ impl<'a, 'f> Network<'a, 'f> {
         scope: &'a Scope<'a>,
         names: &'a Names,
         weights: &'a mut Weights<'f>,
+        has_past: bool,
     ) -> Result<Self> {
         let (mut graph, settings) = (Graph::default(), scope.at(0));
-        let [ids, mask] =
-            ["input_ids", "attention_mask"].map(|name| graph.add_input(name, token_input()));
+        let ids = graph.add_input("input_ids", token_input());
+        let masked = [BATCH, if has_past { TOTAL } else { SEQUENCE }].map(Dim::named);
+        let mask = graph.add_input("attention_mask", Fact::tensor(DType::I64, masked));
+        let position_ids = has_past.then(|| graph.add_input("position_ids", token_input()));
         Ok(Network {
             scope,
             architecture: scope.architecture,
@@ -52,6 +57,7 @@ impl<'a, 'f> Network<'a, 'f> {
             weights,
             ids,
             mask,
+            position_ids,
             graph,
             origin: None,
             shared: HashMap::new(),
@@ -173,6 +179,15 @@ impl<'a, 'f> Network<'a, 'f> {
         })
     }
 
+    /// The position of each token, as a matrix of one row or of one for each sequence.
+    pub(super) fn token_positions(&mut self) -> Result<ValueId> {
+        if let Some(given) = self.position_ids {
+            return Ok(given);
+        }
+        let counted = self.positions()?;
+        Ok(self.op_on_ints("Unsqueeze", counted, &[0]))
+    }
+
     /// Whether each token is a real one, and not padding.
     pub(super) fn is_real(&mut self) -> Result<ValueId> {
         self.once("is real", |network| Ok(network.cast(network.mask, DType::Bool)))
@@ -200,7 +215,7 @@ impl<'a, 'f> Network<'a, 'f> {
         dims: [Dim; N],
     ) -> Graph {
         let declared = Fact::tensor(DType::F32, dims);
-        self.graph.outputs.push(Output { name: name.into(), value, declared });
+        self.graph.outputs.insert(0, Output { name: name.into(), value, declared });
         self.graph
     }
 }

@@ -53,9 +53,9 @@ impl Network<'_, '_> {
             rotation.map_err(|why| settings.refuse(block.parameters(), why))?;
         let (key, rotated) = (format!("{frequencies:?} {gain}"), 2 * frequencies.len() as i64);
         let angles = self.once(&key, |network| {
-            let positions = network.positions()?;
+            let positions = network.token_positions()?;
             let positions = network.cast(positions, DType::F32);
-            let positions = network.op_on_ints("Unsqueeze", positions, &[0, 2]);
+            let positions = network.op_on_ints("Unsqueeze", positions, &[2]);
             let frequencies = network.constant(Tensor::vector(frequencies));
             Ok(network.op("Mul", [positions, frequencies]))
         })?;

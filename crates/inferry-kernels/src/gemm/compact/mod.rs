@@ -14,6 +14,7 @@ mod decode;
 mod integer;
 mod pack;
 mod rounded;
+mod scales;
 #[cfg(target_arch = "x86_64")]
 mod streamed;
 
@@ -21,6 +22,7 @@ pub(super) use decode::{LEADING_ROWS, decode, decode_multiplying, multiply_row};
 pub(super) use integer::multiply_rounded;
 pub use pack::{BlockWeights, pack_blocks, pack_halves};
 pub(super) use rounded::RoundedRows;
+pub use scales::{SCALED_COLUMNS, choose_scales};
 #[cfg(target_arch = "x86_64")]
 pub(super) use streamed::{STREAMED_ROWS, multiply_streamed};
 

@@ -3,14 +3,16 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::{panic, thread};
 
 #[cfg(feature = "hub")]
 use {crate::hub::Repository, inferry_ir::ErrorKind, std::sync::Arc};
 
-use crate::config::{ModelConfig, PipelineConfig};
+use crate::config::{Config, ModelConfig, PipelineConfig};
 use crate::graph_file::GraphFile;
 use crate::store::Store;
-use crate::{Result, error, modules};
+use crate::tokenizer::{Tokenizer, TokenizerFiles};
+use crate::{Result, error, module_list};
 
 /// The files of a published model: a folder, bytes, or with the `hub` feature a repository of a `Hub`.
 #[derive(Clone, Debug)]
@@ -64,10 +66,9 @@ impl Source {
         }
     }
 
-    /// Whether `config.json` names a model that gives scores, and so is for a
-    /// [`Classifier`](crate::Classifier) or a [`Reranker`](crate::Reranker).
+    /// Whether `config.json` names a model that gives scores, and so is for a classifier or a reranker.
     pub fn is_classifier(&self) -> Result<bool> {
-        let file = modules::transformer_prefix(&self.settings)? + "config.json";
+        let file = module_list::transformer_prefix(&self.settings)? + "config.json";
         let config: ModelConfig = self.weights.json(&file)?.unwrap_or_default();
         let mut names = config.architectures.into_iter().flatten();
         Ok(names.any(|name| name.ends_with("ForSequenceClassification")))
@@ -80,12 +81,40 @@ impl Source {
 
     /// The file of the transformer's graph or checkpoint, with any external data or shards in place beside it.
     pub fn graph_file(&self) -> Result<PathBuf> {
-        GraphFile::choose(self, &modules::transformer_prefix(&self.settings)?)?.fetch()
+        GraphFile::choose(self, &module_list::transformer_prefix(&self.settings)?)?.fetch()
+    }
+
+    /// The files with the graph and the tokenizer.
+    pub fn files(&self) -> &Store {
+        &self.weights
+    }
+
+    /// The files with sentence-transformers' settings. They are usually the same.
+    pub fn settings(&self) -> &Store {
+        &self.settings
+    }
+
+    /// Reads the tokenizer on a thread of its own, while this one runs `load`. A model that has none is
+    /// refused first, before `load` downloads anything.
+    pub fn tokenizer_beside<T>(
+        &self,
+        config: &Config,
+        load: impl FnOnce() -> Result<T>,
+    ) -> Result<(Tokenizer, T)> {
+        let files = TokenizerFiles::choose(&self.weights, &config.prefix, &config.tokenizer)?;
+        thread::scope(|scope| {
+            let read = || Tokenizer::load(&files, &config.tokenizer);
+            let tokenizer = thread::Builder::new().spawn_scoped(scope, read);
+            let tokenizer =
+                tokenizer.map_err(|why| error::io(format!("cannot start a thread: {why}")))?;
+            let loaded = load();
+            Ok((tokenizer.join().unwrap_or_else(|cause| panic::resume_unwind(cause))?, loaded?))
+        })
     }
 
     /// Runs `load`. A cached commit that does not load may have been mended or removed since, so
     /// then the whole load starts again at the Hub's newest.
-    pub(crate) fn load<T>(&self, load: impl Fn(&Source) -> Result<T>) -> Result<T> {
+    pub fn load<T>(&self, load: impl Fn(&Source) -> Result<T>) -> Result<T> {
         let loaded = load(self);
         #[cfg(feature = "hub")]
         if let (Err(error), Store::Hub(repository)) = (&loaded, &self.weights)

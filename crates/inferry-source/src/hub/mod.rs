@@ -36,11 +36,11 @@ pub struct Download<'a> {
 /// the hash that the Hub lists for it.
 ///
 /// ```no_run
-/// use inferry_pipeline::{Hub, Reranker};
+/// use inferry_source::Hub;
 ///
 /// let source = Hub::new()?.model("Xenova/ms-marco-MiniLM-L-6-v2")?;
-/// let reranker = Reranker::load(&source.with_graph("onnx/model_quantized.onnx"))?;
-/// # Ok::<(), inferry_pipeline::Error>(())
+/// let path = source.with_graph("onnx/model_quantized.onnx").graph_file()?;
+/// # Ok::<(), inferry_ir::Error>(())
 /// ```
 #[derive(Clone)]
 pub struct Hub {

@@ -24,8 +24,9 @@ const REFUSED_ARGUMENTS: [&str; 3] = ["mistral_format", "tokenizer_file", "token
 /// Where tokens with no role are listed, under the newer name and the older.
 const EXTRA_TOKENS: [&str; 2] = ["extra_special_tokens", "additional_special_tokens"];
 
+/// `tokenizer_config.json`
 #[derive(Default, Deserialize)]
-pub(crate) struct TokenizerConfig {
+pub struct TokenizerConfig {
     pub(crate) tokenizer_class: Option<String>,
     /// From `config.json`. It implies a class where none is named.
     #[serde(skip)]
@@ -77,9 +78,9 @@ impl TokenizerConfig {
         keys.retain(|key, _| key != "add_bos_token" && key != "add_eos_token");
         let mut older_added_tokens = BTreeMap::new();
         if !keys.contains_key("added_tokens_decoder") {
-            let tokens = store.legacy_json(&format!("{prefix}special_tokens_map.json"))?;
+            let tokens = store.rare_json(&format!("{prefix}special_tokens_map.json"))?;
             keys.extend::<Object>(tokens.unwrap_or_default());
-            let added = store.legacy_json(&format!("{prefix}added_tokens.json"))?;
+            let added = store.rare_json(&format!("{prefix}added_tokens.json"))?;
             older_added_tokens = added.unwrap_or_default();
         }
         let refused_argument = REFUSED_ARGUMENTS.iter().find(|key| is_set(arguments.get(**key)));
@@ -96,6 +97,24 @@ impl TokenizerConfig {
     pub(crate) fn max_length(&self) -> Option<usize> {
         let stated = self.model_max_length.or(self.max_len);
         stated.filter(|limit| *limit < LARGEST_REAL_LIMIT).map(|limit| limit as usize)
+    }
+
+    /// The chat template: the only one, or the one named `default`.
+    pub fn chat_template(&self) -> Option<&str> {
+        match self.others.get("chat_template")? {
+            Value::Array(all) => {
+                all.iter().find(|one| one["name"] == "default")?["template"].as_str()
+            }
+            only => only.as_str(),
+        }
+    }
+
+    /// The text of each special token that has a role, by that role: `bos_token` and so on.
+    pub fn named_tokens(&self) -> BTreeMap<String, String> {
+        let class = Class::named_by(self);
+        let stated = self.others.keys().map(String::as_str).filter(|key| key.ends_with("_token"));
+        let roles = stated.chain(class.default_tokens().iter().map(|(role, _)| *role));
+        roles.filter_map(|role| Some((role.into(), self.token(role, class)?.content))).collect()
     }
 
     /// A switch, unless it is absent or null. Python takes any value for true or false.

@@ -18,7 +18,7 @@ const DEFAULT_BRANCH: &str = "main";
 type Outcome<T> = std::result::Result<T, Failure>;
 
 #[derive(Debug)]
-pub(crate) struct Repository {
+pub struct Repository {
     hub: Hub,
     id: String,
     /// `None` for the default branch as the cache last saw it.

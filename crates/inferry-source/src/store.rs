@@ -12,16 +12,20 @@ use crate::{Error, Result, error};
 
 /// Files that are named by relative paths.
 #[derive(Clone)]
-pub(crate) enum Store {
+#[non_exhaustive]
+pub enum Store {
+    /// In this folder.
     Folder(PathBuf),
+    /// In memory.
     Bytes(Arc<BTreeMap<String, Cow<'static, [u8]>>>),
+    /// In a repository, from which each is downloaded when it is first read.
     #[cfg(feature = "hub")]
     Hub(Arc<crate::hub::Repository>),
 }
 
 impl Store {
     /// Whether there is a file `name`. It is not downloaded.
-    pub(crate) fn has(&self, name: &str) -> Result<bool> {
+    pub fn has(&self, name: &str) -> Result<bool> {
         match self {
             Store::Bytes(_) => Ok(self.bytes(name)?.is_some()),
             Store::Folder(_) => Ok(self.find(name)?.is_some()),
@@ -35,7 +39,7 @@ impl Store {
 
     /// [`has`](Self::has) for a file that other clients may never have asked for. Where only their
     /// cache can answer, what it lacks counts as absent.
-    pub(crate) fn shows(&self, name: &str) -> Result<bool> {
+    pub fn shows(&self, name: &str) -> Result<bool> {
         #[cfg(feature = "hub")]
         if let Store::Hub(repository) = self {
             return Ok(repository.lists(&self.confine(name)?)? == Some(true));
@@ -43,7 +47,8 @@ impl Store {
         self.has(name)
     }
 
-    pub(crate) fn bytes(&self, name: &str) -> Result<Option<Cow<'_, [u8]>>> {
+    /// The contents of a file, if there is such a file.
+    pub fn bytes(&self, name: &str) -> Result<Option<Cow<'_, [u8]>>> {
         if let Store::Bytes(files) = self {
             return Ok(files.get(&self.confine(name)?).map(|bytes| Cow::Borrowed(&**bytes)));
         }
@@ -89,37 +94,41 @@ impl Store {
         Ok(parts.map(part).collect::<Result<Vec<_>>>()?.join("/"))
     }
 
-    /// Whether a file is on this machine only once it has been [found](Self::find).
+    /// Whether a file is on this machine only once it has been found.
     pub(crate) fn is_remote(&self) -> bool {
         !matches!(self, Store::Folder(_) | Store::Bytes(_))
     }
 
-    pub(crate) fn text(&self, name: &str) -> Result<Option<String>> {
+    /// [`bytes`](Self::bytes) as UTF-8, without any byte-order mark.
+    pub fn text(&self, name: &str) -> Result<Option<String>> {
         let Some(bytes) = self.bytes(name)? else { return Ok(None) };
         let text = str::from_utf8(&bytes).map_err(|why| self.malformed(name, why))?;
         Ok(Some(text.trim_start_matches('\u{feff}').to_owned()))
     }
 
-    pub(crate) fn json<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
+    /// [`bytes`](Self::bytes) as JSON.
+    pub fn json<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
         let parsed = self.text(name)?.map(|text| serde_json::from_str(&text));
         parsed.transpose().map_err(|error| self.malformed(name, error))
     }
 
-    /// [`json`](Self::json) for a file that the libraries no longer write, if the store
-    /// [`shows`](Self::shows) it.
-    pub(crate) fn legacy_json<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
+    /// [`json`](Self::json) for a file that few models have, if the store [`shows`](Self::shows) it.
+    pub fn rare_json<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
         if self.shows(name)? { self.json(name) } else { Ok(None) }
     }
 
-    pub(crate) fn missing(&self, name: &str) -> Error {
+    /// The error for a file that is needed and absent.
+    pub fn missing(&self, name: &str) -> Error {
         error::invalid(format!("{self} has no {name}"))
     }
 
-    pub(crate) fn malformed(&self, name: &str, why: impl fmt::Display) -> Error {
+    /// The error for a file that cannot be understood.
+    pub fn malformed(&self, name: &str, why: impl fmt::Display) -> Error {
         error::invalid(format!("{name} in {self}: {why}"))
     }
 
-    pub(crate) fn unsupported(&self, name: &str, what: impl fmt::Display) -> Error {
+    /// The error for a file that asks for what cannot be done.
+    pub fn unsupported(&self, name: &str, what: impl fmt::Display) -> Error {
         error::unsupported(format!("{name} in {self}: {what}"))
     }
 }

@@ -8,64 +8,81 @@ use serde_json::Value;
 use crate::sentence_config::SentenceConfig;
 use crate::store::Store;
 use crate::tokenizer::TokenizerConfig;
-use crate::{Result, Source, error, modules};
+use crate::{Result, Source, error, module_list};
 
 /// The settings of a transformer and its tokenizer. A file that is absent states nothing.
-pub(crate) struct Config {
+pub struct Config {
     /// What the names of the transformer's files start with: nothing, or a folder and a slash.
-    pub(crate) prefix: String,
-    pub(crate) model: ModelConfig,
-    pub(crate) tokenizer: TokenizerConfig,
-    pub(crate) sentence: SentenceConfig,
+    pub prefix: String,
+    /// The transformer's.
+    pub model: ModelConfig,
+    /// The tokenizer's.
+    pub tokenizer: TokenizerConfig,
+    /// Those that sentence-transformers adds.
+    pub sentence: SentenceConfig,
 }
 
 /// `config.json`
 #[derive(Default, Deserialize)]
-pub(crate) struct ModelConfig {
-    pub(crate) architectures: Option<Vec<String>>,
+pub struct ModelConfig {
+    /// The classes that it was saved by.
+    pub architectures: Option<Vec<String>>,
     model_type: Option<String>,
     tokenizer_class: Option<String>,
     /// Negative where there is no limit.
     max_position_embeddings: Option<i64>,
-    pub(crate) pad_token_id: Option<i64>,
-    pub(crate) id2label: Option<BTreeMap<usize, String>>,
-    pub(crate) problem_type: Option<Problem>,
-    pub(crate) sentence_transformers: Option<CrossEncoderConfig>,
-    pub(crate) sbert_ce_default_activation_function: Option<String>,
+    /// The id that the model takes for padding.
+    pub pad_token_id: Option<i64>,
+    /// A classifier's labels.
+    pub id2label: Option<BTreeMap<usize, String>>,
+    /// What a classifier was trained for.
+    pub problem_type: Option<Problem>,
+    /// What a cross-encoder states.
+    pub sentence_transformers: Option<CrossEncoderConfig>,
+    /// The older place of its activation.
+    pub sbert_ce_default_activation_function: Option<String>,
     rope_theta: Option<Value>,
     rope_parameters: Option<Value>,
 }
 
+/// What the scores of a classifier mean.
 #[derive(Clone, Copy, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Problem {
+pub enum Problem {
+    /// Each is a quantity.
     Regression,
+    /// One label is right.
     SingleLabelClassification,
+    /// Any number of labels are.
     MultiLabelClassification,
 }
 
+/// The `sentence_transformers` of `config.json`.
 #[derive(Deserialize)]
-pub(crate) struct CrossEncoderConfig {
-    pub(crate) activation_fn: Option<String>,
+pub struct CrossEncoderConfig {
+    /// The class that its logits go through.
+    pub activation_fn: Option<String>,
 }
 
 /// `config_sentence_transformers.json`
 #[derive(Default, Deserialize)]
-pub(crate) struct PipelineConfig {
+pub struct PipelineConfig {
     prompts: Option<BTreeMap<String, Option<String>>>,
     default_prompt_name: Option<String>,
-    pub(crate) activation_fn: Option<String>,
-    pub(crate) truncate_dim: Option<usize>,
+    /// The class that a cross-encoder's logits go through.
+    pub activation_fn: Option<String>,
+    /// How many of the first values of a vector are kept.
+    pub truncate_dim: Option<usize>,
 }
 
 impl Config {
     /// What transformers reads.
-    pub(crate) fn read(source: &Source, prefix: &str) -> Result<Config> {
+    pub fn read(source: &Source, prefix: &str) -> Result<Config> {
         Config::read_with(source, prefix, SentenceConfig::default())
     }
 
     /// What sentence-transformers reads.
-    pub(crate) fn read_sentence(source: &Source, prefix: &str) -> Result<Config> {
+    pub fn read_sentence(source: &Source, prefix: &str) -> Result<Config> {
         Config::read_with(source, prefix, SentenceConfig::read(source, prefix)?)
     }
 
@@ -80,13 +97,13 @@ impl Config {
     }
 
     /// What sentence-transformers reads for a cross-encoder.
-    pub(crate) fn read_cross_encoder(source: &Source) -> Result<Config> {
-        Config::read_sentence(source, &modules::cross_encoder_prefix(&source.settings)?)
+    pub fn read_cross_encoder(source: &Source) -> Result<Config> {
+        Config::read_sentence(source, &module_list::cross_encoder_prefix(&source.settings)?)
     }
 
     /// The stated limit, or else the tokenizer's within the model's positions. The positions alone
     /// do not give one, because some architectures reserve a few.
-    pub(crate) fn max_tokens(&self, asked: Option<usize>) -> Result<usize> {
+    pub fn max_tokens(&self, asked: Option<usize>) -> Result<usize> {
         let of_tokenizer = self.tokenizer.max_length();
         let stated = if self.sentence.tokenizer_arguments().contains_key("model_max_length") {
             of_tokenizer
@@ -104,18 +121,19 @@ impl Config {
 
 impl ModelConfig {
     /// Whether positions are rotary, so that only the distances between tokens count.
-    pub(crate) fn has_relative_positions(&self) -> bool {
+    pub fn has_relative_positions(&self) -> bool {
         self.rope_theta.is_some() || self.rope_parameters.is_some()
     }
 }
 
 impl PipelineConfig {
-    pub(crate) fn read(store: &Store) -> Result<PipelineConfig> {
+    /// Reads the file, if there is one.
+    pub fn read(store: &Store) -> Result<PipelineConfig> {
         Ok(store.json("config_sentence_transformers.json")?.unwrap_or_default())
     }
 
     /// Every model has the prompts `query` and `document`, which are empty unless it states them.
-    pub(crate) fn prompt(&self, name: &str) -> Result<&str> {
+    pub fn prompt(&self, name: &str) -> Result<&str> {
         let mut known = BTreeMap::from([("document", ""), ("query", "")]);
         let stated = self.prompts.iter().flatten();
         known.extend(stated.map(|(name, text)| (name.as_str(), text.as_deref().unwrap_or(""))));
@@ -124,7 +142,8 @@ impl PipelineConfig {
         })
     }
 
-    pub(crate) fn default_prompt(&self) -> Result<&str> {
+    /// What comes before a text where no prompt is chosen.
+    pub fn default_prompt(&self) -> Result<&str> {
         self.default_prompt_name.as_deref().map_or(Ok(""), |name| self.prompt(name))
     }
 }

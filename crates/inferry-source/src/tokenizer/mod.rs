@@ -1,8 +1,9 @@
-//! From a text or a pair to token ids, as transformers makes them. It knows nothing of graphs.
+//! From a text or a pair to token ids and back, as in transformers. It knows nothing of graphs.
 
 mod class;
 mod config;
 mod cuts;
+mod decode;
 mod definition;
 mod excerpt;
 mod files;
@@ -10,13 +11,16 @@ mod frame;
 #[cfg(test)]
 mod tests;
 
+use std::collections::HashMap;
 use std::fmt;
 
 use tokenizers::{EncodeOptions, Encoding, TruncationDirection};
 
 use self::class::Class;
-pub(crate) use self::config::{Side, TokenizerConfig};
+use self::config::Side;
+pub use self::config::TokenizerConfig;
 use self::cuts::Cuts;
+pub use self::decode::Detokenizer;
 use self::definition::Definition;
 use self::excerpt::Excerpt;
 pub(crate) use self::files::TokenizerFiles;
@@ -24,9 +28,11 @@ use self::frame::Frame;
 use crate::{Result, error};
 
 /// The tokens of one text or pair, special ones included, with no padding.
-pub(crate) struct Tokens {
-    pub(crate) encoding: Encoding,
-    pub(crate) truncated: bool,
+pub struct Tokens {
+    /// Their ids, and any token types.
+    pub encoding: Encoding,
+    /// Whether some were cut off.
+    pub truncated: bool,
 }
 
 /// A model's tokenizer, with the settings that it was published with.
@@ -40,6 +46,9 @@ pub struct Tokenizer {
     pad_id: Option<u32>,
     /// The tokens that the settings name, such as `sep_token`.
     special_ids: Vec<u32>,
+    /// Whether each added token is special.
+    added: HashMap<u32, bool>,
+    is_byte_level: bool,
 }
 
 impl Tokenizer {
@@ -75,6 +84,10 @@ impl Tokenizer {
             special_ids: (special_tokens.iter())
                 .filter_map(|token| inner.token_to_id(&token.content))
                 .collect(),
+            added: (inner.get_added_vocabulary().get_added_tokens_decoder().into_iter())
+                .map(|(id, token)| (id, token.special))
+                .collect(),
+            is_byte_level: definition.step("pre_tokenizer", "ByteLevel").is_some(),
             inner,
         })
     }
@@ -99,12 +112,13 @@ impl Tokenizer {
         self.inner.get_vocab_size(true)
     }
 
-    pub(crate) fn truncates_left(&self) -> bool {
+    /// Whether a text that is too long loses its start.
+    pub fn truncates_left(&self) -> bool {
         self.truncation_side == Side::Left
     }
 
     /// Refuses a limit that the special tokens around a text, or a pair, fill by themselves.
-    pub(crate) fn check_room(&self, limit: usize, is_pair: bool) -> Result<()> {
+    pub fn check_room(&self, limit: usize, is_pair: bool) -> Result<()> {
         let special = self.frame.len(is_pair);
         if limit <= special {
             return Err(error::bad_input(format!(
@@ -115,12 +129,12 @@ impl Tokenizer {
     }
 
     /// The model's own pad id comes first, because a model may look for it among the ids.
-    pub(crate) fn pad_id(&self, of_model: Option<i64>) -> u32 {
+    pub fn pad_id(&self, of_model: Option<i64>) -> u32 {
         of_model.and_then(|id| id.try_into().ok()).or(self.pad_id).unwrap_or(0)
     }
 
     /// At most `limit` tokens. Of a pair that is too long, the longer text is cut first.
-    pub(crate) fn encode(&self, first: &str, second: Option<&str>, limit: usize) -> Result<Tokens> {
+    pub fn encode(&self, first: &str, second: Option<&str>, limit: usize) -> Result<Tokens> {
         let room = limit.saturating_sub(self.frame.len(second.is_some()));
         let (mut a, mut b) = (Excerpt::new(self, first), Excerpt::new(self, second.unwrap_or("")));
         // One token more than fits shows that a text must be cut.
@@ -142,8 +156,15 @@ impl Tokenizer {
         })
     }
 
+    /// At most `limit` ids of a text's own tokens, with no special ones put around them.
+    pub fn encode_bare(&self, text: &str, limit: usize) -> Result<Vec<u32>> {
+        let mut excerpt = Excerpt::new(self, text);
+        let count = excerpt.read(limit)?.min(limit);
+        Ok(excerpt.keep(count).iter().map(|&token| token.into()).collect())
+    }
+
     /// How many tokens a prompt takes at the start of a text, opening special ones included.
-    pub(crate) fn prompt_length(&self, prompt: &str, limit: usize) -> Result<usize> {
+    pub fn prompt_length(&self, prompt: &str, limit: usize) -> Result<usize> {
         let tokens = self.encode(prompt, None, limit)?.encoding;
         let is_closed = tokens.ids().last().is_some_and(|last| self.special_ids.contains(last));
         Ok(tokens.len() - usize::from(is_closed))

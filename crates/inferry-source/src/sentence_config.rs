@@ -29,8 +29,9 @@ const LOADING_ARGUMENTS: [&str; 14] = [
     "use_safetensors",
 ];
 
+/// `sentence_bert_config.json`
 #[derive(Default, Deserialize)]
-pub(crate) struct SentenceConfig {
+pub struct SentenceConfig {
     pub(crate) max_seq_length: Option<usize>,
     pub(crate) do_lower_case: Option<bool>,
     query_length: Option<usize>,
@@ -55,7 +56,7 @@ impl SentenceConfig {
         for name in OLDER_NAMES {
             if keys.is_empty() {
                 file = format!("{prefix}sentence_{name}_config.json");
-                keys = store.legacy_json(&file)?.unwrap_or_default();
+                keys = store.rare_json(&file)?.unwrap_or_default();
             }
         }
         let config: SentenceConfig =
@@ -84,7 +85,7 @@ impl SentenceConfig {
     }
 
     /// The token limit that goes with the prompt of this name, if it has one of its own.
-    pub(crate) fn length_for(&self, prompt_name: &str) -> Option<usize> {
+    pub fn length_for(&self, prompt_name: &str) -> Option<usize> {
         match prompt_name {
             "query" => self.query_length,
             "document" => self.document_length,

@@ -15,14 +15,14 @@ const USUAL_NAMES: [&str; 5] =
     ["onnx/model.onnx", "model.onnx", "model.inferry", checkpoint::WEIGHTS, checkpoint::INDEX];
 
 /// A graph, or the weights of a checkpoint. It has not been downloaded yet.
-pub(crate) struct GraphFile<'a> {
+pub struct GraphFile<'a> {
     store: &'a Store,
     name: String,
 }
 
 impl<'a> GraphFile<'a> {
     /// The chosen file, or else the first with a usual name after `prefix`.
-    pub(crate) fn choose(source: &'a Source, prefix: &str) -> Result<GraphFile<'a>> {
+    pub fn choose(source: &'a Source, prefix: &str) -> Result<GraphFile<'a>> {
         let store = &source.weights;
         if let Some(name) = &source.graph {
             let file = GraphFile { store, name: name.clone() };
@@ -48,7 +48,20 @@ impl<'a> GraphFile<'a> {
         })
     }
 
-    pub(crate) fn is_checkpoint(&self) -> bool {
+    /// [`choose`](Self::choose) for a language model, whose settings may have `named` its file. Its
+    /// checkpoint comes before an export, which has twice the bytes to read for each token.
+    pub fn choose_decoder(source: &'a Source, named: Option<String>) -> Result<GraphFile<'a>> {
+        let (store, weights) = (&source.weights, [checkpoint::WEIGHTS, checkpoint::INDEX]);
+        for name in named.into_iter().chain(weights.map(String::from)) {
+            if source.graph.is_none() && store.shows(&name)? {
+                return Ok(GraphFile { store, name });
+            }
+        }
+        GraphFile::choose(source, "")
+    }
+
+    /// Whether it holds a checkpoint's weights.
+    pub fn is_checkpoint(&self) -> bool {
         checkpoint::holds_weights(&self.name)
     }
 
@@ -58,7 +71,7 @@ impl<'a> GraphFile<'a> {
     }
 
     /// Loads a checkpoint's graph for `task`. Only the shards that it needs are downloaded.
-    pub(crate) fn load_checkpoint(&self, builder: ModelBuilder, task: Task) -> Result<Model> {
+    pub fn load_checkpoint(&self, builder: ModelBuilder, task: Task) -> Result<Model> {
         let (store, builder, (prefix, name)) =
             (self.store, builder.signature(task.signature()), self.split());
         let loaded = match store {
@@ -68,7 +81,8 @@ impl<'a> GraphFile<'a> {
         loaded.map_err(|error| error.within(store))
     }
 
-    pub(crate) fn load_graph(&self, builder: &ModelBuilder) -> Result<Model> {
+    /// Loads a file that is not a checkpoint.
+    pub fn load_graph(&self, builder: &ModelBuilder) -> Result<Model> {
         let Store::Bytes(files) = self.store else { return builder.load(self.fetch()?) };
         let (folder, graph) = (self.split().0, self.store.bytes(&self.name)?.unwrap_or_default());
         let beside =
