@@ -17,6 +17,12 @@ const BLOCK_SIZE: usize = 32;
 /// Most nodes between stored weights and their product, such as a cast and a transpose.
 const LONGEST_RECIPE: usize = 4;
 
+const PRODUCTS: [&str; 3] = ["Dense", "Gemm", "MatMul"];
+
+/// The last of several products scores a vocabulary if it is this many times as wide as its input.
+/// Its errors reach the answer directly, so it keeps 8 bits.
+const HEAD_RATIO: usize = 4;
+
 /// The form that the weights of a model's matrix products are held in.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -26,7 +32,8 @@ pub enum Weights {
     Stored,
     /// 8 bits, with a scale for each 32. They meet activations that are rounded in the same way.
     Int8,
-    /// 4 bits, with a scale for each 32. They meet 8-bit activations too.
+    /// 4 bits, with a scale for each 32. They meet 8-bit activations too. The matrix that gives a
+    /// language model's logits keeps 8 bits.
     Int4,
 }
 
@@ -67,10 +74,11 @@ impl Engine {
         graph: &mut Graph,
         captured: HashMap<ValueId, Value>,
     ) -> Result<()> {
-        let in_blocks = |node: Node| node.with("bits", bits).with("block_size", BLOCK_SIZE as i64);
         let imported = graph.clone();
         let source = Source { graph: &imported, producers: imported.producers(), captured };
         let mut quantized = HashMap::new();
+        let mut products = imported.nodes.iter().filter(|node| PRODUCTS.contains(&&*node.op));
+        let last = products.next().and(products.next_back());
         graph.nodes.clear();
         for node in &imported.nodes {
             let Some(product) = self.product(&source, node) else {
@@ -84,7 +92,12 @@ impl Engine {
                 graph.nodes.push(node);
                 continue;
             };
-            let key = (product.weights, product.transposed);
+            let is_last = last.is_some_and(|last| std::ptr::eq(last, node));
+            let bits =
+                if is_last && product.columns >= HEAD_RATIO * product.inner { 8 } else { bits };
+            let in_blocks =
+                |node: Node| node.with("bits", bits).with("block_size", BLOCK_SIZE as i64);
+            let key = (product.weights, product.transposed, bits);
             let parts: &mut Vec<ValueId> = quantized.entry(key).or_default();
             if parts.is_empty() {
                 let quantize = Node::new("QuantizeBlocks", [product.weights], [product.weights; 2]);

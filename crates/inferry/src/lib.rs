@@ -25,7 +25,7 @@
 //!
 //! With no feature at all it loads `.inferry` files. Any importer brings `rules`, its tables.
 
-#[cfg(all(doctest, feature = "pipeline", feature = "tensorflow"))]
+#[cfg(all(doctest, feature = "generate", feature = "pipeline", feature = "tensorflow"))]
 mod manual;
 
 pub use inferry_batch as batch;

@@ -9,6 +9,9 @@ struct Batching;
 #[doc = include_str!("../../../docs/format.md")]
 struct Format;
 
+#[doc = include_str!("../../../docs/generate.md")]
+struct Generate;
+
 #[doc = include_str!("../../../docs/library.md")]
 struct Library;
 

@@ -7,7 +7,12 @@ use anyhow::Result;
 
 /// The folder of a family: its own, or else one that `NAME.tar.gz` is unpacked into, once.
 pub(crate) fn family(name: &str) -> Result<PathBuf> {
-    let loose = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cases").join(name);
+    unpacked("tests/cases", name)
+}
+
+/// [`family`] for one in another `folder` of this crate.
+pub(crate) fn unpacked(folder: &str, name: &str) -> Result<PathBuf> {
+    let loose = Path::new(env!("CARGO_MANIFEST_DIR")).join(folder).join(name);
     let Ok(archive) = fs::read(loose.with_extension("tar.gz")) else { return Ok(loose) };
     let scratch = Path::new(env!("CARGO_TARGET_TMPDIR"));
     let home = scratch.join(format!("cases-{:08x}", crc32c::crc32c(&archive)));

@@ -5,6 +5,7 @@ mod cases;
 mod checkpoints;
 mod commands;
 mod embed;
+mod generate;
 mod inputs;
 mod maps;
 mod mutations;

@@ -12,6 +12,9 @@ const MIN_TASK_WORK: usize = 100_000;
 /// Multiply-adds that make a task long enough to hide its start with cold caches.
 const AMPLE_TASK_WORK: usize = 4_000_000;
 
+/// Weights that a task streams at least: some ten microseconds of them.
+const STREAMED_TASK_WEIGHTS: usize = 150_000;
+
 /// More tasks than threads let the others make up for a thread that is held up.
 const MAX_TASKS_PER_THREAD: usize = 12;
 
@@ -72,6 +75,21 @@ impl Grid {
         let whole_blocks = n.is_multiple_of(col_parts * TILE_COLS) || n / col_parts > 512;
         let col_unit = if whole_blocks { TILE_COLS } else { PANEL };
         Self { m, n, row_parts: row_parts.min(m.div_ceil(TILE_ROWS)), col_parts, col_unit }
+    }
+
+    /// Plans a product of a few rows with weights that stream from memory. Its threads run at uneven
+    /// speeds and a task has nothing to warm up, so there are many, each of whole pairs of panels.
+    pub(crate) fn streaming(threads: usize, (m, k, n): (usize, usize, usize)) -> Option<Self> {
+        let col_unit = 2 * PANEL;
+        let tasks = (k.saturating_mul(n) / STREAMED_TASK_WEIGHTS).min(n / col_unit);
+        let col_parts = (tasks / threads).min(MAX_TASKS_PER_THREAD) * threads;
+        (m <= TILE_ROWS && threads > 1 && col_parts > threads).then_some(Self {
+            m,
+            n,
+            row_parts: 1,
+            col_parts,
+            col_unit,
+        })
     }
 
     pub(crate) fn tasks(&self) -> usize {

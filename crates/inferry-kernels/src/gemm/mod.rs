@@ -199,7 +199,10 @@ fn multiply(pool: &ThreadPool, a: MatRef<'_, f32>, products: &mut [Product<'_>],
     }
     let level = crate::simd::level();
     let all_cols = products.iter().map(Product::padded_cols).sum();
-    let grid = Grid::with_limit(pool.threads(), (m, k, all_cols), max_rows, TASKS_PER_THREAD);
+    let (threads, sizes) = (pool.threads(), (m, k, all_cols));
+    let grid = Grid::streaming(threads, sizes)
+        .filter(|_| matches!(products[0].b, Rhs::Compact(_)))
+        .unwrap_or_else(|| Grid::with_limit(threads, sizes, max_rows, TASKS_PER_THREAD));
     let compute = |task, rounded: Option<RoundedRows<'_>>| {
         let (rows, cols) = grid.task(task);
         let mut first_col = 0;

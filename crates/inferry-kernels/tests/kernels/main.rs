@@ -7,6 +7,7 @@ mod gemm;
 mod int8;
 mod light_conv;
 mod misuse;
+mod paged;
 mod pool;
 mod rows;
 mod sampling;

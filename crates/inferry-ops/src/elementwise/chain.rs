@@ -16,7 +16,8 @@ pub(super) fn register(ops: &mut Registry) {
     ops.add_prepared(
         "Chain(inputs...) -> (output) {steps: strings, arguments: ints, parameters: floats}",
         Prepared::new,
-    );
+    )
+    .sliced_by(crate::slicing::broadcast);
 }
 
 /// A node as a step of the Chain op, which gives the same bits as the node does.

@@ -16,7 +16,8 @@ pub(super) fn register(ops: &mut Registry) {
            rounds_activations: int = 0}"#,
         infer,
         gather_columns,
-    );
+    )
+    .row_wise(&["indices"]);
 }
 
 fn infer(site: &Site) -> Fact {

@@ -28,7 +28,8 @@ pub(super) fn register(ops: &mut Registry) {
            rounds_activations: int = 0}"#,
         infer_group,
         group,
-    );
+    )
+    .token_wise(&["input"]);
 }
 
 fn product_fact(site: &Site, columns: i64) -> Fact {

@@ -3,6 +3,7 @@
 mod chains;
 mod control;
 mod convolution;
+mod decoder;
 mod folding;
 mod fusion;
 mod inputs;

@@ -10,6 +10,7 @@ use crate::simd::{Level, dispatch};
 const BAND_COLS: usize = 16 * PANEL;
 
 /// What a panel holds for one group of activations.
+#[derive(Clone, Copy)]
 pub(super) struct GroupWeights<'a> {
     pub scales: &'a [f32; PANEL],
     pub zero_points: Option<&'a [f32; PANEL]>,
@@ -59,7 +60,11 @@ pub(in crate::gemm) unsafe fn multiply_rounded(
     unsafe {
         #[cfg(target_arch = "x86_64")]
         if let Some(tile) = DotProducts::detect(level) {
-            return multiply_in_tiles(level, tile, region, a, weights);
+            // A few rows wait for memory, which serves one long stream much faster than two short ones.
+            return match region.a.rows() {
+                ..=4 => multiply_in_tiles::<1, _>(level, tile, region, a, weights),
+                _ => multiply_in_tiles::<2, _>(level, tile, region, a, weights),
+            };
         }
         multiply_in_tiles(level, OnePanel(level), region, a, weights);
     }
@@ -146,25 +151,25 @@ impl DotProducts {
 }
 
 #[cfg(target_arch = "x86_64")]
-impl Tile<2> for DotProducts {
-    const ROWS: usize = 6;
+impl<const P: usize> Tile<P> for DotProducts {
+    const ROWS: usize = if P == 1 { 4 } else { 6 };
 
     fn run<const R: usize>(
         self,
         format: Blocks,
         a: [&[Group]; R],
-        panels: ([&[u32]; 2], bool),
-    ) -> [[[f32; PANEL]; 2]; R] {
+        panels: ([&[u32]; P], bool),
+    ) -> [[[f32; PANEL]; P]; R] {
         use super::avx512::tile;
         // SAFETY: `self` proves the features.
         unsafe {
             match (format.bits, format.has_zero_points) {
-                (2, true) => tile::<2, R, true>(format, a, panels),
-                (2, false) => tile::<2, R, false>(format, a, panels),
-                (4, true) => tile::<4, R, true>(format, a, panels),
-                (4, false) => tile::<4, R, false>(format, a, panels),
-                (_, true) => tile::<8, R, true>(format, a, panels),
-                (_, false) => tile::<8, R, false>(format, a, panels),
+                (2, true) => tile::<2, R, P, true>(format, a, panels),
+                (2, false) => tile::<2, R, P, false>(format, a, panels),
+                (4, true) => tile::<4, R, P, true>(format, a, panels),
+                (4, false) => tile::<4, R, P, false>(format, a, panels),
+                (_, true) => tile::<8, R, P, true>(format, a, panels),
+                (_, false) => tile::<8, R, P, false>(format, a, panels),
             }
         }
     }

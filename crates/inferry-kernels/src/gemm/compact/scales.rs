@@ -15,7 +15,8 @@ const SPACING: f32 = 0.125;
 ///
 /// At 8 bits, the value of the largest magnitude gets code 0, the farthest from the middle. With
 /// fewer, scales near that one are tried too, each is fitted to the codes that it gives, and the
-/// one with the least squared error wins.
+/// one with the least squared error wins. Each error counts by its weight's magnitude: a language
+/// model suffers most where its large weights are off.
 pub fn choose_scales(
     level: Level,
     format: Blocks,
@@ -50,7 +51,8 @@ fn search<S: Simd>(
                 (-middle + f32::from(offset) * SPACING, zero, zero);
             for &share in &shares {
                 let code = (share * steps).round_ties_even().max(-middle).min(middle - 1.0);
-                (overlap, norm) = (code.mul_add(share, overlap), code.mul_add(code, norm));
+                let weighted = code * share.abs();
+                (overlap, norm) = (weighted.mul_add(share, overlap), weighted.mul_add(code, norm));
             }
             // The fitted scale takes this much off the squared error.
             let gain = overlap * overlap / norm;

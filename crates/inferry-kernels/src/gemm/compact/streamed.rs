@@ -16,6 +16,10 @@ pub(in crate::gemm) const STREAMED_ROWS: usize = 12;
 /// Words by which prefetches lead.
 const LEAD: usize = 32 * PANEL;
 
+/// 16-bit weights of this size are taken to come from memory, which serves one long stream much faster
+/// than two short ones. So they go a panel at a time.
+const UNCACHED_WORDS: usize = 1 << 15;
+
 /// The `BITS` that stand for the two kinds of 16-bit floats.
 const FLOAT16: usize = 16;
 const BFLOAT16: usize = 17;
@@ -26,26 +30,19 @@ const BFLOAT16: usize = 17;
 /// As for [`Region::compute`]. The CPU must have AVX-512, the region's `b` must be these weights,
 /// and its `a` must have at most [`STREAMED_ROWS`] contiguous rows of whole chunks.
 pub(in crate::gemm) unsafe fn multiply_streamed(region: &Region<'_>, b: CompactRef<'_>) {
-    let m = region.a.rows();
+    let is_one_stream = !matches!(b.format, Format::Blocks(_)) && b.words.len() >= UNCACHED_WORDS;
     macro_rules! run {
-        ($count:literal) => {{
-            // Spare rows repeat the last.
-            let a = std::array::from_fn(|r| region.a.tail(r.min(m - 1), 0)[..b.k].as_chunks().0);
-            for cols in blocks(region.cols.clone(), 2 * PANEL) {
-                let panels = [b.panel(cols.start), b.panel(cols.end - 1)];
-                // SAFETY: the caller's promise, which includes these columns of each row.
-                unsafe {
-                    for (row, sums) in
-                        by_format::<$count>(b.format, a, panels)[..m].iter().enumerate()
-                    {
-                        let out = region.out.add(row * region.out_stride + cols.start);
-                        out.copy_from_nonoverlapping(sums.as_flattened().as_ptr(), cols.len());
-                    }
+        ($count:literal) => {
+            // SAFETY: the caller's promise.
+            unsafe {
+                match is_one_stream && $count <= 8 {
+                    true => by_panels::<$count, 1>(region, b),
+                    false => by_panels::<$count, 2>(region, b),
                 }
             }
-        }};
+        };
     }
-    match m {
+    match region.a.rows() {
         1 => run!(1),
         2 => run!(2),
         3 | 4 => run!(4),
@@ -56,55 +53,81 @@ pub(in crate::gemm) unsafe fn multiply_streamed(region: &Region<'_>, b: CompactR
     }
 }
 
+/// # Safety
+/// As for [`multiply_streamed`].
+unsafe fn by_panels<const R: usize, const P: usize>(region: &Region<'_>, b: CompactRef<'_>) {
+    let m = region.a.rows();
+    // Spare rows and panels repeat the last.
+    let a = std::array::from_fn(|r| region.a.tail(r.min(m - 1), 0)[..b.k].as_chunks().0);
+    for cols in blocks(region.cols.clone(), P * PANEL) {
+        let panels = std::array::from_fn(|p| b.panel((cols.start + p * PANEL).min(cols.end - 1)));
+        // SAFETY: the caller's promise, which includes these columns of each row.
+        unsafe {
+            for (row, sums) in by_format::<R, P>(b.format, a, panels)[..m].iter().enumerate() {
+                let out = region.out.add(row * region.out_stride + cols.start);
+                out.copy_from_nonoverlapping(sums.as_flattened().as_ptr(), cols.len());
+            }
+        }
+    }
+}
+
 #[target_feature(enable = "avx512f")]
-fn by_format<const R: usize>(
+fn by_format<const R: usize, const P: usize>(
     format: Format,
     a: [&[[f32; CHUNK]]; R],
-    panels: [&[u32]; 2],
-) -> [[[f32; PANEL]; 2]; R] {
+    panels: [&[u32]; P],
+) -> [[[f32; PANEL]; P]; R] {
     let Format::Blocks(blocks) = format else {
         let halves =
             Blocks { bits: 16, size: CHUNK, has_zero_points: false, rounds_activations: false };
         return match format {
-            Format::Float16 => tile::<FLOAT16, false, R>(halves, a, panels),
-            _ => tile::<BFLOAT16, false, R>(halves, a, panels),
+            Format::Float16 => tile::<FLOAT16, false, R, P>(halves, a, panels),
+            _ => tile::<BFLOAT16, false, R, P>(halves, a, panels),
         };
     };
+    assert_eq!(P, 2, "blocks take two panels at a time");
     match (blocks.bits, blocks.has_zero_points) {
-        (2, false) => tile::<2, false, R>(blocks, a, panels),
-        (2, true) => tile::<2, true, R>(blocks, a, panels),
-        (4, false) => tile::<4, false, R>(blocks, a, panels),
-        (4, true) => tile::<4, true, R>(blocks, a, panels),
-        (_, false) => tile::<8, false, R>(blocks, a, panels),
-        (_, true) => tile::<8, true, R>(blocks, a, panels),
+        (2, false) => tile::<2, false, R, P>(blocks, a, panels),
+        (2, true) => tile::<2, true, R, P>(blocks, a, panels),
+        (4, false) => tile::<4, false, R, P>(blocks, a, panels),
+        (4, true) => tile::<4, true, R, P>(blocks, a, panels),
+        (_, false) => tile::<8, false, R, P>(blocks, a, panels),
+        (_, true) => tile::<8, true, R, P>(blocks, a, panels),
     }
 }
 
 #[inline(never)]
 #[target_feature(enable = "avx512f")]
-fn tile<const BITS: usize, const HAS_ZERO_POINTS: bool, const R: usize>(
+fn tile<const BITS: usize, const HAS_ZERO_POINTS: bool, const R: usize, const P: usize>(
     format: Blocks,
     a: [&[[f32; CHUNK]]; R],
-    panels: [&[u32]; 2],
-) -> [[[f32; PANEL]; 2]; R] {
+    panels: [&[u32]; P],
+) -> [[[f32; PANEL]; P]; R] {
     let count = a[0].len();
     assert!(a.iter().all(|row| row.len() == count));
-    let mut totals = [[[0.0; PANEL]; 2]; R];
+    let mut totals = [[[0.0; PANEL]; P]; R];
     for depth in blocks(0..count, block_depth(count * CHUNK) / CHUNK) {
-        let mut sums = [[_mm512_setzero_ps(); 2]; R];
+        let mut sums = [[_mm512_setzero_ps(); P]; R];
         for index in depth.clone() {
             let find = Chunk::<BITS, HAS_ZERO_POINTS>::find;
-            let chunks = [find(format, panels[0], index), find(format, panels[1], index)];
+            let mut chunks = [find(format, panels[0], index); P];
+            for p in 1..P {
+                chunks[p] = find(format, panels[p], index);
+            }
             // A loop of quads keeps the code small, and spelled-out rows keep the sums in registers.
             for quad in 0..CHUNK / 4 {
                 macro_rules! add_rows {
                     ($($row:literal)*) => {$(
-                        let lines = [chunks[0].line(quad, $row), chunks[1].line(quad, $row)];
+                        let mut lines = [_mm512_setzero_ps(); P];
+                        for p in 0..P {
+                            lines[p] = chunks[p].line(quad, $row);
+                        }
                         for (sums, row) in sums.iter_mut().zip(&a) {
                             // SAFETY: every row has `count` chunks.
                             let factor = _mm512_set1_ps(unsafe { row.get_unchecked(index) }[4 * quad + $row]);
-                            sums[0] = _mm512_fmadd_ps(factor, lines[0], sums[0]);
-                            sums[1] = _mm512_fmadd_ps(factor, lines[1], sums[1]);
+                            for p in 0..P {
+                                sums[p] = _mm512_fmadd_ps(factor, lines[p], sums[p]);
+                            }
                         }
                     )*};
                 }
