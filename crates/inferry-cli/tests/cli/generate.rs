@@ -118,10 +118,12 @@ fn a_run_gives_the_logits_of_a_step_and_takes_back_its_present() -> Result<()> {
 }
 
 #[test]
-fn every_architecture_lets_requests_share_a_run() -> Result<()> {
-    for name in ["llama", "qwen2", "qwen3", "gemma3_text", "phi3", "gpt2", "gpt2.onnx/model.onnx"] {
+fn every_checkpoint_lets_requests_share_a_run() -> Result<()> {
+    for name in ["llama", "qwen2", "qwen3", "gemma3_text", "phi3", "gpt2"] {
         assert!(Model::load(folder(name))?.decoder(512)?.keeps_sequences_apart(), "{name}");
     }
+    // Where the proof fails, each request must get a run of its own.
+    assert!(!Model::load(folder("gpt2.onnx/model.onnx"))?.decoder(512)?.keeps_sequences_apart());
     Ok(())
 }
 

@@ -53,7 +53,7 @@ impl Cache {
 
 impl fmt::Debug for Cache {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Cache").field("len", &self.len()).finish_non_exhaustive()
+        f.debug_struct(stringify!(Cache)).field("len", &self.len()).finish_non_exhaustive()
     }
 }
 

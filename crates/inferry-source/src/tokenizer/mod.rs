@@ -84,7 +84,9 @@ impl Tokenizer {
             special_ids: (special_tokens.iter())
                 .filter_map(|token| inner.token_to_id(&token.content))
                 .collect(),
-            added: (inner.get_added_vocabulary().get_added_tokens_decoder().into_iter())
+            added: inner
+                .get_added_vocabulary()
+                .get_added_tokens_decoder()
                 .map(|(id, token)| (id, token.special))
                 .collect(),
             is_byte_level: definition.step("pre_tokenizer", "ByteLevel").is_some(),
