@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::time::Instant;
 
 use inferry_ir::ErrorKind;
-use inferry_model::{Cache, Decoder, Feed, RunOptions};
+use inferry_model::{Cache, Decoder, Feed, Model, RunOptions};
 use inferry_source::Tokenizer;
 
 use crate::Error;
@@ -21,6 +21,7 @@ const KEPT_CACHES: usize = 4;
 
 /// What does not change from step to step.
 pub(crate) struct Machine {
+    pub(crate) model: Model,
     pub(crate) decoder: Decoder,
     pub(crate) tokenizer: Tokenizer,
     /// The most bytes in all caches.

@@ -66,6 +66,7 @@ impl Builder {
         let free = model.memory().limit().saturating_sub(model.memory().used());
         let machine = Machine {
             decoder: model.decoder(context_length)?,
+            model,
             tokenizer,
             cache_memory: self.cache_memory.unwrap_or(free / 2),
             max_batch: self.max_batch.unwrap_or(MAX_BATCH).max(1),

@@ -184,6 +184,7 @@ impl Stated {
             end_tokens: all(self.eos_token_id),
             logprobs: false,
             prompt_logprobs: false,
+            top_logprobs: 0,
             json_schema: None,
         }
     }

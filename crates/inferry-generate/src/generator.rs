@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::{Arc, OnceLock, mpsc};
 
+use inferry_model::Model;
 use inferry_source::error::bad_input;
 use inferry_source::{Source, Tokenizer};
 
@@ -54,6 +55,11 @@ impl Generator {
     /// Its tokenizer.
     pub fn tokenizer(&self) -> &Tokenizer {
         &self.scheduler.machine.tokenizer
+    }
+
+    /// Its graph, with the memory and the threads that it uses.
+    pub fn model(&self) -> &Model {
+        &self.scheduler.machine.model
     }
 
     /// The most tokens of a prompt with its answer.
@@ -110,6 +116,12 @@ impl Generator {
         let canceller = job.canceller.clone();
         self.scheduler.submit(job);
         Ok(Stream::new(self.scheduler.clone(), events, canceller))
+    }
+
+    /// Computes one step for all open streams, or waits for the step that another thread computes.
+    /// Only a caller who [polls](Stream::poll) needs it.
+    pub fn step(&self) {
+        self.scheduler.step();
     }
 
     fn tokens(&self, prompt: Prompt) -> Result<Vec<u32>> {

@@ -6,16 +6,10 @@ use std::time::Instant;
 use inferry_model::Cache;
 use inferry_source::{Detokenizer, Tokenizer};
 
-use crate::sampler::{Sampler, logprob};
+use crate::sampler::{Sampler, likeliest, logprob};
 use crate::schema::Constraint;
 use crate::stop::Stopper;
-use crate::{Canceller, Completion, FinishReason, Result, Settings};
-
-/// What a job tells its stream.
-pub(crate) enum Event {
-    Text(String),
-    End(Box<Result<Completion>>),
-}
+use crate::{Canceller, Completion, FinishReason, Progress, Result, Settings, Token};
 
 pub(crate) struct Job {
     /// The prompt's, and those written so far.
@@ -32,7 +26,7 @@ pub(crate) struct Job {
     constraint: Option<Constraint>,
     detokenizer: Detokenizer,
     stopper: Stopper,
-    events: Sender<Event>,
+    events: Sender<Progress>,
     has_ended: bool,
 }
 
@@ -42,7 +36,7 @@ impl Job {
         limit: usize,
         settings: &Settings,
         constraint: Option<Constraint>,
-        events: Sender<Event>,
+        events: Sender<Progress>,
     ) -> Job {
         Job {
             cache: Cache::default(),
@@ -96,7 +90,7 @@ impl Job {
     pub(crate) fn end(&mut self, outcome: Result<Completion>) {
         self.has_ended = true;
         // A stream that is gone wants nothing.
-        self.events.send(Event::End(outcome.into())).ok();
+        self.events.send(Progress::End(outcome)).ok();
     }
 
     /// Also says why the answer ends, if it does.
@@ -138,10 +132,12 @@ impl Job {
         if is_last {
             piece += &self.stopper.rest();
         }
-        if !piece.is_empty() {
-            done.text += &piece;
-            self.events.send(Event::Text(piece)).ok();
-        }
+        done.text += &piece;
+        let (logprob, likeliest) =
+            (done.logprobs.last().copied(), likeliest(logits, self.settings.top_logprobs));
+        self.events
+            .send(Progress::Token(Token { id: token, text: piece, logprob, likeliest }))
+            .ok();
         Ok(if is_complete || is_stopped {
             Some(FinishReason::Stop)
         } else {

@@ -36,6 +36,6 @@ pub use inferry_source::{Download, Hub};
 pub use inferry_source::{Source, Tokenizer};
 pub use prompt::{Message, Prompt};
 pub use settings::Settings;
-pub use stream::{Canceller, Completion, FinishReason, Stream};
+pub use stream::{Canceller, Completion, FinishReason, Progress, Stream, Token};
 
 type Result<T> = std::result::Result<T, Error>;

@@ -90,9 +90,29 @@ fn largest(logits: &[f32]) -> f32 {
 
 /// The logarithm of a token's probability.
 pub(crate) fn logprob(logits: &[f32], token: u32) -> f32 {
+    log_softmax(logits)(token)
+}
+
+/// The `count` likeliest tokens with their log-probabilities, the likeliest first.
+pub(crate) fn likeliest(logits: &[f32], count: usize) -> Vec<(u32, f32)> {
+    if count == 0 {
+        return Vec::new();
+    }
+    let order =
+        |a: &u32, b: &u32| logits[*b as usize].total_cmp(&logits[*a as usize]).then(a.cmp(b));
+    let (mut tokens, logprob) = (Vec::from_iter(0..logits.len() as u32), log_softmax(logits));
+    if count < tokens.len() {
+        tokens.select_nth_unstable_by(count, order);
+        tokens.truncate(count);
+    }
+    tokens.sort_unstable_by(order);
+    tokens.iter().map(|&token| (token, logprob(token))).collect()
+}
+
+fn log_softmax(logits: &[f32]) -> impl Fn(u32) -> f32 {
     let best = largest(logits);
     let sum: f64 = logits.iter().map(|logit| f64::from((logit - best).exp())).sum();
-    logits[token as usize] - best - sum.ln() as f32
+    move |token| logits[token as usize] - best - sum.ln() as f32
 }
 
 #[cfg(test)]

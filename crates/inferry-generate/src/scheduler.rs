@@ -3,8 +3,9 @@
 use std::sync::mpsc::{Receiver, TryRecvError};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 
+use crate::Progress;
 use crate::batch::{Batch, Machine};
-use crate::job::{Event, Job};
+use crate::job::Job;
 
 pub(crate) struct Scheduler {
     pub(crate) machine: Machine,
@@ -51,26 +52,32 @@ impl Scheduler {
     }
 
     /// The next of a job's events, or `None` if the job is gone without an end.
-    pub(crate) fn next_event(&self, events: &Receiver<Event>) -> Option<Event> {
-        let mut state = self.lock();
+    pub(crate) fn next_event(&self, events: &Receiver<Progress>) -> Option<Progress> {
         loop {
+            // Under the lock, so that no step can end unnoticed between the look and the wait.
+            let state = self.lock();
             match events.try_recv() {
-                Err(TryRecvError::Empty) => {}
+                Err(TryRecvError::Empty) => self.take_turn(state),
                 received => return received.ok(),
             }
-            let Some(mut batch) = state.batch.take() else {
-                state = self.stepped.wait(state).unwrap_or_else(PoisonError::into_inner);
-                continue;
-            };
-            batch.jobs.append(&mut state.arrived);
-            drop(state);
-            let mut turn = Turn { scheduler: self, batch: Batch::default() };
-            batch.drop_cancelled();
-            batch.step(&self.machine);
-            turn.batch = batch;
-            drop(turn);
-            state = self.lock();
         }
+    }
+
+    pub(crate) fn step(&self) {
+        self.take_turn(self.lock());
+    }
+
+    /// Computes a step, or waits for the one that is under way.
+    fn take_turn(&self, mut state: MutexGuard<'_, State>) {
+        let Some(mut batch) = state.batch.take() else {
+            return drop(self.stepped.wait(state));
+        };
+        batch.jobs.append(&mut state.arrived);
+        drop(state);
+        let mut turn = Turn { scheduler: self, batch: Batch::default() };
+        batch.drop_cancelled();
+        batch.step(&self.machine);
+        turn.batch = batch;
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {

@@ -35,6 +35,8 @@ pub struct Settings {
     pub logprobs: bool,
     /// Whether to give those of the prompt's tokens too, for which all of it is read anew.
     pub prompt_logprobs: bool,
+    /// How many of the likeliest tokens each [`Token`](crate::Token) lists.
+    pub top_logprobs: usize,
     /// A JSON Schema that the answer must match.
     pub json_schema: Option<serde_json::Value>,
 }

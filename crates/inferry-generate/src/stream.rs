@@ -3,12 +3,11 @@
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::Receiver;
+use std::sync::mpsc::{Receiver, TryRecvError};
 use std::time::Duration;
 
 use inferry_ir::ErrorKind;
 
-use crate::job::Event;
 use crate::scheduler::Scheduler;
 use crate::{Error, Result};
 
@@ -36,6 +35,29 @@ pub struct Completion {
     pub generate_time: Duration,
 }
 
+/// One token of an answer.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Token {
+    /// Its id.
+    pub id: u32,
+    /// The text that it completes. It is empty within a character, or within what may become a stop string.
+    pub text: String,
+    /// With [`Settings::logprobs`](crate::Settings::logprobs), its log-probability.
+    pub logprob: Option<f32>,
+    /// The likeliest tokens at its place, with their log-probabilities.
+    pub likeliest: Vec<(u32, f32)>,
+}
+
+/// What [`Stream::poll`] gives.
+#[derive(Debug)]
+pub enum Progress {
+    /// The next token.
+    Token(Token),
+    /// The whole answer. Nothing follows it.
+    End(Result<Completion>),
+}
+
 /// Why an answer ended.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -59,7 +81,7 @@ impl fmt::Display for FinishReason {
 /// streams that are open at once decode together, even on one thread. Dropping one cancels it.
 pub struct Stream {
     scheduler: Arc<Scheduler>,
-    events: Receiver<Event>,
+    events: Receiver<Progress>,
     canceller: Canceller,
     outcome: Option<Result<Completion>>,
 }
@@ -82,7 +104,7 @@ impl Canceller {
 impl Stream {
     pub(crate) fn new(
         scheduler: Arc<Scheduler>,
-        events: Receiver<Event>,
+        events: Receiver<Progress>,
         canceller: Canceller,
     ) -> Stream {
         Stream { scheduler, events, canceller, outcome: None }
@@ -91,6 +113,22 @@ impl Stream {
     /// A handle that cancels it.
     pub fn canceller(&self) -> Canceller {
         self.canceller.clone()
+    }
+
+    /// What has been written and not yet read, without waiting or computing. One thread can thus
+    /// serve many streams: it calls [`Generator::step`](crate::Generator::step), and polls each.
+    pub fn poll(&mut self) -> Option<Progress> {
+        if self.outcome.is_some() {
+            return None;
+        }
+        let progress = match self.events.try_recv() {
+            Err(TryRecvError::Empty) => return None,
+            received => received.unwrap_or_else(|_| Progress::End(Err(cancelled()))),
+        };
+        if let Progress::End(outcome) = &progress {
+            self.outcome = Some(outcome.clone());
+        }
+        Some(progress)
     }
 
     /// Waits for the end, and gives the whole answer, with the pieces that were already read.
@@ -107,13 +145,20 @@ impl Iterator for Stream {
         if self.outcome.is_some() {
             return None;
         }
-        let outcome = match self.scheduler.next_event(&self.events) {
-            Some(Event::Text(piece)) => return Some(Ok(piece)),
-            Some(Event::End(outcome)) => *outcome,
-            None => Err(Error::new(ErrorKind::Cancelled, "the request was cancelled")),
+        let outcome = loop {
+            match self.scheduler.next_event(&self.events) {
+                Some(Progress::Token(token)) if token.text.is_empty() => {}
+                Some(Progress::Token(token)) => return Some(Ok(token.text)),
+                Some(Progress::End(outcome)) => break outcome,
+                None => break Err(cancelled()),
+            }
         };
         self.outcome.insert(outcome).as_ref().err().cloned().map(Err)
     }
+}
+
+fn cancelled() -> Error {
+    Error::new(ErrorKind::Cancelled, "the request was cancelled")
 }
 
 impl Drop for Stream {

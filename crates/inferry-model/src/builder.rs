@@ -4,11 +4,10 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Instant;
 
 #[cfg(any(feature = "checkpoint", feature = "onnx", feature = "tensorflow"))]
 use inferry_import::rules::Rules;
-use inferry_ir::{ErrorKind, Program};
+use inferry_ir::{ErrorKind, FILE_MAGIC, Graph, Program};
 use inferry_kernels::ThreadPool;
 use inferry_ops::{Context, Registry};
 use inferry_runtime::{Engine, Weights};
@@ -16,7 +15,9 @@ use inferry_tensor::Memory;
 
 use crate::error::bad_input;
 use crate::format::Format;
+use crate::model::Loaded;
 use crate::reader::{Purpose, Reader};
+use crate::stopwatch::Stopwatch;
 use crate::{Model, Result, Summary, padding, select};
 
 /// Settings for loading a [`Model`].
@@ -32,6 +33,7 @@ pub struct ModelBuilder {
     pub(crate) outputs: Vec<String>,
     /// The input's name, and whether the model must have it.
     padding_mask: Option<(String, bool)>,
+    keeps_unmasked: bool,
     #[cfg(any(feature = "checkpoint", feature = "onnx", feature = "tensorflow"))]
     pub(crate) rules: Option<Rules>,
     /// The framework, domain and name of each op that maps straight onto an IR op, and that op.
@@ -115,6 +117,12 @@ impl ModelBuilder {
         ModelBuilder { padding_mask: Some((input.into(), false)), ..self }
     }
 
+    /// Beside a model with a [`padding_mask`](Self::padding_mask), also prepares one that computes the
+    /// padding, for [`Model::unmasked`]. The two share their weights.
+    pub fn keep_unmasked(self) -> Self {
+        ModelBuilder { keeps_unmasked: true, ..self }
+    }
+
     /// The rules that models and checkpoints are imported by: usually [`Rules::builtin`] with
     /// tables added. An `.inferry` file has been imported already, so they do not concern it.
     #[cfg(any(feature = "checkpoint", feature = "onnx", feature = "tensorflow"))]
@@ -150,7 +158,8 @@ impl ModelBuilder {
         let (path, memory) = (path.as_ref(), self.budget());
         let _span = tracing::info_span!("load", path = %path.display()).entered();
         let reader = Reader { settings: self, memory: &memory };
-        self.prepare(reader.file(path, Format::of(path)?, Purpose::Run)?, memory)
+        let format = Format::of(path)?;
+        self.prepare(reader.file(path, format, Purpose::Run)?, format, memory)
     }
 
     /// [`load`](Self::load) for the bytes of an `.inferry` or ONNX file, at any alignment.
@@ -169,6 +178,7 @@ impl ModelBuilder {
             (tracing::info_span!("load", bytes = bytes.len()).entered(), self.budget());
         self.prepare(
             Reader { settings: self, memory: &memory }.bytes(bytes, external_data)?,
+            if bytes.starts_with(FILE_MAGIC) { Format::Inferry } else { Format::Onnx },
             memory,
         )
     }
@@ -182,7 +192,11 @@ impl ModelBuilder {
         weights: Option<&str>,
     ) -> Result<Model> {
         let (_span, memory) = (tracing::info_span!("load").entered(), self.budget());
-        self.prepare(Reader { settings: self, memory: &memory }.checkpoint(files, weights)?, memory)
+        self.prepare(
+            Reader { settings: self, memory: &memory }.checkpoint(files, weights)?,
+            Format::Checkpoint,
+            memory,
+        )
     }
 
     /// Describes a model. One that needs what is not supported is described too, not refused.
@@ -206,7 +220,7 @@ impl ModelBuilder {
         if self.signature.is_none() && !select::has_default(&program.graphs) {
             return Ok(summary);
         }
-        match self.prepare(program, memory) {
+        match self.prepare(program, format, memory) {
             Ok(model) => Ok(summary.with_prepared(&model)),
             Err(error) => summary.refused(error),
         }
@@ -230,29 +244,44 @@ impl ModelBuilder {
         Ok(Engine { registry, context, optimize: !self.unoptimized })
     }
 
-    pub(crate) fn prepare(&self, program: Program, memory: Memory) -> Result<Model> {
-        let (start, engine) = (Instant::now(), self.engine(memory)?);
+    pub(crate) fn prepare(
+        &self,
+        program: Program,
+        format: Format,
+        memory: Memory,
+    ) -> Result<Model> {
+        let (start, engine) = (Stopwatch::start(), self.engine(memory)?);
         let (_, mut graph) = select::signature(program.graphs, self.signature.as_deref())?;
         select::outputs(&mut graph, &self.outputs)?;
-        if let Some((mask, is_required)) = &self.padding_mask
-            && !padding::mask_outputs(&mut graph, mask)
-            && *is_required
-        {
+        engine.quantize(&mut graph, self.weights)?;
+        if let Some(init) = program.init {
+            engine.initialize(&mut graph, init)?;
+        }
+        let shared = self.keeps_unmasked.then(|| engine.share_weights(&mut graph)).transpose()?;
+        let plain = shared.is_some().then(|| graph.clone());
+        let is_masked = self.mask_padding(&mut graph)?;
+        let unmasked =
+            plain.filter(|_| is_masked).map(|graph| engine.prepare(graph)).transpose()?;
+        let executable = engine.prepare(graph)?;
+        // What loading left in the pool has the sizes of weights, which runs seldom ask for.
+        engine.context.memory.release_pool();
+        let (nodes, threads) = (executable.graph().nodes.len(), engine.context.pool.threads());
+        tracing::info!(nodes, threads, time = ?start.elapsed(), "prepared the model");
+        let (metadata, unmasked) = (program.metadata, unmasked.map(Arc::new));
+        Ok(Model::new(executable, Loaded { format, metadata, unmasked, _shared_weights: shared }))
+    }
+
+    /// Applies the padding mask, and tells whether there is one.
+    fn mask_padding(&self, graph: &mut Graph) -> Result<bool> {
+        let Some((mask, is_required)) = &self.padding_mask else { return Ok(false) };
+        let is_masked = padding::mask_outputs(graph, mask);
+        if !is_masked && *is_required {
             let names = Vec::from_iter(graph.parameters().iter().map(|&id| &graph[id].name));
             let message = format!(
                 "the padding mask {mask:?} is not an input of rank 2; the inputs are {names:?}"
             );
             return Err(bad_input(message).with_input(mask));
         }
-        engine.quantize(&mut graph, self.weights)?;
-        if let Some(init) = program.init {
-            engine.initialize(&mut graph, init)?;
-        }
-        let executable = engine.prepare(graph)?;
-        // What loading left in the pool has the sizes of weights, which runs seldom ask for.
-        engine.context.memory.release_pool();
-        let (nodes, threads) = (executable.graph().nodes.len(), engine.context.pool.threads());
-        tracing::info!(nodes, threads, time = ?start.elapsed(), "prepared the model");
-        Ok(Model::new(executable, program.metadata))
+        Ok(is_masked)
     }
 }

@@ -39,7 +39,7 @@ impl ModelBuilder {
         program.graphs.values_mut().try_for_each(|graph| engine.quantize(graph, self.weights))?;
         for key in program.graphs.keys() {
             let trial = self.clone().signature(key).optimize(false).threads(1);
-            let loaded = trial.prepare(program.clone(), memory.clone());
+            let loaded = trial.prepare(program.clone(), Format::Inferry, memory.clone());
             let has_others = program.graphs.len() > 1;
             loaded.map_err(
                 |error| if has_others { error::of_signature(error, key) } else { error },

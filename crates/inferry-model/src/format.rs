@@ -15,12 +15,19 @@ const ONNX_START: u8 = 0x08;
 /// Enough of a file to tell what it is.
 const START_LEN: u64 = 256;
 
-#[derive(Clone, Copy)]
-pub(crate) enum Format {
+/// The kinds of files that hold a model.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Format {
+    /// An `.inferry` file.
     Inferry,
+    /// An ONNX file.
     Onnx,
+    /// A TensorFlow GraphDef.
     GraphDef,
+    /// A TensorFlow SavedModel.
     SavedModel,
+    /// A transformers checkpoint.
     #[cfg(feature = "checkpoint")]
     Checkpoint,
 }

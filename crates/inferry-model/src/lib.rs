@@ -24,9 +24,11 @@ mod outputs;
 mod padding;
 mod reader;
 mod select;
+mod stopwatch;
 mod summary;
 
 pub use builder::ModelBuilder;
+pub use format::Format;
 #[cfg(feature = "checkpoint")]
 pub use inferry_import::checkpoint;
 #[cfg(feature = "onnx")]
@@ -36,7 +38,7 @@ pub use inferry_import::{ImportError, rules};
 pub use inferry_ir::{Error, Metadata};
 pub use inferry_kernels::ThreadPool;
 pub use inferry_runtime::{
-    Cache, Decoder, Feed, NodeProfile, Port, Profile, ProfileEntry, RunOptions, Weights,
+    Cache, Decoder, Feed, Interrupt, NodeProfile, Port, Profile, ProfileEntry, RunOptions, Weights,
 };
 pub use input::Input;
 pub use model::Model;

@@ -6,16 +6,24 @@ use std::sync::Arc;
 
 use inferry_ir::{Graph, Metadata, Value};
 use inferry_runtime::{Decoder, Executable, Port, RunOptions};
-use inferry_tensor::{Loans, Memory, Tensor};
+use inferry_tensor::{Exemption, Loans, Memory, Tensor};
 
-use crate::{Input, ModelBuilder, Outputs, Result};
+use crate::{Format, Input, ModelBuilder, Outputs, Result};
 
 /// A model that is ready to run. It is `Send + Sync`, runs through `&self`, and its clones share it.
 #[derive(Clone)]
 pub struct Model {
     pub(crate) executable: Arc<Executable>,
-    metadata: Arc<Metadata>,
+    loaded: Arc<Loaded>,
     output_names: Arc<[String]>,
+}
+
+/// What a load gives besides the executable.
+pub(crate) struct Loaded {
+    pub(crate) format: Format,
+    pub(crate) metadata: Metadata,
+    pub(crate) unmasked: Option<Arc<Executable>>,
+    pub(crate) _shared_weights: Option<Exemption>,
 }
 
 impl Model {
@@ -34,14 +42,25 @@ impl Model {
         ModelBuilder::default()
     }
 
-    pub(crate) fn new(executable: Executable, metadata: Metadata) -> Model {
+    pub(crate) fn new(executable: Executable, loaded: Loaded) -> Model {
         let output_names = executable.outputs().iter().map(|port| port.name.clone()).collect();
-        Model { executable: executable.into(), metadata: metadata.into(), output_names }
+        Model { executable: executable.into(), loaded: loaded.into(), output_names }
+    }
+
+    /// The kind of file that it was loaded from.
+    pub fn format(&self) -> Format {
+        self.loaded.format
+    }
+
+    /// The model that [`ModelBuilder::keep_unmasked`] has kept, or else this one.
+    pub fn unmasked(&self) -> Model {
+        let executable = self.loaded.unmasked.as_ref().unwrap_or(&self.executable).clone();
+        Model { executable, ..self.clone() }
     }
 
     /// What the model's file says about it: its producer, opsets and properties.
     pub fn metadata(&self) -> &Metadata {
-        &self.metadata
+        &self.loaded.metadata
     }
 
     /// The inputs, with their types and named dimensions.

@@ -3,7 +3,6 @@
 use std::fs::File;
 use std::io::BufReader;
 use std::path::Path;
-use std::time::Instant;
 
 #[cfg(feature = "tensorflow")]
 use inferry_import::tensorflow::Selection;
@@ -13,6 +12,7 @@ use inferry_ir::{ErrorKind, FILE_MAGIC, FileError, Program};
 use inferry_tensor::Memory;
 
 use crate::format::Format;
+use crate::stopwatch::Stopwatch;
 use crate::{Error, ModelBuilder, Result, Summary, dims, error};
 
 /// What a program is read for. TensorFlow's importer leaves out what is not needed.
@@ -91,7 +91,7 @@ impl Reader<'_> {
     }
 
     fn read(&self, format: Format, import: impl FnOnce() -> Result<Program>) -> Result<Program> {
-        let start = Instant::now();
+        let start = Stopwatch::start();
         let mut program = import()?;
         tracing::info!(format = format.name(), time = ?start.elapsed(), "read the model");
         dims::fix(&mut program, &self.settings.dims)?;
@@ -128,11 +128,11 @@ impl Reader<'_> {
         match Program::read_from(BufReader::new(file), len, self.memory) {
             Err(FileError::Io(error)) => Err(error::cannot("read", path)(error)),
             #[cfg(any(feature = "checkpoint", feature = "onnx", feature = "tensorflow"))]
-            Err(FileError::Foreign)
-                if let Some(cause) = describe_foreign_file(&crate::format::start_of(path)?) =>
+            Err(FileError::Foreign) => match describe_foreign_file(&crate::format::start_of(path)?)
             {
-                Err(Error::new(ErrorKind::InvalidModel, cause))
-            }
+                Some(cause) => Err(Error::new(ErrorKind::InvalidModel, cause)),
+                None => Err(FileError::Foreign.into()),
+            },
             read => Ok(read?),
         }
     }

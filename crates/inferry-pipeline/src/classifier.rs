@@ -86,6 +86,11 @@ impl Classifier {
         &self.encoder.tokenizer
     }
 
+    /// The transformer's graph.
+    pub fn model(&self) -> &inferry_model::Model {
+        &self.encoder.graph.model
+    }
+
     /// The labels, in the order of the scores. A model that names none has `LABEL_0` and so on.
     pub fn labels(&self) -> &[String] {
         &self.labels

@@ -3,13 +3,14 @@
 use std::fmt;
 use std::sync::Arc;
 
+use inferry_model::Model;
 use inferry_source::{Config, PipelineConfig, SentenceConfig};
 use ndarray::{Array1, Array2, ArrayView2, s};
 
 use crate::encoder::Encoder;
 use crate::graph::Head;
 use crate::modules::Modules;
-use crate::{Answer, Builder, Result, RunOptions, Source, Tokenizer, error};
+use crate::{Answer, Builder, Pooling, Result, RunOptions, Source, Tokenizer, error};
 
 /// Turns texts into vectors as sentence-transformers does. Threads can share one, and its clones
 /// share the model.
@@ -128,6 +129,25 @@ impl Embedder {
     /// The tokenizer, with the model's settings.
     pub fn tokenizer(&self) -> &Tokenizer {
         &self.encoder.tokenizer
+    }
+
+    /// The transformer's graph.
+    pub fn model(&self) -> &Model {
+        &self.encoder.graph.model
+    }
+
+    /// The ways in which token vectors are pooled. Their results are joined end to end.
+    pub fn pooling(&self) -> &[Pooling] {
+        if self.encoder.graph.head == Head::SentenceEmbedding {
+            &[]
+        } else {
+            &self.shared.modules.pooling
+        }
+    }
+
+    /// Whether the model states that its vectors are scaled to length 1.
+    pub fn normalizes(&self) -> bool {
+        self.shared.modules.normalizes()
     }
 
     /// The length of each vector.

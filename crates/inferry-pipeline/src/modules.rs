@@ -17,7 +17,7 @@ pub(crate) struct Modules {
     /// What the names of the transformer's files start with.
     pub(crate) transformer_prefix: String,
     /// The modes whose results are joined end to end.
-    pooling: Vec<Pooling>,
+    pub(crate) pooling: Vec<Pooling>,
     /// Whether the list has a Pooling module, and so tells all that follows the transformer.
     is_listed: bool,
     /// Whether the caller chose the pooling.
@@ -116,6 +116,10 @@ impl Modules {
             self.pooling = pooling_modes(store, &file, &config)?;
         }
         Ok(())
+    }
+
+    pub(crate) fn normalizes(&self) -> bool {
+        matches!(self.steps.last(), Some(PostProcess::Normalize))
     }
 
     /// The length of the result for token vectors of length `width`.

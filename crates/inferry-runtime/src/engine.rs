@@ -4,8 +4,10 @@ use std::borrow::Cow;
 
 use inferry_ir::{ErrorKind, Fact, Graph, Value};
 use inferry_ops::{Context, Registry};
+use inferry_tensor::Exemption;
 
-use crate::{Error, Executable, Result, RunOptions};
+use crate::optimize::{Assume, Optimizer};
+use crate::{Error, Executable, Port, Result, RunOptions};
 
 /// The ops, threads and memory that graphs are prepared and run with.
 #[derive(Clone)]
@@ -33,6 +35,19 @@ impl Engine {
     /// Checks, optimises and plans a graph that captures nothing.
     pub fn prepare(&self, graph: Graph) -> Result<Executable> {
         Executable::new(self.clone(), graph)
+    }
+
+    /// Folds and packs a graph's weights ahead of [`prepare`](Self::prepare), so that the executables
+    /// made from its clones share them. Keep the result for as long as those.
+    pub fn share_weights(&self, graph: &mut Graph) -> Result<Exemption> {
+        let (optimizer, ports) = (Optimizer::new(self, graph), Port::inputs_of(graph));
+        if self.optimize {
+            let declared =
+                Vec::from_iter(graph.inputs.iter().map(|&id| (id, graph[id].fact.clone())));
+            optimizer.rewrite(graph, &ports, Assume::Nothing)?;
+            declared.into_iter().for_each(|(id, fact)| graph[id].fact = fact);
+        }
+        Ok(optimizer.finish())
     }
 
     /// Runs a program's init graph, and makes constants of the results that `graph` captures.

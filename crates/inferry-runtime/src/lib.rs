@@ -38,7 +38,7 @@ pub use decoder::{Cache, Decoder, Feed};
 pub use engine::Engine;
 pub use executable::Executable;
 pub use inferry_ir::Error;
-pub use options::RunOptions;
+pub use options::{Interrupt, RunOptions};
 pub use profile::{NodeProfile, Profile, ProfileEntry};
 pub use quantize::Weights;
 

@@ -66,12 +66,33 @@ impl Source {
         }
     }
 
+    /// The commit of a repository, for [`with_revision`](Self::with_revision) elsewhere. A folder has none.
+    pub fn commit(&self) -> Result<Option<String>> {
+        match &self.weights {
+            Store::Folder(_) | Store::Bytes(_) => Ok(None),
+            #[cfg(feature = "hub")]
+            Store::Hub(repository) => repository.commit().map(Some),
+        }
+    }
+
     /// Whether `config.json` names a model that gives scores, and so is for a classifier or a reranker.
     pub fn is_classifier(&self) -> Result<bool> {
+        self.has_architecture(&["ForSequenceClassification"])
+    }
+
+    /// Whether it is a language model that was published to write text. One with sentence-transformers'
+    /// `modules.json` is not, whatever its architecture.
+    pub fn is_generator(&self) -> Result<bool> {
+        Ok(!self.settings.shows("modules.json")?
+            && (self.weights.shows("genai_config.json")?
+                || self.has_architecture(&["ForCausalLM", "LMHeadModel"])?))
+    }
+
+    fn has_architecture(&self, endings: &[&str]) -> Result<bool> {
         let file = module_list::transformer_prefix(&self.settings)? + "config.json";
         let config: ModelConfig = self.weights.json(&file)?.unwrap_or_default();
         let mut names = config.architectures.into_iter().flatten();
-        Ok(names.any(|name| name.ends_with("ForSequenceClassification")))
+        Ok(names.any(|name| endings.iter().any(|ending| name.ends_with(ending))))
     }
 
     /// What the model puts before a text to embed, or before a query to rank by. Often empty.
@@ -105,10 +126,13 @@ impl Source {
         thread::scope(|scope| {
             let read = || Tokenizer::load(&files, &config.tokenizer);
             let tokenizer = thread::Builder::new().spawn_scoped(scope, read);
-            let tokenizer =
-                tokenizer.map_err(|why| error::io(format!("cannot start a thread: {why}")))?;
             let loaded = load();
-            Ok((tokenizer.join().unwrap_or_else(|cause| panic::resume_unwind(cause))?, loaded?))
+            let tokenizer = match tokenizer {
+                Ok(thread) => thread.join().unwrap_or_else(|cause| panic::resume_unwind(cause)),
+                // WebAssembly has no threads, and a system may refuse one.
+                Err(_) => read(),
+            };
+            Ok((tokenizer?, loaded?))
         })
     }
 

@@ -32,6 +32,8 @@ mod minifloat;
 pub mod npy;
 mod ragged;
 mod shape;
+#[cfg(target_os = "linux")]
+mod slab;
 mod sparse;
 mod strings;
 mod tensor;

@@ -37,8 +37,9 @@ pub use inferry_model::checkpoint;
 #[cfg(feature = "onnx")]
 pub use inferry_model::onnx;
 pub use inferry_model::{
-    Cache, Decoder, Error, Feed, Input, Metadata, Model, ModelBuilder, NodeProfile, Outputs, Port,
-    Profile, ProfileEntry, RunOptions, SignatureSummary, Summary, ThreadPool, Weights, inputs,
+    Cache, Decoder, Error, Feed, Format, Input, Interrupt, Metadata, Model, ModelBuilder,
+    NodeProfile, Outputs, Port, Profile, ProfileEntry, RunOptions, SignatureSummary, Summary,
+    ThreadPool, Weights, inputs,
 };
 #[cfg(any(feature = "checkpoint", feature = "onnx", feature = "tensorflow"))]
 pub use inferry_model::{ImportError, rules};

@@ -5,6 +5,7 @@ mod ticket;
 mod worker;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
@@ -78,17 +79,39 @@ impl BatcherBuilder {
     /// single requests. So it must be safe to call again on the same requests.
     pub fn spawn<Q, A, E>(
         self,
-        handler: impl FnMut(&[Q]) -> Result<Vec<A>, E> + Send + 'static,
+        mut handler: impl FnMut(&[Q]) -> Result<Vec<A>, E> + Send + 'static,
     ) -> std::io::Result<Batcher<Q, A, E>>
     where
         Q: Send + 'static,
         A: Send + 'static,
         E: Send + 'static,
     {
-        let queue = Arc::new(Queue::new(self));
-        let shared = queue.clone();
-        let thread = std::thread::Builder::new().name("inferry-batcher".into());
-        Ok(Batcher { queue, worker: Some(thread.spawn(move || worker::serve(&shared, handler))?) })
+        self.spawn_workers([move |requests: &[Q], _: &Arc<AtomicBool>| handler(requests)])
+    }
+
+    /// Like [`spawn`](Self::spawn), with a thread for each handler, so that several batches run at once.
+    ///
+    /// A handler also gets a flag, which is set once nobody waits for its batch any more.
+    pub fn spawn_workers<Q, A, E, H>(
+        self,
+        handlers: impl IntoIterator<Item = H>,
+    ) -> std::io::Result<Batcher<Q, A, E>>
+    where
+        Q: Send + 'static,
+        A: Send + 'static,
+        E: Send + 'static,
+        H: FnMut(&[Q], &Arc<AtomicBool>) -> Result<Vec<A>, E> + Send + 'static,
+    {
+        let mut batcher = Batcher { queue: Arc::new(Queue::new(self)), workers: Vec::new() };
+        for handler in handlers {
+            let (queue, thread) = (batcher.queue.clone(), std::thread::Builder::new());
+            let thread = thread.name("inferry-batcher".into());
+            batcher.workers.push(thread.spawn(move || worker::serve(&queue, handler))?);
+        }
+        if batcher.workers.is_empty() {
+            return Err(std::io::Error::other("a batcher needs at least one handler"));
+        }
+        Ok(batcher)
     }
 }
 
@@ -104,7 +127,7 @@ impl BatcherBuilder {
 /// ```
 pub struct Batcher<Q, A, E> {
     queue: Arc<Queue<Q, A, E>>,
-    worker: Option<JoinHandle<()>>,
+    workers: Vec<JoinHandle<()>>,
 }
 
 impl<Q, A, E> Batcher<Q, A, E> {
@@ -128,9 +151,8 @@ impl<Q, A, E> Drop for Batcher<Q, A, E> {
     fn drop(&mut self) {
         self.queue.close();
         // The handler itself may hold the last reference, and a thread cannot wait for itself.
-        if let Some(worker) =
-            self.worker.take_if(|worker| worker.thread().id() != std::thread::current().id())
-        {
+        let own = std::thread::current().id();
+        for worker in self.workers.drain(..).filter(|worker| worker.thread().id() != own) {
             let _ = worker.join();
         }
     }

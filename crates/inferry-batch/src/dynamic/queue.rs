@@ -7,8 +7,8 @@ use std::time::Instant;
 use super::ticket::{self, Reply};
 use super::{BatcherBuilder, RequestError, Ticket};
 
-/// Requests, and where the answer to each one goes.
-type Batch<Q, A, E> = (Vec<Q>, Vec<Reply<A, E>>);
+/// Requests, each with where its answer goes.
+pub(super) type Batch<Q, A, E> = Vec<(Q, Reply<A, E>)>;
 
 pub(super) struct Queue<Q, A, E> {
     limits: BatcherBuilder,
@@ -69,7 +69,7 @@ impl<Q, A, E> Queue<Q, A, E> {
 
     pub(super) fn close(&self) {
         self.lock().closed = true;
-        self.changed.notify_one();
+        self.changed.notify_all();
     }
 
     /// Call it before the last answers go out, or a caller's next request would find the handler busy.
@@ -94,7 +94,11 @@ impl<Q, A, E> Queue<Q, A, E> {
             if full || oldest.found_idle || state.closed || patience.is_zero() {
                 state.idle = false;
                 return Some(
-                    state.waiting.drain(..count).map(|entry| (entry.request, entry.reply)).unzip(),
+                    state
+                        .waiting
+                        .drain(..count)
+                        .map(|entry| (entry.request, entry.reply))
+                        .collect(),
                 );
             }
             state = self

@@ -1,6 +1,7 @@
 //! The two ends of one request's answer.
 
 use std::pin::Pin;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak};
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
@@ -15,6 +16,26 @@ type State<A, E> = (Option<Answer<A, E>>, Option<Waker>);
 struct Slot<A, E> {
     state: Mutex<State<A, E>>,
     filled: Condvar,
+    /// Shared with the other requests of its batch, once that runs.
+    interest: Mutex<Option<Arc<Interest>>>,
+}
+
+/// Sets its flag when the last ticket of a batch has gone.
+struct Interest(Arc<AtomicBool>);
+
+impl Drop for Interest {
+    fn drop(&mut self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+}
+
+/// A flag that is set once none of these answers is awaited.
+pub(super) fn watch<A, E>(replies: &[Reply<A, E>]) -> Arc<AtomicBool> {
+    let interest = Arc::new(Interest(Arc::default()));
+    for slot in replies.iter().filter_map(|reply| reply.0.upgrade()) {
+        *slot.interest.lock().unwrap_or_else(PoisonError::into_inner) = Some(interest.clone());
+    }
+    interest.0.clone()
 }
 
 impl<A, E> Slot<A, E> {
@@ -25,7 +46,8 @@ impl<A, E> Slot<A, E> {
 
 /// A request's answer to come. Wait for it or await it.
 ///
-/// Dropping it cancels the request, unless the handler already has it.
+/// Dropping it cancels the request. A handler that already has it is
+/// [told](super::BatcherBuilder::spawn_workers) when the last ticket of its batch is dropped.
 #[must_use = "dropping a ticket cancels its request"]
 pub struct Ticket<A, E>(Arc<Slot<A, E>>);
 
@@ -33,7 +55,11 @@ pub struct Ticket<A, E>(Arc<Slot<A, E>>);
 pub(super) struct Reply<A, E>(Weak<Slot<A, E>>);
 
 pub(super) fn pair<A, E>() -> (Ticket<A, E>, Reply<A, E>) {
-    let slot = Arc::new(Slot { state: Mutex::new((None, None)), filled: Condvar::new() });
+    let slot = Arc::new(Slot {
+        state: Mutex::new((None, None)),
+        filled: Condvar::new(),
+        interest: None.into(),
+    });
     let reply = Reply(Arc::downgrade(&slot));
     (Ticket(slot), reply)
 }

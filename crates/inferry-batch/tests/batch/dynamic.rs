@@ -111,3 +111,26 @@ fn a_ticket_wakes_its_task() {
     woken.recv().unwrap();
     assert_eq!(ticket.poll(&mut Context::from_waker(&waker)), Poll::Ready(Ok(-5)));
 }
+
+#[test]
+fn a_batch_that_nobody_awaits_is_told_and_not_tried_again() {
+    use std::sync::Arc;
+    use std::sync::atomic::{AtomicBool, Ordering};
+
+    let (report, batches) = channel();
+    let handler = move |batch: &[i32], is_abandoned: &Arc<AtomicBool>| {
+        report.send(batch.to_vec()).unwrap();
+        while !is_abandoned.load(Ordering::Relaxed) {
+            std::thread::yield_now();
+        }
+        Err::<Vec<i32>, _>("cancelled")
+    };
+    let batcher = BatcherBuilder::default().spawn_workers([handler]).unwrap();
+    let first = batcher.submit(0).unwrap();
+    assert_eq!(batches.recv().unwrap(), [0]);
+    let others = [1, 2, 3].map(|request| batcher.submit(request).unwrap());
+    drop(first);
+    assert_eq!(batches.recv().unwrap(), [1, 2, 3]);
+    drop((others, batcher));
+    assert_eq!(batches.iter().count(), 0);
+}

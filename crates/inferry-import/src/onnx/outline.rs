@@ -188,7 +188,8 @@ impl<M: Default> Field<M> for Option<M> {
 
 impl<M: Default> Field<M> for Vec<M> {
     fn slot(&mut self) -> &mut M {
-        self.push_mut(M::default())
+        self.push(M::default());
+        self.last_mut().expect("it was just added")
     }
 }
 

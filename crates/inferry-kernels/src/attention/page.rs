@@ -71,31 +71,37 @@ impl<'a> Block<'a> {
         Block { layout, rows }
     }
 
-    /// Starts afresh, and takes in the task's pages.
-    pub(super) fn attend(self, level: Level, op: &PagedAttention, task: &Task, queries: &[f32]) {
-        let (layout, row_len) = (self.layout, Block::len(self.layout, 1));
-        let state = &mut self.rows[..task.rows.len() * row_len];
-        for row in state.chunks_exact_mut(row_len) {
+    /// Starts afresh, with no keys.
+    pub(super) fn clear(self) {
+        for row in self.rows.chunks_exact_mut(Block::len(self.layout, 1)) {
             row.fill(0.0);
             // Unlike -inf, it can be subtracted from the score of a hidden key.
-            row[layout.padded_width()] = f32::MIN;
+            row[self.layout.padded_width()] = f32::MIN;
         }
-        for number in task.pages.clone() {
-            let (keys, values) = layout.head(task.sequence.page(number), task.key_head);
-            let next = task.sequence.page((number + 1).min(task.pages.end - 1));
-            let next = layout.head(next, task.key_head).0;
-            let tiles = state.chunks_mut(TILE_ROWS * row_len);
-            for (first_row, state) in task.rows.clone().step_by(TILE_ROWS).zip(tiles) {
-                let first_key = number * PAGE;
-                let tile = Tile { op, task, queries, first_row, first_key, keys, values, next };
-                match state.len() / row_len {
-                    1 => tile.add::<1>(level, state),
-                    2 => tile.add::<2>(level, state),
-                    3 => tile.add::<3>(level, state),
-                    4 => tile.add::<4>(level, state),
-                    5 => tile.add::<5>(level, state),
-                    _ => tile.add::<TILE_ROWS>(level, state),
-                }
+    }
+
+    /// Takes in one of the task's pages. `next` is the page and the head that will be read after it.
+    pub(super) fn attend(
+        self,
+        level: Level,
+        (op, task, queries): (&PagedAttention, &Task, &[f32]),
+        number: usize,
+        next: (usize, usize),
+    ) {
+        let (layout, row_len) = (self.layout, Block::len(self.layout, 1));
+        let (keys, values) = layout.head(task.sequence.page(number), task.key_head);
+        let next = layout.head(task.sequence.page(next.0), next.1).0;
+        let tiles = self.rows[..task.rows.len() * row_len].chunks_mut(TILE_ROWS * row_len);
+        for (first_row, state) in task.rows.clone().step_by(TILE_ROWS).zip(tiles) {
+            let first_key = number * PAGE;
+            let tile = Tile { op, task, queries, first_row, first_key, keys, values, next };
+            match state.len() / row_len {
+                1 => tile.add::<1>(level, state),
+                2 => tile.add::<2>(level, state),
+                3 => tile.add::<3>(level, state),
+                4 => tile.add::<4>(level, state),
+                5 => tile.add::<5>(level, state),
+                _ => tile.add::<TILE_ROWS>(level, state),
             }
         }
     }
@@ -264,6 +270,8 @@ impl Operand<'_> {
         let (lanes, depth) = (S::f32s::LEN, rows[0].len());
         assert!(rows.iter().all(|row| row.len() == depth));
         assert!(depth * self.stride <= self.values.len() && col + N * lanes <= self.stride);
+        // Whole rows are read in the order of addresses, which the hardware fetches best by itself.
+        let prefetches = N * lanes < self.stride;
         let mut sums = [[splat(simd, 0.0); N]; R];
         for index in 0..depth {
             let mut line = [splat(simd, 0.0); N];
@@ -271,7 +279,7 @@ impl Operand<'_> {
                 let at = index * self.stride + col + n * lanes;
                 // SAFETY: the assertions above put this vector within the values.
                 *vector = unsafe { S::f32s::read(simd, self.values.as_ptr().add(at)) };
-                if (n * lanes).is_multiple_of(LINE) {
+                if prefetches && (n * lanes).is_multiple_of(LINE) {
                     // In the order of addresses, whichever columns these are.
                     prefetch(self.ahead.wrapping_add(col * depth + (index * N + n) * lanes));
                 }

@@ -16,6 +16,13 @@ const BLOCK_ROWS: usize = 48;
 /// Reading a key and its value from memory takes as long as the arithmetic of this many rows.
 const READING_ROWS: usize = 6;
 
+/// From so many pages on, a task takes all the heads of its pages, which lie one after the other.
+/// Memory serves such long runs faster than the short one of a single head.
+const BUNDLED_PAGES: usize = 16;
+
+/// Most parts of a sequence for each thread. Several let one thread make up for another.
+const PARTS_PER_THREAD: usize = 4;
+
 /// What the sequences of one call have in common.
 #[derive(Clone, Copy, Debug)]
 pub struct PagedAttention<'a> {
@@ -74,6 +81,16 @@ pub(super) struct Task<'a> {
     pub(super) pages: Range<usize>,
 }
 
+/// Tasks in the order of rows, parts of their pages, and members of a bundle.
+struct Schedule<'a> {
+    tasks: Vec<Task<'a>>,
+    parts: usize,
+    /// How many tasks in a row have the same pages, and go through them together.
+    bundle: usize,
+    /// Whether they are worth several threads.
+    is_shared: bool,
+}
+
 impl PagedAttention<'_> {
     /// The index among its sequence's queries, and the head, of a task's row.
     pub(super) fn place(&self, task: &Task<'_>, row: usize) -> (usize, usize) {
@@ -104,30 +121,50 @@ impl PagedAttention<'_> {
         if len == 0 {
             return;
         }
-        let (tasks, parts, is_shared) = self.tasks(pool.threads(), sequences);
+        let Schedule { tasks, parts, bundle, is_shared } = self.schedule(pool.threads(), sequences);
         let most_rows = tasks.iter().map(|task| task.rows.len()).max().unwrap_or(0);
-        let (block_len, level) = (Block::len(self.layout, most_rows), crate::simd::level());
+        let block_len = Block::len(self.layout, most_rows);
         with_scratch(tasks.len() * block_len, |blocks| {
             let serial = ThreadPool::serial();
             let pool = if is_shared { pool } else { &serial };
-            pool.for_each_chunk(blocks, block_len, |at, block| {
-                Block::new(self.layout, block).attend(level, self, &tasks[at / block_len], queries);
+            pool.for_each_chunk(blocks, bundle * block_len, |at, blocks| {
+                self.attend(&tasks[at / block_len..][..bundle], queries, blocks);
             });
-            for (tasks, blocks) in tasks.chunks(parts).zip(blocks.chunks_mut(parts * block_len)) {
-                let mut blocks = blocks.chunks_mut(block_len).map(|it| Block::new(self.layout, it));
-                let mut whole = blocks.next().expect("a run of tasks is not empty");
-                blocks.for_each(|block| whole.absorb(&block, tasks[0].rows.len()));
-                whole.finish(self, &tasks[0], out);
+            let count = parts * bundle;
+            for (tasks, blocks) in tasks.chunks(count).zip(blocks.chunks_mut(count * block_len)) {
+                for (member, task) in tasks[..bundle].iter().enumerate() {
+                    let own = blocks.chunks_mut(block_len).skip(member).step_by(bundle);
+                    let mut own = own.map(|it| Block::new(self.layout, it));
+                    let mut whole = own.next().expect("a task has at least one part");
+                    own.for_each(|block| whole.absorb(&block, task.rows.len()));
+                    whole.finish(self, task, out);
+                }
             }
         });
     }
 
-    /// The tasks, how many in a row have the same rows, and whether they are worth several threads.
-    fn tasks<'a>(
-        &self,
-        threads: usize,
-        sequences: &'a [PagedSequence<'a>],
-    ) -> (Vec<Task<'a>>, usize, bool) {
+    /// Runs a bundle of tasks, each of which has one of the `blocks`.
+    fn attend(&self, bundle: &[Task<'_>], queries: &[f32], blocks: &mut [f32]) {
+        let (level, pages, block_len) =
+            (crate::simd::level(), &bundle[0].pages, blocks.len() / bundle.len());
+        Block::new(self.layout, blocks).clear();
+        for page in pages.clone() {
+            for (member, block) in blocks.chunks_mut(block_len).enumerate() {
+                let next = match bundle.get(member + 1) {
+                    Some(next) => (page, next.key_head),
+                    None => ((page + 1).min(pages.end - 1), bundle[0].key_head),
+                };
+                Block::new(self.layout, block).attend(
+                    level,
+                    (self, &bundle[member], queries),
+                    page,
+                    next,
+                );
+            }
+        }
+    }
+
+    fn schedule<'a>(&self, threads: usize, sequences: &'a [PagedSequence<'a>]) -> Schedule<'a> {
         let (mut whole, mut first_token, mut work) = (Vec::new(), 0, 0);
         for sequence in sequences {
             let row_count = sequence.query_count() * self.group_size;
@@ -145,17 +182,26 @@ impl PagedAttention<'_> {
             first_token += sequence.query_count();
         }
         let is_shared = task_count(threads, work) > 1;
-        let is_even = whole.len().is_multiple_of(threads) || whole.len() >= 8 * threads;
-        if is_even || !is_shared {
-            return (whole, 1, is_shared);
-        }
-        let split = whole.iter().flat_map(|task| {
-            (0..threads).map(move |index| {
-                let own = part(task.pages.len(), 1, threads, index);
+        let pages = whole.iter().map(|task| task.pages.len()).max().unwrap_or(0);
+        let has_one_block = |it: &PagedSequence| it.query_count() * self.group_size <= BLOCK_ROWS;
+        let is_bundled = pages >= BUNDLED_PAGES && sequences.iter().all(has_one_block);
+        let bundle = if is_bundled { self.layout.heads } else { 1 };
+        let count = whole.len() / bundle;
+        let parts = match is_shared && count < 8 * threads {
+            true if is_bundled => threads * (pages / BUNDLED_PAGES).min(PARTS_PER_THREAD),
+            true if !count.is_multiple_of(threads) => threads,
+            _ => return Schedule { tasks: whole, parts: 1, bundle, is_shared },
+        };
+        let mut tasks = Vec::with_capacity(whole.len() * parts);
+        for (members, index) in
+            whole.chunks(bundle).flat_map(|it| (0..parts).map(move |at| (it, at)))
+        {
+            tasks.extend(members.iter().map(|task| {
+                let own = part(task.pages.len(), 1, parts, index);
                 let pages = task.pages.start + own.start..task.pages.start + own.end;
                 Task { rows: task.rows.clone(), pages, ..*task }
-            })
-        });
-        (split.collect(), threads, true)
+            }));
+        }
+        Schedule { tasks, parts, bundle, is_shared }
     }
 }

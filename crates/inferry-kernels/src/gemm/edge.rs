@@ -31,6 +31,8 @@ pub(super) unsafe fn run_edge(tiles: Tiles, strip: &Strip<'_>) {
                 Tiles::Avx512(_) => tiles.run(&rest),
                 #[cfg(target_arch = "aarch64")]
                 Tiles::Neon(simd) => run_half(simd, &rest),
+                #[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
+                Tiles::Wasm(simd) => run_half(simd, &rest),
             }
         };
     }

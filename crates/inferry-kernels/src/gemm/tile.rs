@@ -85,7 +85,7 @@ pub(super) struct Finish {
     pub activation: Option<Activation>,
 }
 
-/// The tiles of an instruction set with fused multiply-add.
+/// The tiles of an instruction set. All but WebAssembly have fused multiply-add.
 #[derive(Clone, Copy)]
 pub(super) enum Tiles {
     #[cfg(target_arch = "x86_64")]
@@ -94,6 +94,8 @@ pub(super) enum Tiles {
     Avx512(crate::simd::Avx512),
     #[cfg(target_arch = "aarch64")]
     Neon(fearless_simd::aarch64::Neon),
+    #[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
+    Wasm(fearless_simd::wasm32::WasmSimd128),
 }
 
 impl Tiles {
@@ -105,6 +107,8 @@ impl Tiles {
             Token::Avx512(simd) => Some(Self::Avx512(simd)),
             #[cfg(target_arch = "aarch64")]
             Token::Neon(simd) => Some(Self::Neon(simd)),
+            #[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
+            Token::WasmSimd128(simd) => Some(Self::Wasm(simd)),
             _ => None,
         }
     }
@@ -118,6 +122,8 @@ impl Tiles {
             Self::Avx512(_) => TILE_PANELS,
             #[cfg(target_arch = "aarch64")]
             Self::Neon(_) => 1,
+            #[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
+            Self::Wasm(_) => 1,
         }
     }
 
@@ -153,6 +159,8 @@ impl Tiles {
             Self::Avx512(simd) => by_rows!(simd, 1 x 4, 2 x 4, 3 x 4, 4 x 4, 5 x 4, 6 x 4),
             #[cfg(target_arch = "aarch64")]
             Self::Neon(simd) => by_rows!(simd, 1 x 4, 2 x 2, 3 x 1, 4 x 1, 5 x 1, 6 x 1),
+            #[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
+            Self::Wasm(simd) => by_rows!(simd, 1 x 2, 2 x 1, 3 x 1, 4 x 1, 5 x 1, 6 x 1),
         }
     }
 }
@@ -166,7 +174,9 @@ unsafe fn sweep<S: Simd, const R: usize, const P: usize>(simd: S, strip: &Strip<
     simd.vectorize(
         #[inline(always)]
         || {
-            let unrolled = R >= MIN_UNROLLED_ROWS
+            // A browser's compiler hoists an unrolled loop's loads, and then runs out of registers.
+            let unrolled = !cfg!(target_arch = "wasm32")
+                && R >= MIN_UNROLLED_ROWS
                 && strip.b.row_stride == PANEL
                 && strip.prefetch.row_step <= LINE_BYTES / 2;
             let (panels, mut done) = (strip.cols.div_ceil(PANEL), 0);
@@ -217,7 +227,26 @@ unsafe fn tile<S: Simd, const R: usize, const P: usize, const UNROLLED: bool>(
 ) {
     prefetch_outputs::<R, P>(strip, panel);
     // SAFETY: the caller's promise.
-    unsafe { finish(simd, strip, panel, accumulate::<S, R, P, UNROLLED>(simd, strip, panel)) };
+    unsafe {
+        if !cfg!(target_arch = "wasm32") || R <= 2 {
+            return finish(
+                simd,
+                strip,
+                panel,
+                accumulate::<S, R, P, UNROLLED>(simd, strip, 0, panel),
+            );
+        }
+        // A line takes four registers there, and an x86 host has sixteen. So rows go two at a time.
+        let mut sums = [[S::Line::splat(simd, 0.0); P]; R];
+        let (pairs, last) = sums.as_chunks_mut();
+        for (index, pair) in pairs.iter_mut().enumerate() {
+            *pair = accumulate::<S, 2, P, UNROLLED>(simd, strip, 2 * index, panel);
+        }
+        if let [last] = last {
+            [*last] = accumulate::<S, 1, P, UNROLLED>(simd, strip, R - 1, panel);
+        }
+        finish(simd, strip, panel, sums);
+    }
 }
 
 /// Fetches a tile's outputs and residual while its sums are being made.
@@ -236,7 +265,7 @@ fn prefetch_outputs<const R: usize, const P: usize>(strip: &Strip<'_>, panel: us
     }
 }
 
-/// The sums of a tile over the strip's whole depth.
+/// The sums of `R` rows of a tile, over the strip's whole depth.
 ///
 /// # Safety
 /// As for [`tile`].
@@ -244,6 +273,7 @@ fn prefetch_outputs<const R: usize, const P: usize>(strip: &Strip<'_>, panel: us
 unsafe fn accumulate<S: Simd, const R: usize, const P: usize, const UNROLLED: bool>(
     simd: S,
     strip: &Strip<'_>,
+    first_row: usize,
     panel: usize,
 ) -> [[S::Line; P]; R] {
     let Panels { start, row_stride, panel_stride } = strip.b;
@@ -264,8 +294,8 @@ unsafe fn accumulate<S: Simd, const R: usize, const P: usize, const UNROLLED: bo
                     // SAFETY: `b` is at a row of the first of `P` readable panels.
                     let line = unsafe { S::Line::read(simd, b.add(p * panel_stride)) };
                     for r in 0..R {
-                        // SAFETY: each of the piece's first `R` rows holds `depth` values.
-                        let factor = S::Line::splat(simd, unsafe { *piece[r].add($i) });
+                        // SAFETY: each of these rows of the piece holds `depth` values.
+                        let factor = S::Line::splat(simd, unsafe { *piece[first_row + r].add($i) });
                         sums[r][p] = factor.mul_add(line, sums[r][p]);
                     }
                 }
@@ -390,6 +420,7 @@ pub(super) unsafe fn activate<S: Simd>(simd: S, activation: Activation, strip: &
 }
 
 #[inline(always)]
+#[cfg_attr(not(any(target_arch = "x86_64", target_arch = "aarch64")), expect(unused_variables))]
 pub(crate) fn prefetch(address: *const f32) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: every x86-64 CPU has SSE, and a prefetch is a hint that no address can make fault.

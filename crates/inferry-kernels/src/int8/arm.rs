@@ -3,11 +3,11 @@
 use std::arch::aarch64::{int32x4_t, vdupq_n_s32};
 use std::arch::{asm, is_aarch64_feature_detected};
 
-use super::pack::WeightLines;
+use super::pack::{PackedRef, WeightLines};
 use super::tile::{self, Dot, Form, Strip, Tiles, Words};
 use crate::simd::Level;
 
-pub(super) fn choose(level: Level) -> Option<Tiles> {
+pub(super) fn choose(level: Level, _: PackedRef<'_>) -> Option<Tiles> {
     #[target_feature(enable = "dotprod")]
     fn run(strip: &Strip<'_>, out: &mut [i32]) {
         // SAFETY: this function has the feature.
@@ -23,7 +23,7 @@ pub(super) fn choose(level: Level) -> Option<Tiles> {
 /// It is assembly because the intrinsic is not stable.
 #[inline]
 #[target_feature(enable = "dotprod")]
-fn sdot(mut sum: int32x4_t, a: int32x4_t, b: int32x4_t) -> int32x4_t {
+pub(crate) fn sdot(mut sum: int32x4_t, a: int32x4_t, b: int32x4_t) -> int32x4_t {
     // SAFETY: the instruction touches only these registers.
     unsafe {
         asm!(

@@ -7,15 +7,16 @@
 use std::ops::Range;
 
 use super::output::{Output, Writer};
+use super::patches::pack_windows;
 use super::product::Product;
-use super::tile::{PIECE, Tiles};
+use super::tile::Tiles;
 #[cfg(target_arch = "x86_64")]
 use super::x86::winograd;
 use super::{PackedRef, QuantizedMatrix, depthwise, level_of, pack, packed_len};
 use crate::ThreadPool;
 use crate::conv::FilterShape;
-use crate::gemm::{MatRef, PANEL, blocks};
-use crate::simd::{self, Level, dispatch};
+use crate::gemm::PANEL;
+use crate::simd;
 use crate::window::Windows;
 
 /// A batch of images with one zero point, which also fills their padding.
@@ -76,10 +77,10 @@ pub fn pack_filters(
 
 /// The words of packed filters that also have their form for Winograd's method, where there is one.
 pub fn transformed_filters_len(shape: FilterShape) -> Option<usize> {
-    let len = cfg_select! {
-        target_arch = "x86_64" => Some(winograd::transformed_len(shape)),
-        _ => None::<usize>,
-    };
+    #[cfg(target_arch = "x86_64")]
+    let len = Some(winograd::transformed_len(shape));
+    #[cfg(not(target_arch = "x86_64"))]
+    let len = None::<usize>;
     Some(
         packed_filters_len(shape)
             .saturating_add(len.filter(|_| shape.groups == 1 && shape.taps == 9)?),
@@ -90,11 +91,11 @@ pub fn transformed_filters_len(shape: FilterShape) -> Option<usize> {
 /// stay the same.
 #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables, reason = "it never does"))]
 pub fn gains_from_transform((shape, packed): (FilterShape, &[i32]), windows: &Windows) -> bool {
-    transformed_filters_len(shape).is_some()
-        && cfg_select! {
-            target_arch = "x86_64" => winograd::pays(shape, group_matrix(shape, packed), windows),
-            _ => false,
-        }
+    #[cfg(target_arch = "x86_64")]
+    if transformed_filters_len(shape).is_some() {
+        return winograd::pays(shape, group_matrix(shape, packed), windows);
+    }
+    false
 }
 
 /// Copies packed filters that [gain from it](gains_from_transform), and appends their form for
@@ -164,84 +165,5 @@ pub fn convolve(
         let product = Product { rows, fill: &fill, b, out: &out, first_col: group * b.cols() };
         // SAFETY: the output has a row for each window, and a column for each group's filters.
         unsafe { product.compute(pool) };
-    }
-}
-
-/// Packs a group's channels under the windows of `pixels`, one strip at a time.
-fn pack_windows(
-    windows: &Windows,
-    (shape, group): (FilterShape, usize),
-    x: Image<'_>,
-    (level, tiles): (Level, Tiles),
-    pixels: Range<usize>,
-    strips: &mut [i32],
-) {
-    let (depth, width, channels) = (shape.depth(), shape.group_channels, shape.channels());
-    let parts = blocks(pixels.clone(), tiles.rows()).zip(strips.chunks_mut(tiles.strip_len(depth)));
-    let (zero_points, signed) = (&[x.zero_point][..], x.signed);
-    if depth == 0 || (shape.groups == 1 && windows.are_pixels()) {
-        let matrix = MatRef::row_major(x.values, windows.output_pixels(), depth);
-        let a = QuantizedMatrix { matrix, zero_points, signed };
-        return parts.for_each(|(rows, strip)| tiles.pack_strip(a, rows, strip));
-    }
-    let mut cursor = windows.cursor(pixels.start);
-    let stride = windows.axes.last().map_or(0, |axis| axis.stride).saturating_mul(channels);
-    if width.is_multiple_of(PIECE) && !tiles.sums_rows() {
-        // Each tap is whole pieces, which go straight from the image to their places.
-        return dispatch!(level, _simd => for (rows, strip) in parts {
-            let (mut writer, mut done) = (tiles.writer(signed, strip), 0);
-            while done < rows.len() {
-                let (window, count) = cursor.advance_alike(rows.len() - done);
-                for slot in done..done + count {
-                    writer.start_row(slot, x.zero_point, 0);
-                    for at in (0..if window.taps.len() < shape.taps { depth } else { 0 }).step_by(PIECE) {
-                        writer.put(slot, at, &[x.zero_point; PIECE]);
-                    }
-                    let first = window.base * channels + (slot - done) * stride + group * width;
-                    for tap in window.taps {
-                        let pieces = x.values[first + tap.offset * channels..][..width].as_chunks::<PIECE>().0;
-                        for (index, piece) in pieces.iter().enumerate() {
-                            writer.put(slot, tap.index * width + index * PIECE, piece);
-                        }
-                    }
-                }
-                done += count;
-            }
-        });
-    }
-    // The taps that are adjacent in the image, unless a window reaches into the padding.
-    let line = windows.axes.last().filter(|axis| shape.groups == 1 && axis.dilation == 1);
-    let line = line.map_or(1, |axis| axis.kernel);
-    let mut patches = vec![0; tiles.rows() * depth + PIECE];
-    for (rows, strip) in parts {
-        let mut done = 0;
-        while done < rows.len() {
-            let (window, count) = cursor.advance_alike(rows.len() - done);
-            let is_whole = window.taps.len() == shape.taps;
-            let run = if is_whole { line } else { 1 };
-            for slot in done..done + count {
-                let patch = &mut patches[slot * depth..];
-                if !is_whole {
-                    patch[..depth].fill(x.zero_point);
-                }
-                let first = window.base * channels + (slot - done) * stride + group * width;
-                for tap in window.taps.iter().step_by(run) {
-                    let (source, target) = (
-                        &x.values[first + tap.offset * channels..],
-                        &mut patch[tap.index * width..],
-                    );
-                    match source.first_chunk::<PIECE>() {
-                        // A constant length saves a call, and the next run overwrites the excess.
-                        Some(piece) if is_whole && run * width <= PIECE => {
-                            target[..PIECE].copy_from_slice(piece)
-                        }
-                        _ => target[..run * width].copy_from_slice(&source[..run * width]),
-                    }
-                }
-            }
-            done += count;
-        }
-        let matrix = MatRef::row_major(&patches, rows.len(), depth);
-        tiles.pack_strip(QuantizedMatrix { matrix, zero_points, signed }, 0..rows.len(), strip);
     }
 }

@@ -70,10 +70,10 @@ impl Quantization {
     pub(crate) fn quantize_part(self, level: Level, values: &[f32], out: &mut [u8]) {
         let Quantization { scale, zero_point, signed } = self;
         let low = (if signed { -128 } else { 0 } - level_of(zero_point, signed)) as f32;
-        let done = cfg_select! {
-            target_arch = "x86_64" => super::x86::quantize_vectors(level, self, values, out),
-            _ => 0,
-        };
+        #[cfg(target_arch = "x86_64")]
+        let done = super::x86::quantize_vectors(level, self, values, out);
+        #[cfg(not(target_arch = "x86_64"))]
+        let done = 0;
         if done == out.len() {
             return;
         }

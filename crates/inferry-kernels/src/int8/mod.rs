@@ -21,18 +21,39 @@
 //! ```
 
 #[cfg(target_arch = "aarch64")]
-mod arm;
+pub(crate) mod arm;
 mod conv;
 mod convert;
 mod depthwise;
 mod output;
 mod pack;
+mod patches;
 mod pooling;
 mod product;
 mod rescale;
 mod tile;
+#[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
+mod wasm;
 #[cfg(target_arch = "x86_64")]
 mod x86;
+
+#[cfg(target_arch = "aarch64")]
+use arm as native;
+#[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
+use wasm as native;
+#[cfg(target_arch = "x86_64")]
+use x86 as native;
+#[cfg(not(any(
+    target_arch = "aarch64",
+    target_arch = "x86_64",
+    all(target_arch = "wasm32", target_feature = "simd128")
+)))]
+mod native {
+    /// Other CPUs have only the portable tiles.
+    pub(super) fn choose(_: crate::simd::Level, _: super::PackedRef<'_>) -> Option<super::Tiles> {
+        None
+    }
+}
 
 use std::ops::Range;
 

@@ -99,6 +99,8 @@ impl Product<'_> {
                             panel_count,
                             next: (strips > 1).then_some(share),
                             depth: b.rows(),
+                            has_own_terms: b.has_zero_points()
+                                || a[..rows.len()].iter().any(|zero| *zero != a[0]),
                         };
                         tiles.run(
                             &strip,

@@ -3,14 +3,12 @@
 use std::ops::Range;
 
 use super::pack::{CHUNK_STEPS, PackedRef, Panel, STEP_DEPTH, WeightLines, panel_len};
+use super::patches::{Rows, copy_rows};
 use super::{QuantizedMatrix, level_of};
 use crate::gemm::PANEL;
 use crate::simd::{Level, dispatch};
 
 const CHUNK_DEPTH: usize = CHUNK_STEPS * STEP_DEPTH;
-
-/// The levels of a row that [`StripWriter::put`] takes at a time. A chunk has a whole number of them.
-pub(super) const PIECE: usize = 32;
 
 /// Words by which prefetches lead where the weights are streamed.
 pub(super) const STREAM_LEAD: usize = 32 * PANEL;
@@ -129,6 +127,8 @@ pub(super) struct Strip<'a> {
     /// Its share of the next block, to fetch meanwhile; none if no other strip reads this block.
     pub next: Option<&'a [i32]>,
     pub depth: usize,
+    /// Whether the panels have zero points, or the rows differ in theirs.
+    pub has_own_terms: bool,
 }
 
 /// A [`Dot`] that this CPU can run.
@@ -154,11 +154,7 @@ impl Tiles {
 
     /// The fastest tiles that are exact for these weights.
     pub(super) fn choose(level: Level, b: PackedRef<'_>) -> Tiles {
-        let tuned = cfg_select! {
-            target_arch = "x86_64" => super::x86::choose(level, b),
-            target_arch = "aarch64" => super::arm::choose(level),
-            _ => None,
-        };
+        let tuned = super::native::choose(level, b);
         // SAFETY: the portable tiles need nothing of the CPU.
         let portable =
             unsafe { Tiles::new::<Portable>(level, run::<Portable, { Portable::ROWS }>) };
@@ -200,9 +196,9 @@ impl Tiles {
         }
     }
 
-    /// Whether a row's packed form needs the sum of its levels.
-    pub(super) fn sums_rows(self) -> bool {
-        self.sums_rows
+    /// Whether a strip holds levels as bytes and needs no sums of them, so that its writer is [`Rows`].
+    pub(super) fn takes_runs(self) -> bool {
+        !self.sums_rows && self.form != Form::Widened
     }
 
     /// Packs levels that are `signed` or not into the strip `out`.
@@ -237,23 +233,40 @@ impl StripWriter<'_> {
         self.head[self.tiles.rows + slot] = sum;
     }
 
-    /// Writes a row's levels from `at` on. They must be whole steps, and lie within one chunk.
+    /// Writes the chunk of a row that starts at `at`.
     #[inline(always)]
-    pub(super) fn put<const N: usize>(&mut self, slot: usize, at: usize, levels: &[u8; N]) {
+    fn put(&mut self, slot: usize, at: usize, levels: &[u8; CHUNK_DEPTH]) {
         let Tiles { rows, form, .. } = self.tiles;
-        let step = (at / CHUNK_DEPTH * rows + slot) * CHUNK_STEPS + at % CHUNK_DEPTH / STEP_DEPTH;
+        let step = (at / CHUNK_DEPTH * rows + slot) * CHUNK_STEPS;
         let (out, flip) =
             (&mut self.chunks[step * form.words()..], i32::from_le_bytes([self.flip; 4]));
         let quads = levels.as_chunks().0.iter().map(|quad| i32::from_le_bytes(*quad) ^ flip);
         if form == Form::Widened {
-            for (pair, quad) in out[..N / 2].as_chunks_mut().0.iter_mut().zip(quads) {
+            for (pair, quad) in out[..CHUNK_DEPTH / 2].as_chunks_mut().0.iter_mut().zip(quads) {
                 *pair = [quad & 0x00ff_00ff, (quad >> 8) & 0x00ff_00ff];
             }
         } else {
             // Through an array, so that the compiler need not fear that the two overlap.
             let mut words = [0; CHUNK_DEPTH / 4];
             words.iter_mut().zip(quads).for_each(|(word, quad)| *word = quad);
-            out[..N / 4].copy_from_slice(&words[..N / 4]);
+            out[..words.len()].copy_from_slice(&words);
+        }
+    }
+}
+
+impl Rows for StripWriter<'_> {
+    #[inline(always)]
+    fn put_run(&mut self, slots: Range<usize>, at: usize, source: (&[u8], usize), len: usize) {
+        let bytes: &mut [u8] = bytemuck::cast_slice_mut(self.chunks);
+        let mut done = 0;
+        while done < len {
+            let (chunk, within) = ((at + done) / CHUNK_DEPTH, (at + done) % CHUNK_DEPTH);
+            let part = (len - done).min(CHUNK_DEPTH - within);
+            let target =
+                &mut bytes[(chunk * self.tiles.rows + slots.start) * CHUNK_DEPTH + within..];
+            let source = (&source.0[done..], source.1);
+            copy_rows(slots.len(), part, source, (target, CHUNK_DEPTH), self.flip);
+            done += part;
         }
     }
 }
@@ -352,8 +365,15 @@ unsafe fn tile<D: Dot, const N: usize, const P: usize>(
         let address = panels[P - 1].steps.as_ptr().cast::<i32>().wrapping_add(STREAM_LEAD);
         *ahead = Ahead { address, pace: 2 * PANEL };
     }
+    // The products are of raw levels, so the part of A's zero point comes off. Most rows share theirs.
+    let (zeros, row_sums) = (&strip.a[..strip.rows], &strip.a[D::ROWS..][..strip.rows]);
     // SAFETY: a row is sixteen `i32`s in registers.
     let mut sums: [[D::Row; N]; P] = unsafe { std::mem::zeroed() };
+    for index in 0..P {
+        let start = less_multiples([0; PANEL], zeros[0], *panels[index].sums);
+        // SAFETY: as above, and the sizes are equal.
+        sums[index] = [unsafe { std::mem::transmute_copy(&start) }; N];
+    }
     let chunks = strip.a[2 * D::ROWS..].chunks_exact(D::ROWS * row_stride);
     for (chunk, start) in chunks.zip((0..steps).step_by(CHUNK_STEPS)) {
         let a = Words { start: chunk.as_ptr(), row_stride };
@@ -361,27 +381,36 @@ unsafe fn tile<D: Dot, const N: usize, const P: usize>(
         // `CHUNK_STEPS` for each of `D::ROWS` rows.
         unsafe { D::chunk(&mut sums, a, &panels, start..steps.min(start + CHUNK_STEPS), ahead) };
     }
-    // SAFETY: as above, and the sizes are equal.
-    let sums: [[[i32; PANEL]; N]; P] = unsafe { std::mem::transmute_copy(&sums) };
-    let out = out.as_chunks_mut::<PANEL>().0;
-    for (index, (sums, panel)) in sums.iter().zip(&panels).enumerate() {
-        for (row, mut sums) in sums.iter().copied().enumerate() {
-            // The sums are of raw levels, so the part of the zero points comes off.
-            let (zero, row_sum) = (strip.a[row], strip.a[D::ROWS + row]);
-            subtract_multiples(&mut sums, zero, panel.sums);
-            if row_sum != 0 {
-                subtract_multiples(&mut sums, row_sum, panel.zero_points);
+    let out = &mut out.as_chunks_mut::<PANEL>().0[first..][..(N - 1) * strip.panel_count + P];
+    #[expect(
+        clippy::needless_range_loop,
+        reason = "with iterators the sums would leave their registers"
+    )]
+    for index in 0..P {
+        for row in 0..N {
+            // SAFETY: `out` was cut to these rows and panels, and a row is as large as a line of it.
+            unsafe {
+                let line = out.as_mut_ptr().add(row * strip.panel_count + index);
+                line.cast::<D::Row>().write_unaligned(sums[index][row]);
             }
-            out[row * strip.panel_count + first + index] = sums;
+        }
+    }
+    if strip.has_own_terms {
+        for (row, (&zero, &sum)) in zeros.iter().zip(row_sums).enumerate() {
+            for (line, panel) in out[row * strip.panel_count..].iter_mut().zip(&panels) {
+                let centred = less_multiples(*line, zero - zeros[0], *panel.sums);
+                *line = less_multiples(centred, sum, *panel.zero_points);
+            }
         }
     }
 }
 
 #[inline(always)]
-fn subtract_multiples(sums: &mut [i32; PANEL], factor: i32, terms: &[i32; PANEL]) {
+fn less_multiples(mut sums: [i32; PANEL], factor: i32, terms: [i32; PANEL]) -> [i32; PANEL] {
     for lane in 0..PANEL {
         sums[lane] = sums[lane].wrapping_sub(factor.wrapping_mul(terms[lane]));
     }
+    sums
 }
 
 /// Plain arithmetic, which the compiler vectorises as far as the baseline CPU allows.

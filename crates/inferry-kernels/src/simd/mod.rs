@@ -70,7 +70,7 @@ macro_rules! dispatch {
 pub(crate) use dispatch;
 
 impl Level {
-    /// `"avx512"`, `"avx2"`, `"neon"` or `"baseline"`.
+    /// `"avx512"`, `"avx2"`, `"neon"`, `"simd128"` or `"baseline"`.
     pub fn name(self) -> &'static str {
         match self.0 {
             #[cfg(target_arch = "x86_64")]
@@ -79,6 +79,8 @@ impl Level {
             Token::Avx2(_) => "avx2",
             #[cfg(target_arch = "aarch64")]
             Token::Neon(_) => "neon",
+            #[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
+            Token::WasmSimd128(_) => "simd128",
             _ => "baseline",
         }
     }

@@ -313,8 +313,15 @@ fn the_range_includes_zero_and_keeps_nan() {
 fn conversions_round_ties_to_even_and_saturate() {
     let mut values = Random::new(4).floats(70_001, 100.0);
     values.extend((-600..600).map(|quarters| quarters as f32 / 4.0));
+    // Next to a tie, multiplying by the reciprocal can round another way than dividing.
+    for tie in (-260..260).map(|step| (step as f32 + 0.5) * 0.37) {
+        for near in [tie.next_down(), tie, tie.next_up()] {
+            values.extend([near, f32::NAN, f32::INFINITY, -1e20].into_iter().chain([0.0; 63]));
+        }
+    }
     values.extend([f32::NAN, f32::INFINITY, f32::NEG_INFINITY, 1e20, -1e20]);
-    for (scale, zero_point, signed) in [(0.5, 3, false), (0.37, 0xf1, true), (0.5, 255, false)] {
+    let cases = [(0.5, 3, false), (0.37, 0xf1, true), (0.5, 255, false), (1e-40, 7, false)];
+    for (scale, zero_point, signed) in cases {
         let (zero, low) = (level(zero_point, signed) as f32, if signed { -128.0 } else { 0.0 });
         let nearest = |x: &f32| ((x / scale).round_ties_even() + zero).max(low).min(low + 255.0);
         let expected: Vec<f32> = values.iter().map(nearest).collect();

@@ -17,7 +17,8 @@ struct Example {
 impl Example {
     fn new(random: &mut Random, op: &PagedAttention, range: f32) -> Example {
         let (PageLayout { heads, width }, most_new) = (op.layout, [1, 3, 70][random.below(3)]);
-        let past = [0, PAGE - 1, PAGE, random.below(600)][random.below(4)];
+        let past =
+            [0, PAGE - 1, PAGE, random.below(600), 17 * PAGE + random.below(999)][random.below(5)];
         let end = past + 1 + random.below(most_new);
         let (keys, values) =
             (random.floats(end * heads * width, range), random.floats(end * heads * width, 1.0));

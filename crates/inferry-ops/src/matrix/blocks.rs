@@ -102,8 +102,10 @@ fn pack(call: &Call, first: usize) -> Result<(Tensor, Blocks)> {
     let weights =
         BlockWeights { codes, scales: scales.as_slice()?, zero_points: zero_points.as_slice()? };
     let len = Format::Blocks(format).packed_len(k, n);
+    // Only PackBlocks has the codes first. Other ops pack them anew in each run.
+    let memory = if first == 0 { &call.memory().for_weights() } else { call.memory() };
     let packed =
-        call.memory().build([len], |out| pack_blocks(call.pool(), weights, format, (k, n), out))?;
+        memory.build([len], |out| pack_blocks(call.pool(), weights, format, (k, n), out))?;
     Ok((packed, format))
 }
 

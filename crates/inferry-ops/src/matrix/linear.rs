@@ -21,9 +21,11 @@ pub(super) fn register(ops: &mut Registry) {
     .token_wise(&["input", "residual"])
     .takes_epilogue()
     .bounded_by(linear_bound);
-    // Several plain Linear ops on one input. `weights` are pairs: a packed matrix, and a bias or none.
+    // Several Linear ops on one input. `weights` are pairs: a packed matrix, and a bias or none.
+    // `activated` is the member that has the activation, if there is one.
     ops.add(
         r#"LinearGroup(input, weights...) -> (outputs...) {inner: int, columns: ints,
+           activated: int = 0, activation: string = "", parameters: floats?,
            format: string = "float32", bits: int = 0, block_size: int = 0, has_zero_points: int = 0,
            rounds_activations: int = 0}"#,
         infer_group,
@@ -124,10 +126,13 @@ fn group(call: &mut Call) -> Result<Vec<Tensor>> {
     let results =
         members.iter().map(|member| Ok(call.memory().uninit(DType::F32, &member.result_shape)?));
     let mut results = results.collect::<Result<Vec<_>>>()?;
-    let products = members.iter().zip(&mut results).map(|(member, result)| {
+    let (activated, activation) =
+        (call.attr::<i64>("activated"), epilogue::activation(call.attrs())?);
+    let products = (0..).zip(&members).zip(&mut results).map(|((at, member), result)| {
+        let activation = activation.filter(|_| at == activated);
         Ok(Product::new(
             member.weights,
-            &Epilogue { bias: member.bias, ..Epilogue::default() },
+            &Epilogue { bias: member.bias, activation, ..Epilogue::default() },
             result.as_mut_slice()?,
         ))
     });

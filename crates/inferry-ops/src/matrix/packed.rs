@@ -34,7 +34,7 @@ fn pack_matrix(call: &mut Call) -> Result<Tensor> {
     if matches!(tensor.dtype(), DType::F16 | DType::BF16) {
         let matrix = view(call, bytemuck::cast_slice(tensor.as_bytes()?), shape);
         let len = Format::Float16.packed_len(matrix.rows(), matrix.cols());
-        return Ok(memory.build([len], |out| pack_halves(pool, matrix, out))?);
+        return Ok(memory.for_weights().build([len], |out| pack_halves(pool, matrix, out))?);
     }
     let matrix = view(call, tensor.as_slice()?, shape);
     Ok(memory.build([packed_len(matrix.rows(), matrix.cols())], |out| pack(pool, matrix, out))?)

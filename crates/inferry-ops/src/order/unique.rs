@@ -59,11 +59,11 @@ fn eval(call: &mut Call) -> Result<[Tensor; 4]> {
     let groups = inverse.as_mut_slice::<i64>()?;
     let has_nan = x.dtype().is_float() || x.dtype().is_complex();
     let nan_differs = has_nan && !call.attr::<bool>("equal_nan");
-    let mut firsts = match width {
-        1 if !has_nan && let Some(firsts) = group_close_keys(groups, keys) => firsts,
+    let close = (width == 1 && !has_nan).then(|| group_close_keys(groups, keys)).flatten();
+    let mut firsts = close.unwrap_or_else(|| match width {
         1 => group(groups, |i| Some(keys[i]).filter(|key| !(nan_differs && *key == NAN))),
         _ => group(groups, |i| Some(row(i)).filter(|row| !(nan_differs && row.contains(&NAN)))),
-    };
+    });
     if sorted {
         firsts.sort_by_key(|&first| row(first));
         let mut ranks = vec![0; firsts.len()];

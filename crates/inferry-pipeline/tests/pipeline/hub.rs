@@ -94,6 +94,24 @@ fn a_refusal_is_not_taken_for_a_file_or_for_its_absence() -> Result<(), Error> {
 }
 
 #[test]
+fn a_mirror_without_the_api_is_asked_for_each_file() -> Result<(), Error> {
+    let setup = Setup::new(Files::new());
+    setup.mock.fail("/api/", ALWAYS, |reply| *reply = Reply::new(404, ""));
+    assert_eq!(setup.embed()?, VECTOR);
+    assert_eq!(embed(setup.hub().with_offline(true))?, VECTOR);
+
+    // Only the Hub's own word says that a file is absent.
+    let setup = Setup::new(Files::new());
+    setup.mock.state().fault = Some(Box::new(|request, reply| {
+        if request.path.contains("/api/") || request.path.ends_with(SETTINGS) {
+            *reply = Reply::new(404, "");
+        }
+    }));
+    assert_refused(setup.embed(), "404");
+    Ok(())
+}
+
+#[test]
 fn a_fault_that_passes_is_overcome() -> Result<(), Error> {
     let faults: [fn(&mut Reply); 5] = [
         |reply| *reply = Reply::new(503, "{}"),

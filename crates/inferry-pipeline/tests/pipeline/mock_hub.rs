@@ -117,12 +117,15 @@ impl MockHub {
 }
 
 fn serve(mut stream: TcpStream, state: &Mutex<State>) -> io::Result<()> {
-    let mut request = Request::default();
+    let (mut request, mut is_head) = (Request::default(), false);
     for line in BufReader::new(&stream).lines() {
         let line = line?;
         let Some((key, value)) = line.split_once(' ') else { break };
         match &*key.to_lowercase() {
-            "get" => request.path = value.trim_end_matches(" HTTP/1.1").into(),
+            method @ ("get" | "head") => {
+                (request.path, is_head) =
+                    (value.trim_end_matches(" HTTP/1.1").into(), method == "head");
+            }
             "authorization:" => request.authorization = Some(value.into()),
             "range:" => {
                 request.offset = value.trim_matches(|c: char| !c.is_numeric()).parse().unwrap()
@@ -137,6 +140,7 @@ fn serve(mut stream: TcpStream, state: &Mutex<State>) -> io::Result<()> {
     }
     state.requests.push(request);
     drop(state);
+    reply.body.retain(|_| !is_head);
 
     let headers = reply.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n"));
     let headers: String = headers.collect();
@@ -169,8 +173,12 @@ impl State {
                 if start + PAGE < files.len() { reply.with("Link", next) } else { reply }
             }
             _ => match (files.get(&route[2].replace("%20", " ")), request.offset) {
-                (None, _) => refusal("EntryNotFound"),
-                (Some(content), 0) => Reply::new(200, &**content),
+                (None, _) => refusal("EntryNotFound").with("X-Repo-Commit", commit),
+                (Some(content), 0) => {
+                    let file = describe((&route[2].into(), content));
+                    let hash = file["lfs"].get("oid").unwrap_or(&file["oid"]).to_string();
+                    Reply::new(200, &**content).with("X-Repo-Commit", commit).with("ETag", hash)
+                }
                 (Some(content), offset) => {
                     let range = format!("bytes {offset}-{}/{}", content.len() - 1, content.len());
                     Reply::new(206, &content[offset..]).with("Content-Range", range)

@@ -83,8 +83,10 @@ fn example(graph: &Graph, engine: &Engine, id: ValueId, [past, new]: [usize; 2])
     let positions = |positions: &mut [i64]| {
         positions.iter_mut().zip(past..).for_each(|(out, position)| *out = position as i64);
     };
+    if let Some(constant) = fact.value() {
+        return Ok(constant.clone());
+    }
     let tensor = match (&*graph[id].name, fact.shape()) {
-        _ if let Some(constant) = fact.value() => return Ok(constant.clone()),
         (IDS, _) => memory.zeroed(dtype, [1, new])?.finish(),
         (MASK, _) => memory.build([1, past + new], |mask: &mut [i64]| mask.fill(1))?,
         (POSITIONS, _) => memory.build([1, new], positions)?,

@@ -1,4 +1,4 @@
-//! Products that share their input, as those for queries, keys and values do.
+//! Products that share their input, as those for queries, keys and values do, or a gate and its values.
 
 use std::collections::HashMap;
 
@@ -6,14 +6,21 @@ use inferry_ir::{Attr, Graph, Node, ValueId};
 
 use super::fuse::{FORMAT, with_format_of};
 
-/// Makes one node of each group of plain Linear nodes with the same input and format.
+/// Makes one node of each group of Linear nodes with the same input and format. One may have an activation.
 pub(super) fn group(graph: &mut Graph) {
     let mut groups: HashMap<(ValueId, i64), Vec<Vec<usize>>> = HashMap::new();
     for (position, node) in graph.nodes.iter().enumerate() {
         let Some(key) = shared_input(node, graph) else { continue };
         let format = |position: usize| FORMAT.map(|name| graph.nodes[position].attrs.get(name));
         let by_format = groups.entry(key).or_default();
-        match by_format.iter_mut().find(|members| format(members[0]) == format(position)) {
+        let is_activated =
+            |position: &usize| graph.nodes[*position].attrs.get("activation").is_some();
+        let has_room =
+            |members: &[usize]| !(is_activated(&position) && members.iter().any(is_activated));
+        match by_format
+            .iter_mut()
+            .find(|members| format(members[0]) == format(position) && has_room(members))
+        {
             Some(members) => members.push(position),
             None => by_format.push(vec![position]),
         }
@@ -28,6 +35,11 @@ pub(super) fn group(graph: &mut Graph) {
         for &member in &members {
             let node = &mut graph.nodes[member];
             group.inputs.extend([node.input(1), node.input(2)]);
+            for name in ["activation", "parameters"] {
+                if let Some(value) = node.attrs.remove(name) {
+                    group = group.with(name, value).with("activated", columns.len() as i64);
+                }
+            }
             group.outputs.append(&mut node.outputs);
             group.origin = group.origin.or(node.origin.take());
             columns.extend(int(node, "columns"));
@@ -43,7 +55,6 @@ fn shared_input(node: &Node, graph: &Graph) -> Option<(ValueId, i64)> {
         && node.outputs.len() == 1
         && node.input(3).is_none()
         && node.reads().skip(1).all(|id| graph[id].fact.value().is_some())
-        && node.attrs.get("activation").is_none()
         && node.attrs.get("alpha").is_none_or(|alpha| *alpha == Attr::Float(1.0));
     node.input(0).zip(int(node, "inner")).filter(|_| is_plain)
 }

@@ -145,6 +145,13 @@ fn what_the_epilogue_cannot_do_stays_outside() {
 }
 
 #[test]
+fn products_of_one_input_run_together_with_one_activation() {
+    let gated = format!("{PRODUCT} v: const 7 19; q = MatMul x v; g = Sigmoid q;");
+    check_becomes(&format!("{gated} y = Mul p g"), &["LinearGroup", "Mul"]);
+    check_lacks(&format!("{gated} t = Tanh p; y = Mul t g"), "LinearGroup");
+}
+
+#[test]
 fn gemm_with_constant_weights() {
     let text = "x: n 6; w: const 6 6; c: const 1 6; y = Gemm x w c transB=1 alpha=0.5";
     check_becomes(text, &["Linear"]);

@@ -8,7 +8,8 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::de::DeserializeOwned;
 use ureq::http::{HeaderMap, Response, StatusCode};
 use ureq::tls::{RootCerts, TlsConfig};
-use ureq::{Agent, Body};
+use ureq::typestate::WithoutBody;
+use ureq::{Agent, Body, RequestBuilder};
 
 use super::environment::Environment;
 
@@ -43,6 +44,8 @@ pub(super) struct Client {
 pub(super) struct Failure {
     why: String,
     pub(super) retry: Retry,
+    /// Whether nothing is at the address, though neither the repository nor the revision is said to be missing.
+    pub(super) is_absent: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -135,31 +138,58 @@ impl Client {
         })
     }
 
+    /// The headers that describe the file at `url`, and whether there is such a file.
+    pub(super) fn head(&self, url: &str, patience: Patience) -> Result<(HeaderMap, bool), Failure> {
+        self.retry(patience, || {
+            // A large file's hash comes with the redirect to its storage.
+            let is_last = |headers: &HeaderMap| {
+                headers.contains_key("x-linked-etag")
+                    || header(headers, "x-error-code") == Some("EntryNotFound")
+            };
+            let response =
+                self.follow(url, |url| self.agent.head(url), is_last, self.api_timeout)?;
+            let exists = response.status() != StatusCode::NOT_FOUND;
+            Ok((response.into_parts().0.headers, exists))
+        })
+    }
+
     /// One try at `url`, from the byte `offset` if the server can. The status is 200 or 206.
-    ///
-    /// Redirects are followed here, so that the token goes to the endpoint and nowhere else.
     pub(super) fn get(
         &self,
         url: &str,
         offset: u64,
         timeout: Duration,
     ) -> Result<Response<Body>, Failure> {
+        let request = |url: &str| match offset {
+            0 => self.agent.get(url),
+            _ => self.agent.get(url).header("Range", format!("bytes={offset}-")),
+        };
+        self.follow(url, request, |_| false, timeout)
+    }
+
+    /// Gives the first answer that succeeds, or whose headers are all that is wanted. Redirects are
+    /// followed here, so that the token goes to the endpoint and nowhere else.
+    fn follow(
+        &self,
+        url: &str,
+        request: impl Fn(&str) -> RequestBuilder<WithoutBody>,
+        is_last: fn(&HeaderMap) -> bool,
+        timeout: Duration,
+    ) -> Result<Response<Body>, Failure> {
         let (mut url, timeout) = (url.to_owned(), Some(timeout.min(LONGEST_TIMEOUT)));
         for _ in 0..MOST_REDIRECTS {
-            let mut request = self.agent.get(&url).header("Accept-Encoding", "identity");
+            let mut request = request(&url).header("Accept-Encoding", "identity");
             if let Some(token) = &self.token
                 && origin(&url).eq_ignore_ascii_case(origin(&self.endpoint))
             {
                 request = request.header("Authorization", format!("Bearer {token}"));
-            }
-            if offset > 0 {
-                request = request.header("Range", format!("bytes={offset}-"));
             }
             let config = request.config().timeout_resolve(timeout).timeout_connect(timeout);
             let response =
                 config.timeout_per_write(timeout).timeout_per_read(timeout).build().call()?;
             match (response.status(), header(response.headers(), "location")) {
                 (StatusCode::OK | StatusCode::PARTIAL_CONTENT, _) => return Ok(response),
+                _ if is_last(response.headers()) => return Ok(response),
                 (status, Some(location)) if status.is_redirection() => url = join(&url, location),
                 (status, _) => return Err(refusal(status, response.headers())),
             }
@@ -211,9 +241,14 @@ fn refusal(status: StatusCode, headers: &HeaderMap) -> Failure {
         Some(wait) if may_pass => Failure {
             why: format!("{why}, and asks for a wait of {} s", wait.as_secs()),
             retry: Retry::After(wait),
+            is_absent: false,
         },
         _ if may_pass => Failure::passing(why),
-        _ => Failure::lasting(why),
+        _ => {
+            let is_absent = status == StatusCode::NOT_FOUND
+                && matches!(header(headers, "x-error-code"), None | Some("EntryNotFound"));
+            Failure { is_absent, ..Failure::lasting(why) }
+        }
     }
 }
 
@@ -229,11 +264,11 @@ fn stated_wait(status: StatusCode, headers: &HeaderMap) -> Option<Duration> {
 
 impl Failure {
     pub(super) fn lasting(why: impl fmt::Display) -> Failure {
-        Failure { why: why.to_string(), retry: Retry::Never }
+        Failure { why: why.to_string(), retry: Retry::Never, is_absent: false }
     }
 
     pub(super) fn passing(why: impl fmt::Display) -> Failure {
-        Failure { why: why.to_string(), retry: Retry::Soon }
+        Failure { why: why.to_string(), retry: Retry::Soon, is_absent: false }
     }
 }
 

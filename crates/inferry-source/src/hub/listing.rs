@@ -1,4 +1,4 @@
-//! What a commit holds. Only its listing says that a file is absent, and what a file must contain.
+//! What a commit holds. Its listing says that a file is absent, and what a file must contain.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -8,6 +8,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use sha1::Sha1;
 use sha2::{Digest, Sha256};
+use ureq::http::HeaderMap;
 
 use super::client::{Client, Failure, Patience, header, join};
 
@@ -23,7 +24,7 @@ pub(super) struct Listing {
     pub(super) files: BTreeMap<String, Entry>,
 }
 
-#[derive(Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub(super) struct Entry {
     pub(super) size: u64,
     /// Git's hash of the file, or for a large one of the pointer that stands for it.
@@ -104,6 +105,17 @@ impl TreeItem {
 }
 
 impl Entry {
+    /// From the headers of the file itself, for a mirror that lists nothing.
+    pub(super) fn from_headers(headers: &HeaderMap) -> Option<Entry> {
+        let either = |linked, own| header(headers, linked).or(header(headers, own));
+        let hash = either("x-linked-etag", "etag")?.trim_start_matches("W/").trim_matches('"');
+        let size = either("x-linked-size", "content-length")?.parse().ok()?;
+        let lfs_sha256 = is_hash(hash, 64).then(|| hash.to_owned());
+        let entry =
+            Entry { size, blob_id: hash.into(), lfs_sha256, lfs_size: None, xet_hash: None };
+        (entry.is_large() || is_hash(hash, 40)).then_some(entry)
+    }
+
     /// The hash of the content, which is also its name among the cache's blobs.
     pub(super) fn hash(&self) -> &str {
         self.lfs_sha256.as_ref().unwrap_or(&self.blob_id)

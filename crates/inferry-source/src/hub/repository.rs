@@ -8,9 +8,9 @@ use serde::Deserialize;
 
 use super::Hub;
 use super::cache::Cache;
-use super::client::{Failure, Patience, Retry};
+use super::client::{Failure, Patience, Retry, header};
 use super::download::Transfer;
-use super::listing::{Listing, is_commit};
+use super::listing::{Entry, Listing, is_commit};
 use crate::{Result, error};
 
 const DEFAULT_BRANCH: &str = "main";
@@ -32,6 +32,8 @@ struct Snapshot {
     commit: String,
     /// `None` if another client filled the cache without one, and the Hub cannot be asked.
     listing: Option<Arc<Listing>>,
+    /// Whether the endpoint is a mirror that serves files only, and so must be asked for each.
+    is_unlisted: bool,
 }
 
 impl Repository {
@@ -74,7 +76,12 @@ impl Repository {
 
     /// Whether there is a file `name`; `None` if neither a listing nor the cache shows that.
     pub(crate) fn lists(&self, name: &str) -> Result<Option<bool>> {
-        let Snapshot { commit, listing } = self.snapshot()?;
+        let Snapshot { commit, listing, is_unlisted } = self.snapshot()?;
+        if is_unlisted && !self.cache.file(&commit, name).is_file() {
+            let entry = self.request_entry(&commit, name);
+            let failed = |why| error::io(format!("cannot look for {name} of {self}: {why}"));
+            return Ok(Some(entry.map_err(failed)?.is_some()));
+        }
         let is_cached = || self.cache.file(&commit, name).is_file().then_some(true);
         Ok(listing.map(|listing| listing.files.contains_key(name)).or_else(is_cached))
     }
@@ -86,21 +93,22 @@ impl Repository {
     }
 
     fn fetch_from(&self, snapshot: Snapshot, name: &str) -> Outcome<Option<PathBuf>> {
-        let Snapshot { commit, listing } = snapshot;
+        let Snapshot { commit, listing, is_unlisted } = snapshot;
         let (path, note) = (self.cache.file(&commit, name), self.cache.absence_note(&commit, name));
-        let listing = match listing {
-            Some(listing) => listing,
+        let entry = match listing {
+            Some(listing) => listing.files.get(name).cloned(),
             None if path.is_file() => return Ok(Some(path)),
             None if note.is_file() => return Ok(None),
             None if self.hub.offline => return Err(not_cached()),
+            None if is_unlisted => self.request_entry(&commit, name)?,
             None => {
-                let listing = self.request_listing(&commit, Patience::Retries)?;
+                let snapshot = self.request_listing(&commit, Patience::Retries)?;
                 *self.snapshot.lock().unwrap_or_else(PoisonError::into_inner) =
-                    Some(Snapshot { commit: commit.clone(), listing: Some(listing.clone()) });
-                listing
+                    Some(snapshot.clone());
+                return self.fetch_from(snapshot, name);
             }
         };
-        let Some(entry) = listing.files.get(name) else { return Ok(None) };
+        let Some(entry) = &entry else { return Ok(None) };
         if entry.seems_to_match(&path) {
             return Ok(Some(path));
         }
@@ -108,8 +116,7 @@ impl Repository {
             let damaged = Failure::lasting("the cached copy is damaged, and HF_HUB_OFFLINE is set");
             return Err(if path.exists() { damaged } else { not_cached() });
         }
-        let segments = self.id.split('/').chain(["resolve", &commit]).chain(name.split('/'));
-        let url = self.hub.client.url(segments);
+        let url = self.url_of(&commit, name);
         Transfer { hub: &self.hub, cache: &self.cache, url, name, entry }.run(&commit)?;
         // A false note would still mislead other clients.
         let _ = fs::remove_file(note);
@@ -146,42 +153,92 @@ impl Repository {
             None if self.hub.offline => return Err(not_cached()),
             None => self.request_commit(revision, Patience::Retries)?,
         };
-        let listing = match self.cache.listing(&commit) {
-            Some(listing) => Some(listing.into()),
-            None if self.hub.offline => None,
+        let cached_as = |listing| Snapshot { commit: commit.clone(), listing, is_unlisted: false };
+        let snapshot = match self.cache.listing(&commit) {
+            Some(listing) => cached_as(Some(listing.into())),
+            None if self.hub.offline => cached_as(None),
             None if self.cache.file(&commit, "").is_dir() => {
                 match self.request_listing(&commit, Patience::OneTry) {
                     // The Hub is there, so it is worth the wait.
                     Err(Failure { retry: Retry::After(_), .. }) => {
-                        Some(self.request_listing(&commit, Patience::Retries)?)
+                        self.request_listing(&commit, Patience::Retries)?
                     }
-                    answer => answer.ok(),
+                    answer => answer.unwrap_or_else(|_| cached_as(None)),
                 }
             }
-            None => Some(self.request_listing(&commit, Patience::Retries)?),
+            None => self.request_listing(&commit, Patience::Retries)?,
         };
         if cached.as_ref() != Some(&commit) {
             // A cache that cannot be written may still hold all that the load needs.
             let _ = self.cache.save_commit_of(revision, &commit);
         }
-        Ok(Snapshot { commit, listing })
+        Ok(snapshot)
     }
 
-    fn request_commit(&self, revision: &str, patience: Patience) -> Outcome<String> {
+    fn ask_api_for_commit(&self, revision: &str, patience: Patience) -> Outcome<String> {
         #[derive(Deserialize)]
         struct Revision {
             sha: String,
         }
         let model = ["api", "models"].into_iter().chain(self.id.split('/'));
         let url = self.hub.client.url(model.chain(["revision", revision]));
-        let (Revision { sha }, _) = self.hub.client.json(&url, patience)?;
-        if is_commit(&sha) { Ok(sha) } else { Err(Failure::lasting("the Hub names no commit")) }
+        self.hub.client.json(&url, patience).map(|(Revision { sha }, _)| sha)
     }
 
-    fn request_listing(&self, commit: &str, patience: Patience) -> Outcome<Arc<Listing>> {
-        let listing = Listing::request(&self.hub.client, &self.id, commit, patience)?;
-        let _ = self.cache.save_listing(commit, &listing);
-        Ok(listing.into())
+    fn request_commit(&self, revision: &str, patience: Patience) -> Outcome<String> {
+        let commit = match self.ask_api_for_commit(revision, patience) {
+            // A mirror without the API names the commit with any file, even one that it lacks.
+            Err(failure) if failure.is_absent => {
+                let (headers, _) =
+                    self.hub.client.head(&self.url_of(revision, "config.json"), patience)?;
+                header(&headers, "x-repo-commit").ok_or(failure)?.to_owned()
+            }
+            answer => answer?,
+        };
+        if is_commit(&commit) {
+            Ok(commit)
+        } else {
+            Err(Failure::lasting("the Hub names no commit"))
+        }
+    }
+
+    fn request_listing(&self, commit: &str, patience: Patience) -> Outcome<Snapshot> {
+        let lacks_api =
+            || self.ask_api_for_commit(commit, patience).is_err_and(|why| why.is_absent);
+        let listing = match Listing::request(&self.hub.client, &self.id, commit, patience) {
+            Err(failure) if failure.is_absent && lacks_api() => None,
+            answer => Some(Arc::new(answer?)),
+        };
+        let _ = listing.as_ref().map(|listing| self.cache.save_listing(commit, listing));
+        Ok(Snapshot { commit: commit.into(), is_unlisted: listing.is_none(), listing })
+    }
+
+    /// Asks for one file's size and hash. That it is absent is noted in the cache, for loads offline.
+    fn request_entry(&self, commit: &str, name: &str) -> Outcome<Option<Entry>> {
+        let note = self.cache.absence_note(commit, name);
+        if note.is_file() {
+            return Ok(None);
+        }
+        let (headers, exists) =
+            self.hub.client.head(&self.url_of(commit, name), Patience::Retries)?;
+        if !exists {
+            let _ = note
+                .parent()
+                .map(|folder| fs::create_dir_all(folder).and_then(|()| fs::write(&note, "")));
+            return Ok(None);
+        }
+        let entry = Entry::from_headers(&headers);
+        entry
+            .map(Some)
+            .ok_or_else(|| Failure::lasting("the mirror does not give its size and hash"))
+    }
+
+    fn url_of(&self, revision: &str, name: &str) -> String {
+        self.hub.client.url(self.id.split('/').chain(["resolve", revision]).chain(name.split('/')))
+    }
+
+    pub(crate) fn commit(&self) -> Result<String> {
+        Ok(self.snapshot()?.commit)
     }
 }
 

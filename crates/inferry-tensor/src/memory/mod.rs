@@ -2,6 +2,7 @@
 
 mod cache;
 mod caches;
+mod installed;
 
 use std::fmt;
 use std::sync::atomic::AtomicUsize;
@@ -23,6 +24,7 @@ use crate::{Result, TensorError};
 pub struct Memory {
     caches: Arc<Caches>,
     largest_allocation: usize,
+    is_for_weights: bool,
 }
 
 /// What the threads of one budget share.
@@ -65,7 +67,11 @@ impl Memory {
     pub fn with_pool_cap(limit: usize, pool_cap: usize) -> Memory {
         let [reserved, exempt, granted] = [0; 3].map(AtomicUsize::new);
         let totals = Totals { limit, pool_cap, reserved, exempt, granted };
-        Memory { caches: Arc::new(Caches::new(totals)), largest_allocation: isize::MAX as usize }
+        Memory {
+            caches: Arc::new(Caches::new(totals)),
+            largest_allocation: isize::MAX as usize,
+            is_for_weights: false,
+        }
     }
 
     /// The budget of the whole process, which models share unless they are given another. It is
@@ -77,7 +83,13 @@ impl Memory {
 
     /// The same budget and pools, but refusing any single allocation over `bytes`.
     pub fn with_largest_allocation(&self, bytes: usize) -> Memory {
-        Memory { caches: self.caches.clone(), largest_allocation: bytes.min(isize::MAX as usize) }
+        Memory { largest_allocation: bytes.min(isize::MAX as usize), ..self.clone() }
+    }
+
+    /// The same budget, for tensors that stay as long as a model and that every run reads. They lie
+    /// next to each other, on huge pages where the system has them.
+    pub fn for_weights(&self) -> Memory {
+        Memory { is_for_weights: true, ..self.clone() }
     }
 
     /// The limit in bytes.
@@ -126,12 +138,16 @@ impl Memory {
             return Err(self.refusal(bytes));
         }
         let cache = self.caches.own();
-        if let Some(block) = cache.reuse(bytes) {
+        if self.is_for_weights {
+            // The pool holds the weights that earlier ones were packed from, and nothing will reuse those.
+            cache.clear();
+        } else if let Some(block) = cache.reuse(bytes) {
             return Ok(Lease::new(block, cache));
         }
-        let capacity = size_class(bytes);
+        let capacity = if self.is_for_weights { bytes } else { size_class(bytes) };
         self.reserve(&cache, bytes, capacity)?;
-        let Some(block) = Block::new(capacity) else {
+        let allocate = if self.is_for_weights { Block::lasting } else { Block::new };
+        let Some(block) = allocate(capacity) else {
             cache.release(capacity);
             return Err(self.refusal(bytes));
         };
@@ -198,12 +214,7 @@ impl Default for Memory {
     /// A new budget of all the memory that the machine, or the container, has.
     fn default() -> Memory {
         static INSTALLED: LazyLock<usize> = LazyLock::new(|| {
-            let Ok(mut system) = sysinfo::System::new() else { return usize::MAX };
-            system.refresh_memory();
-            let container = system.cgroup_limits().map(|limits| limits.total_memory);
-            let known =
-                container.into_iter().chain([system.total_memory()]).filter(|&bytes| bytes > 0);
-            known.min().and_then(|bytes| bytes.try_into().ok()).unwrap_or(usize::MAX)
+            installed::bytes().and_then(|bytes| bytes.try_into().ok()).unwrap_or(usize::MAX)
         });
         Memory::new(*INSTALLED)
     }

@@ -10,8 +10,9 @@ use super::rounded::Group;
 use crate::gemm::PANEL;
 use crate::gemm::tile::prefetch;
 
-/// Lines by which prefetches lead.
-const LEAD: usize = 32;
+/// Lines by which prefetches lead. One stream with little arithmetic has none: they would only get in
+/// the way of the hardware's own.
+const LEAD: usize = 96;
 
 /// `R` rows times `P` panels, which are prefetched if they `are_cold`. Unless `HAS_ZERO_POINTS`,
 /// each is the middle code.
@@ -40,7 +41,7 @@ pub(super) fn tile<
             // SAFETY: all rows are as long as the first.
             groups[r] = unsafe { a[r].get_unchecked(index) };
         }
-        for weights in weights.iter().filter(|_| are_cold) {
+        for weights in weights.iter().filter(|_| are_cold && R * P > 2) {
             for line in 0..BITS + 1 {
                 prefetch(weights.lines.as_ptr().wrapping_add(LEAD + line).cast());
             }

@@ -175,7 +175,7 @@ impl<const P: usize> Tile<P> for DotProducts {
     }
 }
 
-/// AVX2's tile where the level has it, and otherwise a portable one.
+/// The tile of AVX2 or NEON where the level has it, and otherwise a portable one.
 #[derive(Clone, Copy)]
 struct OnePanel(Level);
 
@@ -202,6 +202,10 @@ impl Tile<1> for OnePanel {
                 }
             };
             return sums.map(|row| [row]);
+        }
+        #[cfg(target_arch = "aarch64")]
+        if self.0.0.as_neon().is_some() {
+            return super::neon::tile(format, a, panel).map(|row| [row]);
         }
         a.map(|row| [dispatch!(self.0, _simd => portable_row(format, row, panel))])
     }

@@ -12,6 +12,8 @@ mod avx2;
 mod avx512;
 mod decode;
 mod integer;
+#[cfg(target_arch = "aarch64")]
+mod neon;
 mod pack;
 mod rounded;
 mod scales;

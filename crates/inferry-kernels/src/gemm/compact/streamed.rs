@@ -14,7 +14,7 @@ use crate::gemm::tile::prefetch;
 pub(in crate::gemm) const STREAMED_ROWS: usize = 12;
 
 /// Words by which prefetches lead.
-const LEAD: usize = 32 * PANEL;
+const LEAD: usize = 64 * PANEL;
 
 /// 16-bit weights of this size are taken to come from memory, which serves one long stream much faster
 /// than two short ones. So they go a panel at a time.
@@ -105,14 +105,16 @@ fn tile<const BITS: usize, const HAS_ZERO_POINTS: bool, const R: usize, const P:
 ) -> [[[f32; PANEL]; P]; R] {
     let count = a[0].len();
     assert!(a.iter().all(|row| row.len() == count));
+    // On one stream with little arithmetic they would only get in the way of the hardware's own.
+    let prefetches = P > 1 || R > 2;
     let mut totals = [[[0.0; PANEL]; P]; R];
     for depth in blocks(0..count, block_depth(count * CHUNK) / CHUNK) {
         let mut sums = [[_mm512_setzero_ps(); P]; R];
         for index in depth.clone() {
             let find = Chunk::<BITS, HAS_ZERO_POINTS>::find;
-            let mut chunks = [find(format, panels[0], index); P];
+            let mut chunks = [find(format, panels[0], index, prefetches); P];
             for p in 1..P {
-                chunks[p] = find(format, panels[p], index);
+                chunks[p] = find(format, panels[p], index, prefetches);
             }
             // A loop of quads keeps the code small, and spelled-out rows keep the sums in registers.
             for quad in 0..CHUNK / 4 {
@@ -152,9 +154,9 @@ struct Chunk<'a, const BITS: usize, const HAS_ZERO_POINTS: bool> {
 impl<'a, const BITS: usize, const HAS_ZERO_POINTS: bool> Chunk<'a, BITS, HAS_ZERO_POINTS> {
     const ARE_FLOATS: bool = BITS >= FLOAT16;
 
-    /// Also prefetches a later one.
+    /// If it `prefetches`, that is a later one.
     #[inline(always)]
-    fn find(format: Blocks, panel: &'a [u32], index: usize) -> Self {
+    fn find(format: Blocks, panel: &'a [u32], index: usize, prefetches: bool) -> Self {
         let (panel, len) = (panel.as_chunks().0, BITS.min(FLOAT16) / 2);
         let chunk = if Self::ARE_FLOATS {
             Chunk { lines: &panel[index * len..][..len], header: &[] }
@@ -165,7 +167,7 @@ impl<'a, const BITS: usize, const HAS_ZERO_POINTS: bool> Chunk<'a, BITS, HAS_ZER
             let first = header_len + (index & (per_block - 1)) * len;
             Chunk { lines: &block[first..][..len], header: &block[..header_len] }
         };
-        for line in 0..len + usize::from(!Self::ARE_FLOATS) {
+        for line in (0..len + usize::from(!Self::ARE_FLOATS)).filter(|_| prefetches) {
             prefetch(chunk.lines.as_ptr().wrapping_add(line).cast::<f32>().wrapping_add(LEAD));
         }
         chunk

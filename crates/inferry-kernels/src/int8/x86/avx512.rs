@@ -3,6 +3,7 @@
 use std::arch::asm;
 use std::arch::x86_64::*;
 
+use crate::int8::Quantization;
 use crate::int8::pack::WeightLines;
 use crate::int8::tile::{Dot, Form, Words};
 
@@ -154,4 +155,45 @@ impl Dot for Avx512Vnni {
             add_half!(1);
         }
     }
+}
+
+/// A quotient of at most 256 and the product with the reciprocal differ by under 2^-14. So where the
+/// product is within this distance of an integer, both round to it.
+const CLEAR_OF_TIES: f32 = 0.5 - 1.0 / 8192.0;
+
+/// Quantises whole vectors of bytes, and gives their number. Division is slow, so it divides only
+/// where multiplying could round another way.
+#[target_feature(enable = "avx512bw,avx512dq")]
+pub(super) fn quantize_vectors(levels: Quantization, values: &[f32], out: &mut [u8]) -> usize {
+    let reciprocal = levels.scale.recip();
+    if !reciprocal.is_normal() {
+        return 0;
+    }
+    let flip = if levels.signed { 0x80 } else { 0 };
+    let zero = _mm512_set1_epi16((levels.zero_point ^ flip).into());
+    // Packing works within each quarter of a register.
+    let order = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
+    let out = out.as_chunks_mut::<64>().0;
+    for (out, values) in out.iter_mut().zip(values.as_chunks::<64>().0) {
+        let values: [__m512; 4] = bytemuck::cast(*values);
+        let (mut steps, mut farthest) = (values, _mm512_setzero_ps());
+        for steps in &mut steps {
+            *steps = _mm512_mul_ps(*steps, _mm512_set1_ps(reciprocal));
+            // The greater magnitude of the two, the second being the distance to the nearest integer.
+            farthest = _mm512_range_ps::<0b1011>(farthest, _mm512_reduce_ps::<0>(*steps));
+        }
+        if _mm512_cmp_ps_mask::<_CMP_NLT_UQ>(farthest, _mm512_set1_ps(CLEAR_OF_TIES)) != 0 {
+            for (steps, values) in steps.iter_mut().zip(values) {
+                *steps = _mm512_div_ps(values, _mm512_set1_ps(levels.scale));
+            }
+        }
+        // NaN passes the minimum. It converts to the least integer, as whatever is too low does.
+        let rounded =
+            |at: usize| _mm512_cvtps_epi32(_mm512_min_ps(_mm512_set1_ps(256.0), steps[at]));
+        let shifted = |a, b| _mm512_adds_epi16(_mm512_packs_epi32(rounded(a), rounded(b)), zero);
+        let bytes =
+            _mm512_permutexvar_epi32(order, _mm512_packus_epi16(shifted(0, 1), shifted(2, 3)));
+        *out = bytemuck::cast(_mm512_xor_si512(bytes, _mm512_set1_epi8(flip as i8)));
+    }
+    out.len() * 64
 }

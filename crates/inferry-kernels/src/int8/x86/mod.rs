@@ -85,8 +85,9 @@ pub(super) fn quantize_vectors(
     match level.0 {
         // SAFETY: the level proves AVX2.
         Token::Avx2(_) => unsafe { avx2::quantize_vectors(levels, values, out) },
-        // AVX-512 narrows in one instruction, which the compiler finds.
-        _ => 0,
+        // SAFETY: the level proves AVX-512.
+        Token::Avx512(_) => unsafe { avx512::quantize_vectors(levels, values, out) },
+        Token::Baseline(_) => 0,
     }
 }
 
