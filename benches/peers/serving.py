@@ -211,7 +211,7 @@ class Bench:
                 print(f"lone caller  {extras[-1]:+.2f} ms each; {lone.latency()}\n")
                 is_sound &= all(self.is_sound(tally, {200}) for tally in [on, off, lone])
         print(f"median: {median(shares):.0%} of embed; a lone request costs {median(extras):+.2f} ms")
-        return is_sound and median(shares) >= 0.8 and median(extras) < 1
+        return is_sound and median(shares) >= 0.95 and median(extras) < 1
 
     def overload(self) -> bool:
         with self.server() as (process, port):

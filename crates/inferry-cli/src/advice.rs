@@ -26,7 +26,7 @@ fn advice(setting: Option<&str>, names_model: bool) -> &'static str {
         (Some("pooling"), false) => "; give --pooling, such as mean or cls",
         (Some("pooling"), true) => "; give one (--pooling NAME=mean, for example)",
         (Some("max_tokens"), false) => "; give --max-tokens",
-        (Some("max_tokens"), true) => "; give one (--max-tokens NAME=N)",
+        (Some("max_tokens" | "context_length"), true) => "; give one (--max-tokens NAME=N)",
         (Some("context_length"), false) => "; give --context-length",
         (Some("max_new_tokens"), false) => "; give --max-new-tokens",
         (Some("rules"), _) => "\n# Give the table with --rules FILE.",

@@ -40,7 +40,7 @@ impl SourceArgs {
 }
 
 #[cfg(feature = "hub")]
-fn from_hub(id: Option<&Path>) -> Result<Source> {
+pub(crate) fn from_hub(id: Option<&Path>) -> Result<Source> {
     let hub = inferry::pipeline::Hub::new()?
         .on_download(crate::progress::downloads())
         .on_rate_limit(crate::progress::rate_limit);
@@ -50,6 +50,6 @@ fn from_hub(id: Option<&Path>) -> Result<Source> {
 }
 
 #[cfg(not(feature = "hub"))]
-fn from_hub(_: Option<&Path>) -> Result<Source> {
+pub(crate) fn from_hub(_: Option<&Path>) -> Result<Source> {
     Err(anyhow!("--model must name a folder, because this build lacks the hub feature"))
 }

@@ -1,13 +1,13 @@
 //! The models by name.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
-use inferry::pipeline::Source;
 use tokio::sync::Semaphore;
 
-use crate::call::offload;
+use crate::generation::LanguageModel;
 use crate::metrics::Metrics;
 use crate::refusal::{Cause, Result, bad_request};
+use crate::statistics::{Statistics, unix_time};
 use crate::tensors::TensorModel;
 use crate::texts::TextModel;
 use crate::{Deployment, Error, Limits};
@@ -15,19 +15,20 @@ use crate::{Deployment, Error, Limits};
 /// A deployment has no other.
 pub(crate) const VERSION: &str = "1";
 
-type Lazy<T> = LazyLock<T, Box<dyn FnOnce() -> T + Send>>;
-
 pub(crate) struct Catalog(Vec<Served>);
 
 pub(crate) struct Served {
     pub(crate) name: String,
     pub(crate) texts: Option<TextModel>,
-    /// A pipeline's graph skips the padding, whose outputs callers with tensors may read. They get
-    /// a second copy, which is loaded only if they come.
-    tensors: Arc<Lazy<Result<TensorModel>>>,
+    pub(crate) language: Option<Arc<LanguageModel>>,
+    tensors: Option<TensorModel>,
+    pub(crate) statistics: Arc<Statistics>,
+    pub(crate) memory_limit: usize,
+    /// In seconds since 1970.
+    pub(crate) loaded_at: u64,
     /// A permit for each request that may be accepted.
     pub(crate) places: Arc<Semaphore>,
-    capacity: usize,
+    pub(crate) capacity: usize,
 }
 
 impl Catalog {
@@ -40,8 +41,12 @@ impl Catalog {
         for deployment in deployments {
             let name = &deployment.name;
             let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
-            let served = if !name.chars().all(is_plain) || name.trim_matches('.').is_empty() {
-                Err(bad_request!("a name has only letters, digits, '-', '_' and '.'"))
+            let is_part =
+                |part: &str| part.chars().all(is_plain) && !part.trim_matches('.').is_empty();
+            let served = if !name.split('/').all(is_part) {
+                Err(bad_request!(
+                    "a name has only letters, digits, '-', '_' and '.', with '/' between parts"
+                ))
             } else if models.iter().any(|model| model.name == *name) {
                 Err(bad_request!("two models have this name"))
             } else {
@@ -74,24 +79,24 @@ impl Catalog {
         Ok(model)
     }
 
-    /// The pipeline of this name, or without one the only one for which `fits` gives something.
-    pub(crate) fn pipeline<'a, T>(
+    /// The model of a `kind`, which is one for which `fits` gives something. The name counts only where
+    /// there are several, because many clients send one of their own.
+    pub(crate) fn of_kind<'a, T: ?Sized>(
         &'a self,
         name: Option<&str>,
         kind: &str,
-        fits: impl Fn(&'a TextModel) -> Option<&'a T>,
+        fits: impl Fn(&'a Served) -> Option<&'a T>,
     ) -> Result<(&'a Served, &'a T)> {
-        let fitting = |model: &'a Served| Some((model, fits(model.texts.as_ref()?)?));
-        if let Some(name) = name {
-            return fitting(self.get(name, "")?)
-                .ok_or_else(|| bad_request!("{name:?} is not {kind}"));
-        }
-        match self.iter().filter_map(fitting).collect::<Vec<_>>()[..] {
-            [only] => Ok(only),
-            [] => Err(Cause::NotFound.because(format_args!("none of the models is {kind}"))),
-            ref several => {
+        let fitting = |model: &'a Served| Some((model, fits(model)?));
+        match (&self.iter().filter_map(fitting).collect::<Vec<_>>()[..], name) {
+            ([only], _) => Ok(*only),
+            ([], _) => Err(Cause::NotFound.because(format_args!("none of the models is {kind}"))),
+            (_, Some(name)) => {
+                fitting(self.get(name, "")?).ok_or_else(|| bad_request!("{name:?} is not {kind}"))
+            }
+            (several, None) => {
                 let names: Vec<_> = several.iter().map(|(model, _)| &model.name).collect();
-                Err(bad_request!("name one of {names:?} in the field \"model\""))
+                Err(bad_request!("name one of {names:?} as \"model\""))
             }
         }
     }
@@ -99,44 +104,55 @@ impl Catalog {
 
 impl Served {
     fn load(deployment: &Deployment, limits: Limits, metrics: &Metrics) -> Result<Served> {
-        let Deployment { name, path, .. } = deployment;
-        let sizes = metrics.batch_size(name);
-        let has = |file| path.join(file).is_file();
-        let has_vocabulary = has("vocab.txt") || has("vocab.json");
-        let (texts, graph) = if (has("tokenizer.json")
-            || has("modules.json")
-            || (has("config.json") && has_vocabulary))
-            && !has("saved_model.pb")
-        {
-            let source = Source::folder(path);
-            (
-                Some(TextModel::load(&source, deployment, limits, sizes.clone())?),
-                source.graph_file()?,
-            )
-        } else if deployment.pooling.is_some() || deployment.max_tokens.is_some() {
-            return Err(bad_request!(
-                "only a folder with tokenizer.json has pooling or a token limit"
-            ));
-        } else {
-            (None, path.clone())
+        let Deployment { name, pooling, padding, .. } = deployment;
+        let statistics = Arc::new(Statistics::new(metrics.batch_size(name)));
+        let (mut texts, mut language) = (None, None);
+        let model = match deployment.text_source() {
+            Some(source) if pooling.is_none() && source.is_generator()? => {
+                if !padding.is_empty() {
+                    return Err(bad_request!("a language model takes no tensors to pad"));
+                }
+                let loaded = LanguageModel::load(&source, deployment, limits, statistics.clone())?;
+                language.insert(Arc::new(loaded)).generator.model().clone()
+            }
+            Some(source) => {
+                let loaded = TextModel::load(&source, deployment, limits, statistics.clone())?;
+                // The pipeline skips the padding, whose outputs callers with tensors may read.
+                texts.insert(loaded).model().unmasked()
+            }
+            None if pooling.is_some() || deployment.max_tokens.is_some() => {
+                return Err(bad_request!(
+                    "only a folder with tokenizer.json has pooling or a token limit"
+                ));
+            }
+            None => deployment.model.load(&deployment.path)?,
         };
-        let Deployment { model, padding, .. } = deployment.clone();
-        let load = move || TensorModel::new(model.load(graph)?, &padding, limits, sizes);
-        let tensors: Arc<Lazy<_>> = Arc::new(LazyLock::new(Box::new(load)));
-        if texts.is_none() || !deployment.padding.is_empty() {
-            LazyLock::force(&tensors).as_ref().map_err(Clone::clone)?;
-        }
+        let memory_limit = model.memory().limit();
+        let tensors = language
+            .is_none()
+            .then(|| TensorModel::new(model, padding, limits, statistics.clone()));
         let capacity = limits.max_queue.clamp(1, Semaphore::MAX_PERMITS);
-        let places = Arc::new(Semaphore::new(capacity));
-        Ok(Served { name: name.clone(), texts, tensors, places, capacity })
+        tracing::info!(model = name, "loaded");
+        Ok(Served {
+            name: name.clone(),
+            texts,
+            language,
+            tensors: tensors.transpose()?,
+            statistics,
+            memory_limit,
+            loaded_at: unix_time().as_secs(),
+            places: Arc::new(Semaphore::new(capacity)),
+            capacity,
+        })
     }
 
-    pub(crate) async fn tensors(&self) -> Result<&TensorModel> {
-        if LazyLock::get(&self.tensors).is_none() {
-            let tensors = self.tensors.clone();
-            offload(usize::MAX, move || Ok(LazyLock::force(&tensors).is_ok())).await?;
-        }
-        LazyLock::force(&self.tensors).as_ref().map_err(|refusal| Cause::Internal.because(refusal))
+    pub(crate) fn tensors(&self) -> Result<&TensorModel> {
+        self.tensors.as_ref().ok_or_else(|| {
+            bad_request!(
+                "{:?} is a language model; call /v1/chat/completions or /v1/completions",
+                self.name
+            )
+        })
     }
 
     pub(crate) fn queue_depth(&self) -> usize {

@@ -3,21 +3,23 @@
 use std::path::PathBuf;
 
 use inferry::ModelBuilder;
-use inferry::pipeline::Pooling;
+use inferry::pipeline::{Pooling, Source};
 
 /// One model, and the name that requests know it by.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Deployment {
-    /// Letters, digits, `-`, `_` and `.`.
+    /// Letters, digits, `-`, `_` and `.`, in one part or in several with `/` between them.
     pub name: String,
-    /// A model that [`inferry::Model::load`] takes, or a text pipeline's folder.
+    /// A model that [`inferry::Model::load`] takes, or the folder of a text pipeline or language model.
     pub path: PathBuf,
+    /// A text pipeline or language model in the place of `path`, such as one on the Hub.
+    pub source: Option<Source>,
     /// Its threads, memory limit, rules and signature.
     pub model: ModelBuilder,
     /// For an embedder, in the place of what its folder states.
     pub pooling: Option<Pooling>,
-    /// For a pipeline, in the place of what its folder states.
+    /// A pipeline's token limit or a language model's context, in the place of what its folder states.
     pub max_tokens: Option<usize>,
     /// Inputs, each with the value that may be appended along its second dimension.
     ///
@@ -32,10 +34,27 @@ impl Deployment {
         Deployment {
             name: name.into(),
             path: path.into(),
+            source: None,
             model: ModelBuilder::default(),
             pooling: None,
             max_tokens: None,
             padding: Vec::new(),
         }
+    }
+
+    /// A text pipeline or language model with the default settings.
+    pub fn from_source(name: impl Into<String>, source: Source) -> Deployment {
+        Deployment { source: Some(source), ..Deployment::new(name, "") }
+    }
+
+    /// Its files, if it has a tokenizer.
+    pub(crate) fn text_source(&self) -> Option<Source> {
+        let has = |file| self.path.join(file).is_file();
+        let has_vocabulary = has("vocab.txt") || has("vocab.json");
+        let has_tokenizer =
+            has("tokenizer.json") || has("modules.json") || (has("config.json") && has_vocabulary);
+        let folder =
+            || (has_tokenizer && !has("saved_model.pb")).then(|| Source::folder(&self.path));
+        self.source.clone().or_else(folder)
     }
 }

@@ -17,6 +17,9 @@ pub enum Error {
         /// The setting that can supply what the model lacks, as [`inferry::Error::setting`] names it.
         setting: Option<&'static str>,
     },
+    /// The API key could not be sent in a header.
+    #[error("an API key must not be empty, and may hold only visible ASCII characters")]
+    ApiKey,
     /// An address is taken or not this machine's.
     #[error("cannot listen on {0}: {1}")]
     Listen(SocketAddr, io::Error),

@@ -1,7 +1,8 @@
 //! Serves models over the Open Inference Protocol, on HTTP and gRPC, and merges concurrent requests.
-//! Text pipelines also answer as OpenAI's embeddings API and text-embeddings-inference do.
+//! Text models also answer as OpenAI's API and text-embeddings-inference do.
 //!
-//! This crate knows nothing of terminals, TLS or who may call it. It keeps no state between requests.
+//! A [`Server`] listens by itself. A [`Service`] gives an axum router and a tonic service for a program
+//! that has its own. This crate knows nothing of terminals or TLS.
 //!
 //! ```
 //! use inferry_server::{Deployment, Limits, Server};
@@ -14,14 +15,20 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod api_key;
+mod buffers;
 mod call;
 mod catalog;
+mod connection;
+mod delivery;
 mod deployment;
 mod error;
 #[cfg(feature = "fuzzing")]
 mod fuzzing;
+mod generation;
 mod grpc;
 mod http;
+mod inflate;
 mod limits;
 mod listener;
 mod metadata;
@@ -29,6 +36,7 @@ mod metrics;
 mod refusal;
 mod server;
 mod service;
+mod statistics;
 mod tensors;
 mod texts;
 mod wire;
@@ -42,5 +50,7 @@ pub use deployment::Deployment;
 pub use error::Error;
 #[cfg(feature = "fuzzing")]
 pub use fuzzing::decode_request;
+pub use grpc::GrpcService;
 pub use limits::Limits;
 pub use server::Server;
+pub use service::Service;

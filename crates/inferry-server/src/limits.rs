@@ -6,14 +6,15 @@ use std::time::Duration;
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Limits {
-    /// The bytes of a request, both as sent and decompressed; 64 MiB by default. All requests
-    /// together may hold four times as much, and at least 256 MiB.
+    /// The bytes of a request, both as sent and decompressed; 64 MiB by default. All requests and
+    /// answers together may hold four times as much, and at least 256 MiB, within the models' memory limit.
     pub max_body: usize,
     /// The requests that one model has accepted and not yet answered; 256 by default.
     pub max_queue: usize,
-    /// The texts or rows that are merged into one run; 32 by default. With 1, nothing is merged.
+    /// The texts, rows or generations that are merged into one run; 32 by default. With 1, nothing is merged.
     pub max_batch: usize,
-    /// From a request's headers to its answer; 30 seconds by default.
+    /// From a request's headers to its answer's last byte; 30 seconds by default. A streamed
+    /// generation has this long for each token.
     pub timeout: Duration,
 }
 

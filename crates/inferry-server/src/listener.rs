@@ -3,29 +3,28 @@
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 use axum::Router;
-use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
-use hyper_util::server::conn::auto::Builder;
-use hyper_util::service::TowerToHyperService;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
+use crate::connection::{LINGER, converse};
 use crate::service::Service;
 
 /// Connections that may wait to be accepted. A burst beyond it costs its callers a second.
 const BACKLOG: u32 = 4096;
 
-/// How long a connection stays open after the order to stop, for a request that is on its way.
-const GRACE: Duration = Duration::from_secs(1);
+/// Bounds the memory of one port's connections.
+const MOST_CONNECTIONS: usize = 8192;
 
-/// Longer than proxies keep an idle connection, so that they are the ones to close it.
-const IDLE: Duration = Duration::from_secs(120);
-
-/// Lets some connections end when the process has run out of file descriptors.
+/// Lets some connections end when there is no room for more.
 const PAUSE: Duration = Duration::from_millis(50);
+
+/// For this long after there was no room, idle connections are closed early.
+const CROWDED: Duration = Duration::from_secs(2);
 
 pub(crate) fn bind(address: SocketAddr) -> io::Result<TcpListener> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
@@ -36,17 +35,35 @@ pub(crate) fn bind(address: SocketAddr) -> io::Result<TcpListener> {
 }
 
 /// Serves until the service stops, and then until the accepted requests are answered.
-pub(crate) async fn serve(listener: TcpListener, router: Router, service: Arc<Service>) {
-    let mut connections = JoinSet::new();
-    let converse = |stream| converse(stream, router.clone(), service.clone());
+///
+/// The ports share `is_crowded`, because they share the process's file descriptors.
+pub(crate) async fn serve(
+    listener: TcpListener,
+    router: Router,
+    service: Arc<Service>,
+    is_crowded: Arc<AtomicBool>,
+) {
+    let (mut connections, mut last_full) = (JoinSet::new(), None);
+    let converse = |stream| converse(stream, router.clone(), service.clone(), is_crowded.clone());
     loop {
-        tokio::select! {
+        let has_room = connections.len() < MOST_CONNECTIONS;
+        let is_full = tokio::select! {
             () = service.stopped() => break,
-            Some(_) = connections.join_next() => {}
-            accepted = listener.accept() => match accepted {
-                Ok((stream, _)) => drop(connections.spawn(converse(stream))),
-                Err(_) => sleep(PAUSE).await,
-            },
+            Some(_) = connections.join_next() => false,
+            () = sleep(PAUSE), if !has_room || last_full.is_some() => !has_room,
+            accepted = listener.accept(), if has_room => {
+                accepted.map(|(stream, _)| connections.spawn(converse(stream))).is_err()
+            }
+        };
+        if is_full {
+            is_crowded.store(true, Relaxed);
+            if last_full.replace(Instant::now()).is_none() {
+                tracing::warn!("no room for more connections; closing idle ones early");
+            }
+            sleep(PAUSE).await;
+            while connections.try_join_next().is_some() {}
+        } else if last_full.take_if(|at| at.elapsed() > CROWDED).is_some() {
+            is_crowded.store(false, Relaxed);
         }
     }
     // The system has accepted these on the server's behalf, and closing would reset them.
@@ -59,25 +76,6 @@ pub(crate) async fn serve(listener: TcpListener, router: Router, service: Arc<Se
             }
         }
     }
-    let patience = service.limits.timeout.saturating_add(2 * GRACE);
+    let patience = service.limits.timeout.saturating_add(LINGER);
     timeout(patience, async { while connections.join_next().await.is_some() {} }).await.ok();
-}
-
-/// A connection's failure concerns only its own client, who already knows of it.
-async fn converse(stream: TcpStream, router: Router, service: Arc<Service>) {
-    stream.set_nodelay(true).ok();
-    let mut builder = Builder::new(TokioExecutor::new());
-    builder.http1().timer(TokioTimer::new()).header_read_timeout(IDLE);
-    builder.http2().timer(TokioTimer::new()).keep_alive_interval(IDLE);
-    // Beyond the default of 200, calls would wait unseen instead of meeting the queue's limit.
-    builder.http2().max_concurrent_streams(BACKLOG);
-    let connection =
-        builder.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router));
-    let mut connection = std::pin::pin!(connection);
-    tokio::select! {
-        _ = connection.as_mut() => return,
-        () = async { service.stopped().await; sleep(GRACE).await } => {}
-    }
-    connection.as_mut().graceful_shutdown();
-    connection.await.ok();
 }

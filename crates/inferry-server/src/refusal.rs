@@ -1,7 +1,12 @@
 //! Why a request gets no answer, whichever protocol it came by.
 
+use std::error::Error;
+
 use inferry::batch::{BatchError, RequestError};
 use inferry::{ErrorKind, TensorError};
+
+/// A message may quote the request, however long that is.
+const LONGEST_MESSAGE: usize = 8 << 10;
 
 pub(crate) type Result<T> = std::result::Result<T, Refusal>;
 
@@ -17,31 +22,48 @@ pub(crate) struct Refusal {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Cause {
     BadRequest,
+    Unauthorized,
     NotFound,
     TooLarge,
+    /// A model's memory ran short, which other requests may have caused.
+    OutOfMemory,
     Overloaded,
     TimedOut,
+    /// The client was too slow to send or to read.
+    Stalled,
+    /// The client has gone.
+    Abandoned,
     Internal,
 }
 
 impl Cause {
     pub(crate) fn because(self, message: impl ToString) -> Refusal {
-        Refusal { cause: self, message: message.to_string(), setting: None }
+        let message = message.to_string();
+        let message = message[..message.floor_char_boundary(LONGEST_MESSAGE)].into();
+        Refusal { cause: self, message, setting: None }
     }
 
     pub(crate) fn label(self) -> &'static str {
         match self {
             Cause::BadRequest => "bad_request",
             Cause::NotFound => "not_found",
-            Cause::TooLarge => "too_large",
+            Cause::Unauthorized => "unauthorized",
+            Cause::TooLarge | Cause::OutOfMemory => "too_large",
+            Cause::Stalled => "stalled",
+            Cause::Abandoned => "abandoned",
             Cause::Overloaded => "overloaded",
             Cause::TimedOut => "timed_out",
             Cause::Internal => "internal",
         }
     }
 
-    fn of(kind: ErrorKind) -> Cause {
-        match kind {
+    fn of(error: &inferry::Error) -> Cause {
+        let mut sources = std::iter::successors(error.source(), |&source| source.source());
+        let could_fit = sources.any(|source| {
+            matches!(source.downcast_ref(), Some(TensorError::OutOfMemory { bytes, limit, .. }) if bytes <= limit)
+        });
+        match error.kind() {
+            ErrorKind::OutOfMemory if could_fit => Cause::OutOfMemory,
             ErrorKind::BadInput | ErrorKind::Unsupported => Cause::BadRequest,
             ErrorKind::OutOfMemory | ErrorKind::LimitExceeded => Cause::TooLarge,
             ErrorKind::TimedOut | ErrorKind::Cancelled => Cause::TimedOut,
@@ -64,19 +86,22 @@ impl Refusal {
 
 impl From<inferry::Error> for Refusal {
     fn from(error: inferry::Error) -> Refusal {
-        Refusal { setting: error.setting(), ..Cause::of(error.kind()).because(error) }
+        Refusal { setting: error.setting(), ..Cause::of(&error).because(error) }
     }
 }
 
 impl From<TensorError> for Refusal {
     fn from(error: TensorError) -> Refusal {
-        if error.is_limit() { Cause::TooLarge } else { Cause::BadRequest }.because(error)
+        inferry::Error::from(error).into()
     }
 }
 
 impl From<BatchError> for Refusal {
     fn from(error: BatchError) -> Refusal {
-        Cause::BadRequest.because(error)
+        match error {
+            BatchError::Tensor(error) => error.into(),
+            other => Cause::BadRequest.because(other),
+        }
     }
 }
 

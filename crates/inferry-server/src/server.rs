@@ -8,13 +8,10 @@ use tokio::runtime::{Builder, Runtime};
 use tokio::task::JoinHandle;
 
 use crate::service::Service;
-use crate::{Deployment, Error, Limits, grpc, http, listener};
+use crate::{Deployment, Error, Limits, grpc, listener};
 
 /// Parsing takes little beside inference, which has threads of its own and needs the cores.
 const CORES_A_NETWORK_THREAD: usize = 8;
-
-/// These decompress, parse and print large bodies, so their number bounds that work's memory.
-const BLOCKING_THREADS: usize = 4;
 
 /// A server that listens on threads of its own. Make and end it outside any async runtime.
 ///
@@ -34,11 +31,15 @@ impl Server {
         http: SocketAddr,
         grpc: SocketAddr,
     ) -> Result<Server, Error> {
-        let service = Arc::new(Service::load(deployments, limits)?);
+        Server::listen(Service::load(deployments, limits)?, http, grpc)
+    }
+
+    /// [`start`](Self::start) for a service that is loaded, such as one with an API key.
+    pub fn listen(service: Service, http: SocketAddr, grpc: SocketAddr) -> Result<Server, Error> {
+        let service = Arc::new(service);
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let runtime = Builder::new_multi_thread()
             .worker_threads(cores.div_ceil(CORES_A_NETWORK_THREAD))
-            .max_blocking_threads(BLOCKING_THREADS)
             .thread_name("inferry-network")
             .enable_all()
             .build()
@@ -51,11 +52,12 @@ impl Server {
         };
         let ((http, http_socket), (grpc, grpc_socket)) = (bind(http)?, bind(grpc)?);
         let routers = [
-            (http_socket, http::router(service.clone())),
+            (http_socket, service.router()),
             (grpc_socket, runtime.block_on(grpc::router(service.clone()))),
         ];
+        let is_crowded = Arc::default();
         let listeners = routers.map(|(socket, router)| {
-            runtime.spawn(listener::serve(socket, router, service.clone()))
+            runtime.spawn(listener::serve(socket, router, service.clone(), Arc::clone(&is_crowded)))
         });
         Ok(Server { runtime, service, addresses: [http, grpc], listeners })
     }
@@ -72,35 +74,50 @@ impl Server {
 
     /// Stops listening, answers the requests that it has accepted, and returns.
     pub fn stop(self) {
-        self.service.stopping.send_replace(true);
-        for listener in self.listeners {
-            self.runtime.block_on(listener).ok();
-        }
+        self.stop_unless(std::future::pending());
     }
 
-    /// Serves until SIGTERM or Ctrl-C, and then [stops](Self::stop). `on_ready` is called once those
-    /// signals no longer kill the process.
+    /// Serves until SIGTERM or Ctrl-C, and then [stops](Self::stop); after a second one, at once.
+    /// `on_ready` is called once those signals no longer kill the process.
     pub fn stop_on_signal(self, on_ready: impl FnOnce(&Server)) -> Result<(), Error> {
-        self.runtime.block_on(signal(|| on_ready(&self))).map_err(Error::System)?;
-        self.stop();
+        let mut signal = self.runtime.block_on(async { signals() }).map_err(Error::System)?;
+        on_ready(&self);
+        self.runtime.block_on(signal());
+        self.stop_unless(signal());
         Ok(())
+    }
+
+    fn stop_unless(self, interrupted: impl Future<Output = ()>) {
+        tracing::info!("stopping");
+        self.service.stopping.send_replace(true);
+        let [http, grpc] = self.listeners;
+        self.runtime.block_on(async {
+            tokio::select! {
+                _ = async { (http.await, grpc.await) } => {}
+                () = interrupted => {}
+            }
+        });
     }
 }
 
+/// A function that waits for the next order to stop.
 #[cfg(unix)]
-async fn signal(on_ready: impl FnOnce()) -> io::Result<()> {
+fn signals() -> io::Result<impl AsyncFnMut() + use<>> {
     use tokio::signal::unix::{SignalKind, signal};
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
-    on_ready();
-    tokio::select! {
-        _ = terminate.recv() => Ok(()),
-        _ = interrupt.recv() => Ok(()),
-    }
+    Ok(async move || {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
 }
 
-#[cfg(not(unix))]
-async fn signal(on_ready: impl FnOnce()) -> io::Result<()> {
-    on_ready();
-    tokio::signal::ctrl_c().await
+#[cfg(windows)]
+fn signals() -> io::Result<impl AsyncFnMut() + use<>> {
+    let mut interrupt = tokio::signal::windows::ctrl_c()?;
+    Ok(async move || {
+        interrupt.recv().await;
+    })
 }

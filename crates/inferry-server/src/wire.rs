@@ -23,7 +23,10 @@ const DATATYPES: [(&str, DType); 14] = [
 ];
 
 /// Far above any model's, and low enough to print.
-const HIGHEST_RANK: usize = 32;
+pub(crate) const HIGHEST_RANK: usize = 32;
+
+/// In one request.
+pub(crate) const MOST_TENSORS: usize = 4096;
 
 /// Triton's parameters that would change what an input or output holds.
 const EXTENSIONS: [&str; 2] = ["shared_memory_region", "classification"];
@@ -63,6 +66,18 @@ impl Header {
         Ok(Header { dtype, count: element_count(&shape)?, shape })
     }
 
+    /// About the memory that decoding takes, from so many bytes of binary data or of JSON.
+    pub(crate) fn decoded_size(&self, bytes: usize, is_json: bool) -> usize {
+        // Each element takes two bytes at least, and first becomes 8 or a string's offset.
+        let widest = self.count.min(bytes.div_ceil(2)) * size_of::<u64>();
+        match (self.dtype, is_json) {
+            (DType::String, _) => bytes + widest,
+            (_, false) => bytes,
+            // The wide elements, the narrow ones, and those widened again to be compared.
+            (dtype, true) => widest / 8 * dtype.size() + 2 * widest,
+        }
+    }
+
     /// From little-endian elements, or strings that each follow their length in four bytes.
     pub(crate) fn decode(&self, mut raw: &[u8], memory: &Memory) -> Result<Tensor> {
         let Header { dtype, shape, count } = self;
@@ -78,6 +93,9 @@ impl Header {
         }
         let mut strings = Strings::new();
         while !raw.is_empty() {
+            if strings.len() == *count {
+                return Err(bad_request!("shape {shape:?} needs {count} elements, found more"));
+            }
             let split = raw.split_first_chunk().and_then(|(length, rest)| {
                 rest.split_at_checked(u32::from_le_bytes(*length) as usize)
             });

@@ -14,7 +14,7 @@ pub(super) fn generate() -> Result<Vec<Generated>> {
     let stubs = tonic_prost_build::configure()
         .build_client(false)
         .build_transport(false)
-        .codec_path("crate::grpc::codec::CountingCodec");
+        .codec_path("crate::grpc::codec::ProstCodec");
     let mut config = Config::new();
     config.btree_map(["."]).bytes(["raw_input_contents"]);
     config.service_generator(stubs.service_generator());

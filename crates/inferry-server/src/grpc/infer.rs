@@ -1,26 +1,34 @@
 //! Inference over gRPC. Raw contents are answered with raw contents, and typed with typed.
 
+use std::sync::Arc;
+
+use axum::body::Body;
+use axum::http::HeaderValue;
 use bytes::Bytes;
 use inferry::tensor::{Element, Memory};
 use inferry::{DType, Tensor};
-use prost::Message;
 
-use crate::call::{Call, offload};
+use super::codec;
+use crate::call::Call;
 use crate::catalog::VERSION;
 use crate::inference::model_infer_request::InferInputTensor;
 use crate::inference::model_infer_response::InferOutputTensor;
 use crate::inference::{InferTensorContents, ModelInferRequest, ModelInferResponse};
+use crate::inflate::inflate;
 use crate::refusal::{Result, bad_request};
 use crate::tensors::Named;
 use crate::wire::{self, Header};
 
 pub(super) async fn infer(
-    call: &Call,
-    request: ModelInferRequest,
-    is_compressed: bool,
+    call: &Arc<Call>,
+    encoding: Option<&HeaderValue>,
+    body: Body,
 ) -> Result<ModelInferResponse> {
-    let size = request.encoded_len();
-    call.hold(if is_compressed { size } else { 0 })?;
+    let (message, is_compressed) = codec::unframe(call.read(body).await?)?;
+    let message = inflate(call, encoding.filter(|_| is_compressed), message).await?;
+    let size = message.len();
+    let request =
+        call.offload(size, |call| codec::decode(message, &|bytes| call.hold(bytes))).await?;
     let ModelInferRequest {
         model_name,
         model_version,
@@ -32,37 +40,50 @@ pub(super) async fn infer(
     } = request;
     let served = call.service.catalog.get(&model_name, &model_version)?;
     call.admit(served)?;
-    let model = served.tensors().await?;
+    let model = served.tensors()?;
     outputs.iter().try_for_each(|output| {
         wire::check_parameters(|name| output.parameters.contains_key(name))
     })?;
     let wanted: Vec<String> = outputs.into_iter().map(|output| output.name).collect();
-    let (is_raw, memory) = (!raw_input_contents.is_empty(), model.memory().clone());
-    let inputs = offload(size, move || decode(inputs, &raw_input_contents, &memory)).await?;
-    let (outputs, memory) = (model.infer(inputs, &wanted).await?, model.memory().clone());
+    let is_raw = !raw_input_contents.is_empty();
+    let decode = move |call: &Call| {
+        decode(inputs, &raw_input_contents, &call.service.wire_memory, &|bytes| call.hold(bytes))
+    };
+    let outputs = model.infer(call, call.offload(size, decode).await?, &wanted).await?;
     let response =
         ModelInferResponse { model_name, model_version: VERSION.into(), id, ..Default::default() };
-    offload(wire::size_in_bytes(&outputs), move || encode(response, outputs, is_raw, &memory)).await
+    // The answer is held as a message and as its encoding, in which an integer may take ten bytes.
+    let size = wire::size_in_bytes(&outputs);
+    let elements = if is_raw { 0 } else { outputs.iter().map(|(_, tensor)| tensor.len()).sum() };
+    call.hold(size + 10 * elements)?;
+    call.offload(size, move |call| encode(response, outputs, is_raw, &call.service.wire_memory))
+        .await
 }
 
 pub(crate) fn decode(
     inputs: Vec<InferInputTensor>,
     raw: &[Bytes],
     memory: &Memory,
+    hold: &dyn Fn(usize) -> Result<()>,
 ) -> Result<Vec<Named>> {
     if !raw.is_empty() && raw.len() != inputs.len() {
         let (contents, inputs) = (raw.len(), inputs.len());
         return Err(bad_request!("there are {contents} raw_input_contents for {inputs} inputs"));
     }
     let one = |(at, mut input): (usize, InferInputTensor)| {
-        let tensor = tensor(&mut input, raw.get(at), memory);
+        let tensor = tensor(&mut input, raw.get(at), memory, hold);
         let tensor = tensor.map_err(|refusal| refusal.about("input", &input.name))?;
         Ok((input.name, tensor))
     };
     inputs.into_iter().enumerate().map(one).collect()
 }
 
-fn tensor(input: &mut InferInputTensor, raw: Option<&Bytes>, memory: &Memory) -> Result<Tensor> {
+fn tensor(
+    input: &mut InferInputTensor,
+    raw: Option<&Bytes>,
+    memory: &Memory,
+    hold: &dyn Fn(usize) -> Result<()>,
+) -> Result<Tensor> {
     wire::check_parameters(|name| input.parameters.contains_key(name))?;
     let header = Header::new(&input.datatype, &input.shape)?;
     let typed = input.contents.take().unwrap_or_default();
@@ -70,6 +91,7 @@ fn tensor(input: &mut InferInputTensor, raw: Option<&Bytes>, memory: &Memory) ->
         if typed != InferTensorContents::default() {
             return Err(bad_request!("it has contents beside raw_input_contents"));
         }
+        hold(header.decoded_size(raw.len(), false))?;
         return header.decode(raw, memory);
     }
     let elements = match header.dtype {
@@ -83,6 +105,9 @@ fn tensor(input: &mut InferInputTensor, raw: Option<&Bytes>, memory: &Memory) ->
         DType::String => Tensor::from_strings(typed.bytes_contents),
         other => return Err(bad_request!("{other} can be sent only in raw_input_contents")),
     };
+    if elements.dtype() != header.dtype {
+        hold(2 * elements.size_in_bytes())?;
+    }
     header.narrow(elements, memory)
 }
 

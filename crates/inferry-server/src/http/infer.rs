@@ -12,30 +12,34 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::{body, json_data, model_in, reply};
-use crate::call::{Call, offload};
+use super::fields::{Capped, from_json};
+use super::{json_data, model_in, path_after, reply};
+use crate::call::Call;
 use crate::catalog::VERSION;
-use crate::refusal::{Result, bad_request};
+use crate::refusal::{Cause, Result, bad_request};
 use crate::tensors::Named;
-use crate::wire::{self, Header};
+use crate::wire::{self, HIGHEST_RANK, Header, MOST_TENSORS};
 
 /// The length of the JSON, where bytes follow it.
 const JSON_LENGTH: &str = "inference-header-content-length";
+
+/// About what printing a number takes: its text, and that again in the whole answer.
+const JSON_ELEMENT_BYTES: usize = 24;
 
 #[derive(Deserialize)]
 struct Request<'a> {
     id: Option<String>,
     parameters: Option<Parameters>,
     #[serde(borrow)]
-    inputs: Vec<Input<'a>>,
-    outputs: Option<Vec<Wanted>>,
+    inputs: Capped<Input<'a>, MOST_TENSORS>,
+    outputs: Option<Capped<Wanted, MOST_TENSORS>>,
 }
 
 #[derive(Deserialize)]
 struct Input<'a> {
     name: String,
     datatype: String,
-    shape: Vec<i64>,
+    shape: Capped<i64, { HIGHEST_RANK + 1 }>,
     parameters: Option<Parameters>,
     #[serde(borrow)]
     data: Option<&'a RawValue>,
@@ -91,11 +95,13 @@ enum Contents {
 }
 
 pub(super) async fn infer(call: Arc<Call>, parts: Parts, mut body: Bytes) -> Result<Response> {
-    let (name, version) = model_in(parts.uri.path());
+    let path = path_after("/v2/models/", &parts.uri);
+    let path =
+        path.strip_suffix("/infer").ok_or_else(|| Cause::NotFound.because("no such route"))?;
+    let (name, version) = model_in(&call.service, path);
     let served = call.service.catalog.get(name, version)?;
     call.admit(served)?;
-    let model = served.tensors().await?;
-    let (size, memory) = (body.len(), model.memory().clone());
+    let (model, size) = (served.tensors()?, body.len());
     let length = match parts.headers.get(JSON_LENGTH) {
         None => Some(size),
         Some(stated) => stated.to_str().ok().and_then(|text| text.parse().ok()),
@@ -106,21 +112,37 @@ pub(super) async fn infer(call: Arc<Call>, parts: Parts, mut body: Bytes) -> Res
         )
     })?;
     let binary = body.split_off(length);
-    let (inputs, form) = offload(size, move || decode(&body, &binary, &memory)).await?;
-    let outputs = model.infer(inputs, &form.outputs).await?;
-    let (name, memory) = (served.name.clone(), model.memory().clone());
-    offload(wire::size_in_bytes(&outputs), move || encode(name, form, outputs, &memory)).await
+    let decode = move |call: &Call| {
+        decode(&body, &binary, &call.service.wire_memory, &|bytes| call.hold(bytes))
+    };
+    let (inputs, form) = call.offload(size, decode).await?;
+    let (outputs, name) = (model.infer(&call, inputs, &form.outputs).await?, served.name.clone());
+    let encoded_size = |(at, (_, tensor)): (usize, &Named)| match form.is_binary(at) {
+        true => tensor.size_in_bytes(),
+        false => tensor.size_in_bytes() + tensor.len() * JSON_ELEMENT_BYTES,
+    };
+    let size = outputs.iter().enumerate().map(encoded_size).sum();
+    call.hold(size)?;
+    call.offload(size, move |call| encode(name, form, outputs, &call.service.wire_memory)).await
 }
 
+impl Form {
+    fn is_binary(&self, output: usize) -> bool {
+        self.binary.get(output).copied().unwrap_or(self.binary_by_default)
+    }
+}
+
+/// Tells `hold` how much memory each input takes, before it takes that.
 pub(crate) fn decode(
     json: &[u8],
     mut binary: &[u8],
     memory: &Memory,
+    hold: &dyn Fn(usize) -> Result<()>,
 ) -> Result<(Vec<Named>, Form)> {
-    let request: Request = body::from_json(json)?;
+    let request: Request = from_json(json)?;
     let mut inputs = Vec::new();
-    for input in request.inputs {
-        let tensor = input.tensor(&mut binary, memory);
+    for input in request.inputs.all("inputs")? {
+        let tensor = input.tensor(&mut binary, memory, hold);
         let tensor = tensor.map_err(|refusal| refusal.about("input", &input.name))?;
         inputs.push((input.name, tensor));
     }
@@ -130,7 +152,8 @@ pub(crate) fn decode(
     let binary_by_default = checked(request.parameters)?.binary_data_output.unwrap_or(false);
     let mut form =
         Form { id: request.id, outputs: Vec::new(), binary: Vec::new(), binary_by_default };
-    for Wanted { name, parameters } in request.outputs.into_iter().flatten() {
+    let wanted = request.outputs.map(|outputs| outputs.all("outputs")).transpose()?;
+    for Wanted { name, parameters } in wanted.into_iter().flatten() {
         form.binary.push(checked(parameters)?.binary_data.unwrap_or(binary_by_default));
         form.outputs.push(name);
     }
@@ -139,15 +162,25 @@ pub(crate) fn decode(
 
 impl Input<'_> {
     /// Takes its bytes, if it has any, from the start of `binary`.
-    fn tensor(&self, binary: &mut &[u8], memory: &Memory) -> Result<Tensor> {
-        let header = Header::new(&self.datatype, &self.shape)?;
+    fn tensor(
+        &self,
+        binary: &mut &[u8],
+        memory: &Memory,
+        hold: &dyn Fn(usize) -> Result<()>,
+    ) -> Result<Tensor> {
+        let header = Header::new(&self.datatype, &self.shape.items)?;
         match (self.data, checked(self.parameters)?.binary_data_size) {
-            (Some(data), None) => header.narrow(json_data::read(data, &header)?, memory),
+            (Some(data), None) => {
+                hold(header.decoded_size(data.get().len(), true))?;
+                header.narrow(json_data::read(data, &header)?, memory)
+            }
             (None, Some(size)) => {
                 let left = binary.len();
                 let short =
                     || bad_request!("binary_data_size is {size}, but {left} bytes are left");
-                header.decode(binary.split_off(..size).ok_or_else(short)?, memory)
+                let raw = binary.split_off(..size).ok_or_else(short)?;
+                hold(header.decoded_size(size, false))?;
+                header.decode(raw, memory)
             }
             _ => Err(bad_request!("it needs either data or the parameter binary_data_size")),
         }
@@ -171,7 +204,7 @@ pub(crate) fn encode(
 ) -> Result<Response> {
     let (mut outputs, mut binary, mut has_binary) = (Vec::new(), Vec::new(), false);
     for (at, (name, tensor)) in tensors.into_iter().enumerate() {
-        let contents = if form.binary.get(at).copied().unwrap_or(form.binary_by_default) {
+        let contents = if form.is_binary(at) {
             let start = binary.len();
             wire::encode(&tensor, &mut binary)?;
             has_binary = true;

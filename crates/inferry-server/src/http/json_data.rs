@@ -67,6 +67,9 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for Level<'_, T> {
         while list.next_element_seed(Level { shape: &self.shape[1..], push: self.push })?.is_some()
         {
             length += 1;
+            if length > self.shape[0] {
+                break;
+            }
         }
         if length == self.shape[0] { Ok(()) } else { Err(Error::invalid_length(length, &self)) }
     }

@@ -28,31 +28,36 @@ pub(super) fn check_finite(values: impl IntoIterator<Item = f32>) -> Result<()> 
 }
 
 impl Dialect {
-    pub(super) fn refuse(self, Refusal { cause, message, .. }: &Refusal) -> Response {
-        let status = match (cause, self) {
+    pub(super) fn refuse(self, refusal: &Refusal) -> Response {
+        let status = match (refusal.cause, self) {
             (Cause::BadRequest, Dialect::Tei) => StatusCode::UNPROCESSABLE_ENTITY,
             (Cause::BadRequest, _) => StatusCode::BAD_REQUEST,
             (Cause::NotFound, _) => StatusCode::NOT_FOUND,
-            (Cause::TooLarge, _) => StatusCode::PAYLOAD_TOO_LARGE,
+            (Cause::Unauthorized, _) => StatusCode::UNAUTHORIZED,
+            (Cause::Stalled | Cause::Abandoned, _) => StatusCode::REQUEST_TIMEOUT,
+            (Cause::TooLarge | Cause::OutOfMemory, _) => StatusCode::PAYLOAD_TOO_LARGE,
             (Cause::Overloaded, Dialect::Protocol) => StatusCode::SERVICE_UNAVAILABLE,
             (Cause::Overloaded, _) => StatusCode::TOO_MANY_REQUESTS,
             (Cause::TimedOut, _) => StatusCode::GATEWAY_TIMEOUT,
             (Cause::Internal, _) => StatusCode::INTERNAL_SERVER_ERROR,
         };
+        let challenge = (refusal.cause == Cause::Unauthorized)
+            .then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
+        (status, challenge, json(&self.error(refusal))).into_response()
+    }
+
+    pub(super) fn error(self, Refusal { cause, message, .. }: &Refusal) -> serde_json::Value {
         let (openai_type, tei_type) = match cause {
-            Cause::BadRequest | Cause::NotFound | Cause::TooLarge => {
-                ("invalid_request_error", "Validation")
-            }
             Cause::Overloaded => ("rate_limit_error", "Overloaded"),
             Cause::TimedOut | Cause::Internal => ("server_error", "Backend"),
+            _ => ("invalid_request_error", "Validation"),
         };
-        let body = match self {
+        match self {
             Dialect::Protocol => json!({ "error": message }),
             Dialect::Tei => json!({ "error": message, "error_type": tei_type }),
             Dialect::OpenAi => json!({
                 "error": { "message": message, "type": openai_type, "param": null, "code": cause.label() }
             }),
-        };
-        (status, json(&body)).into_response()
+        }
     }
 }

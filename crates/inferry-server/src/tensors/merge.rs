@@ -3,17 +3,17 @@
 use std::sync::Arc;
 
 use inferry::batch::{Batchifier, StackBatchifier};
-use inferry::{Model, Outputs, RunOptions, Tensor, Value};
-use prometheus::Histogram;
+use inferry::{Model, Outputs, RunOptions, Tensor};
 
 use super::padding::Padding;
-use super::{Named, QueuedRequest};
-use crate::refusal::{Cause, Result, bad_request};
+use super::{Named, QueuedRequest, carried, rows};
+use crate::refusal::Result;
+use crate::statistics::Statistics;
 
 pub(super) struct Merger {
-    pub(super) model: Arc<Model>,
+    pub(super) model: Model,
     pub(super) padding: Padding,
-    pub(super) sizes: Histogram,
+    pub(super) statistics: Arc<Statistics>,
 }
 
 impl Merger {
@@ -30,7 +30,7 @@ impl Merger {
             members.extend((first + 1..jobs.len()).filter(joins));
             let group: Vec<&QueuedRequest> = members.iter().map(|&at| &jobs[at]).collect();
             let outputs = match group[..] {
-                [job] => vec![self.alone(job)?],
+                [job] => vec![self.alone(job, options)?],
                 _ => self.together(&group, options)?,
             };
             members.into_iter().zip(outputs).for_each(|(at, outputs)| answers[at] = Some(outputs));
@@ -45,15 +45,16 @@ impl Merger {
                 && a.dtype() == b.dtype()
                 && a.shape().get(free..) == b.shape().get(free..)
         };
-        [a, b].iter().all(|job| job.rows().is_some() && self.padding.suits(&job.inputs))
+        [a, b]
+            .iter()
+            .all(|job| rows::count(&job.inputs).is_some() && self.padding.suits(&job.inputs))
             && a.inputs.len() == b.inputs.len()
             && a.inputs.iter().zip(&b.inputs).all(agree)
     }
 
-    fn alone(&self, job: &QueuedRequest) -> Result<Vec<Tensor>> {
-        self.sizes.observe(job.rows().unwrap_or(1) as f64);
-        let options = RunOptions { cancel: Some(job.cancel.clone()), ..RunOptions::default() };
-        let outputs = self.model.run_with(job.inputs.iter().cloned(), &options)?;
+    fn alone(&self, job: &QueuedRequest, options: &RunOptions) -> Result<Vec<Tensor>> {
+        self.statistics.record_run(rows::count(&job.inputs).unwrap_or(1));
+        let outputs = self.model.run_with(job.inputs.iter().cloned(), options)?;
         job.outputs.iter().map(|&at| self.tensor(&outputs, at)).collect()
     }
 
@@ -67,21 +68,16 @@ impl Merger {
         }
         let names = jobs[0].inputs.iter().map(|(name, _)| name.as_str());
         let batch = self.padding.batchifier(names.clone(), memory)?.batchify(&rows)?;
-        self.sizes.observe(rows.len() as f64);
+        self.statistics.record_run(rows.len());
         let outputs = self.model.run_with(names.zip(batch), options)?;
 
         let mut start = 0;
         let share = |job: &&QueuedRequest| {
-            let (first, count) = (start, job.rows().unwrap_or(0));
+            let (first, count) = (start, rows::count(&job.inputs).unwrap_or(0));
             start += count;
             let own = |&at: &usize| {
-                let whole = &self.tensor(&outputs, at)?;
-                let mut shape = whole.shape().to_vec();
-                if shape.first() != Some(&rows.len()) {
-                    return Err(Cause::Internal.because("an output has no row for each input row"));
-                }
-                shape[0] = count;
-                let part = whole.part(first * (whole.len() / rows.len()), shape)?;
+                let part =
+                    rows::cut(&self.tensor(&outputs, at)?, first..first + count, rows.len())?;
                 self.padding.remove(at, part, &job.inputs, memory)
             };
             job.outputs.iter().map(own).collect()
@@ -90,16 +86,9 @@ impl Merger {
     }
 
     fn tensor(&self, outputs: &Outputs, at: usize) -> Result<Tensor> {
-        let value = match &outputs[at] {
-            // The protocol has no sparse form.
-            Value::Sparse(sparse) => {
-                return Ok(sparse.densified(self.model.memory()).map_err(inferry::Error::from)?);
-            }
-            Value::Optional(Some(held)) => held,
-            other => other,
-        };
-        let name = &self.model.outputs()[at].name;
-        value.as_tensor().cloned().ok_or_else(|| bad_request!("output {name:?} is not a tensor"))
+        let port = &self.model.outputs()[at];
+        carried::tensor(&outputs[at], &port.value_type, self.model.memory())
+            .map_err(|refusal| refusal.about("output", &port.name))
     }
 }
 
@@ -113,20 +102,24 @@ mod tests {
         let padding: Vec<_> =
             padding.iter().map(|&(name, value)| (name.into(), value.into())).collect();
         let padding = Padding::new(&model, &padding).unwrap();
-        Merger { model: model.into(), padding, sizes: Metrics::new().batch_size("test") }
+        Merger {
+            model,
+            padding,
+            statistics: Statistics::new(Metrics::new().batch_size("test")).into(),
+        }
     }
 
     fn job(inputs: impl IntoIterator<Item = (&'static str, Tensor)>) -> QueuedRequest {
         let inputs = inputs.into_iter().map(|(name, tensor)| (name.into(), tensor)).collect();
-        QueuedRequest { inputs, outputs: vec![0], cancel: Arc::default() }
+        QueuedRequest { inputs, outputs: vec![0] }
     }
 
     #[track_caller]
     fn check_as_alone(merger: &Merger, jobs: &[QueuedRequest], runs: u64) {
         let merged = merger.run(jobs, &RunOptions::default()).unwrap();
-        assert_eq!(merger.sizes.get_sample_count(), runs);
+        assert_eq!(merger.statistics.report("test").execution_count, runs);
         for (job, merged) in jobs.iter().zip(merged) {
-            let alone = merger.alone(job).unwrap();
+            let alone = merger.alone(job, &RunOptions::default()).unwrap();
             assert_eq!(merged[0].shape(), alone[0].shape());
             let [a, b] = [&merged[0], &alone[0]].map(|tensor| tensor.as_slice::<f32>().unwrap());
             assert!(a.iter().zip(b).all(|(a, b)| (a - b).abs() < 1e-4), "{a:?} {b:?}");

@@ -8,7 +8,11 @@ import json
 import os
 import re
 import subprocess
+import sys
+import tarfile
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import grpc
@@ -31,15 +35,15 @@ MODELS = {
     "guesslang": CASES["guesslang"] / "model",
     "affine": Path(__file__).parents[3] / "inferry-model/tests/models/affine.onnx",
 }
+CLI_TESTS = Path(__file__).parents[3] / "inferry-cli/tests"
+ZIP_MAP = CLI_TESTS / "cases/sklearn/zip-map-multiclass"
 TRANSPORTS = {"grpc": tritonclient.grpc, "http": tritonclient.http}
 
 
-@pytest.fixture(scope="module")
-def addresses():
-    command = [os.environ["INFERRY"], "serve", "--http", "127.0.0.1:0", "--grpc", "127.0.0.1:0"]
-    command += ["--max-body", str(MAX_BODY), "--timeout", "300"]
-    command += [f"--model={name}={path}" for name, path in MODELS.items()]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+@contextmanager
+def serve(*options, **environment):
+    command = [os.environ["INFERRY"], "serve", "--http", "127.0.0.1:0", "--grpc", "127.0.0.1:0", *options]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=os.environ | environment) as server:
         try:
             line = server.stderr.readline()
             assert line.startswith("serving"), line
@@ -47,6 +51,21 @@ def addresses():
         finally:
             server.terminate()
         assert (server.stderr.read(), server.wait()) == ("stopped\n", 0)
+
+
+@pytest.fixture(scope="module")
+def decoder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("decoders")
+    with tarfile.open(CLI_TESTS / "decoders.tar.gz") as files:
+        files.extractall(folder)
+    return folder / "decoders/gpt2"
+
+
+@pytest.fixture(scope="module")
+def addresses(decoder):
+    models = [f"--model={name}={path}" for name, path in (MODELS | {"tiny": decoder, "zipmap": ZIP_MAP / "model.onnx"}).items()]
+    with serve("--max-body", str(MAX_BODY), "--timeout", "300", *models) as addresses:
+        yield addresses
 
 
 @pytest.fixture
@@ -165,5 +184,67 @@ def test_the_openai_package_gets_the_reference_embeddings(addresses):
         singly = [vectors[0] for vectors in pool.map(embed, case["texts"])]
     for vectors in [singly, embed(case["texts"]), embed(case["texts"], encoding_format="float")]:
         np.testing.assert_allclose(vectors, case["expected"], rtol=0, atol=1e-4)
-    with pytest.raises(openai.NotFoundError):
-        client.embeddings.create(model="other", input="a")
+    assert client.embeddings.create(model="text-embedding-3-small", input="a").model == "minilm"
+
+
+def test_langchain_and_llamaindex_get_them_too(addresses):
+    from langchain_openai import OpenAIEmbeddings
+    from llama_index.embeddings.text_embeddings_inference import TextEmbeddingsInference
+
+    case, url = json.loads(Path(__file__).with_name("minilm_vectors.json").read_text()), f"http://{addresses['http']}"
+    langchain = OpenAIEmbeddings(base_url=f"{url}/v1", api_key="unused", check_embedding_ctx_length=False)
+    llamaindex = TextEmbeddingsInference(model_name="minilm", base_url=url)
+    for vectors in [langchain.embed_documents(case["texts"]), llamaindex.get_text_embedding_batch(case["texts"])]:
+        np.testing.assert_allclose(vectors, case["expected"], rtol=0, atol=1e-4)
+
+
+def test_chat_clients_get_the_reference_text(addresses, decoder):
+    from langchain_openai import ChatOpenAI
+
+    request, expected = (json.loads((decoder / name).read_text().split("\n")[2]) for name in ["requests.jsonl", "expected.jsonl"])
+    url = f"http://{addresses['http']}/v1"
+    client = openai.OpenAI(base_url=url, api_key="unused", max_retries=0)
+    options = {"model": "tiny", "max_completion_tokens": 20, **request}
+    whole = client.chat.completions.create(logprobs=True, top_logprobs=3, **options)
+    assert (whole.choices[0].message.content, whole.usage.completion_tokens) == (expected["text"], len(expected["tokens"]))
+    assert len(whole.choices[0].logprobs.content[0].top_logprobs) == 3
+    with client.chat.completions.stream(**options) as stream:
+        assert "".join(event.delta for event in stream if event.type == "content.delta") == expected["text"]
+    langchain = ChatOpenAI(base_url=url, api_key="unused", max_tokens=20)
+    assert langchain.invoke(request["messages"]).content == expected["text"]
+    with pytest.raises(openai.BadRequestError, match="tools"):
+        client.chat.completions.create(tools=[{"type": "function", "function": {"name": "f"}}], **options)
+    assert {model.id for model in client.models.list()} == {"minilm", "tiny"}
+
+
+@pytest.mark.parametrize("transport", TRANSPORTS)
+def test_configuration_and_statistics(addresses, transport):
+    as_json = {"as_json": True} if transport == "grpc" else {}
+    with connect(transport, addresses) as client:
+        config = client.get_model_config("guesslang", **as_json)
+        config = config.get("config", config)
+        assert (config["platform"], config["input"][0]["data_type"]) == ("tensorflow_savedmodel", "TYPE_STRING")
+        client.infer("affine", inputs_for(TRANSPORTS[transport], {"x": np.zeros((1, 2), np.float32)}))
+        [stats] = client.get_inference_statistics("affine", **as_json)["model_stats"]
+        assert int(stats["inference_count"]) == int(stats["inference_stats"]["success"]["count"]) > 0
+
+
+def test_zipmap_s_probabilities_come_as_a_tensor(addresses):
+    with connect("grpc", addresses) as client:
+        result = client.infer("zipmap", inputs_for(tritonclient.grpc, tensors(ZIP_MAP / "test_data_set_0", "input")))
+    expected = [list(row.values()) for row in json.loads((ZIP_MAP / "case.json").read_text())["maps"]]
+    np.testing.assert_allclose(result.as_numpy("output_probability"), expected, atol=1e-5)
+
+
+def test_kserve_s_clients(addresses):
+    subprocess.run([sys.executable, Path(__file__).with_name("kserve_client.py"), addresses["http"], addresses["grpc"]], check=True)
+
+
+def test_the_api_key_over_grpc():
+    with serve(f"--model=affine={MODELS['affine']}", INFERRY_API_KEY="sesame") as addresses, connect("grpc", addresses) as client:
+        assert client.is_server_live() and client.is_server_ready()
+        rows = inputs_for(tritonclient.grpc, {"x": np.zeros((1, 2), np.float32)})
+        for call in [partial(client.get_model_metadata, "affine"), partial(client.infer, "affine", rows)]:
+            call(headers={"authorization": "Bearer sesame"})
+            with pytest.raises(InferenceServerException, match="UNAUTHENTICATED"):
+                call()

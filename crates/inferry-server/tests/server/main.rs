@@ -1,5 +1,6 @@
 //! Servers on loopback, called over HTTP. `tests/clients` has gRPC and other projects' clients.
 
+mod completions;
 mod limits;
 mod protocol;
 mod starting;

@@ -35,7 +35,10 @@ fn health_and_metadata() {
     assert_eq!(get(&server, "/v2/health/live").status, 200);
     assert_eq!(get(&server, "/v2/health/ready").json()["ready"], true);
     assert_eq!(get(&server, "/v2/models/affine/versions/1/ready").json()["ready"], true);
-    assert_eq!(get(&server, "/v2").json()["extensions"], json!(["binary_tensor_data"]));
+    assert_eq!(
+        get(&server, "/v2").json()["extensions"],
+        json!(["binary_tensor_data", "model_configuration", "statistics"])
+    );
     let inputs = json!([{ "name": "x", "datatype": "FP32", "shape": [-1, 2] }]);
     assert_eq!(get(&server, "/v2/models/affine").json()["inputs"], inputs);
     get(&server, "/v2/models/other/ready").assert_refused(404, "affine");
@@ -156,4 +159,18 @@ fn a_model_that_mixes_rows_is_never_merged() {
     assert!(
         get(server, "/metrics").text().contains("inferry_batch_size_count{model=\"shares\"} 160")
     );
+}
+
+#[test]
+fn a_name_with_slashes_has_every_route() {
+    let named = inferry_server::Deployment::new("owner/ready", crate::support::affine().path);
+    let server = crate::support::try_start(&[named], Limits::default()).unwrap();
+    for name in ["owner/ready", "owner%2Fready", "owner/ready/versions/1"] {
+        let at = |route| format!("/v2/models/{name}{route}");
+        assert_eq!(get(&server, &at("")).json()["platform"], "onnx_onnxv1");
+        assert_eq!(get(&server, &at("/ready")).json()["ready"], true);
+        assert_eq!(get(&server, &at("/config")).json()["output"][0]["data_type"], "TYPE_FP32");
+        post(&server, &at("/infer"), request("FP32", json!([1, 2]), json!([1, 2]))).json();
+    }
+    assert_eq!(get(&server, "/v2/models/stats").json()["model_stats"][0]["inference_count"], 3);
 }

@@ -10,7 +10,7 @@ fn a_bad_deployment_is_refused() {
     };
     for (second, words) in [
         (affine(), "two models"),
-        (Deployment::new("a/b", affine().path), "only letters"),
+        (Deployment::new("a//b", affine().path), "only letters"),
         (Deployment::new("absent", "absent.onnx"), "absent.onnx"),
         (pipeline("encoder"), "pooled"),
         (padded(Deployment::new("fixed", affine().path), "x", "0"), "no open second dimension"),

@@ -16,9 +16,12 @@ pub(crate) fn pipeline(name: &str) -> Deployment {
     deployment
 }
 
+pub(crate) fn any_port() -> SocketAddr {
+    SocketAddr::from(([127, 0, 0, 1], 0))
+}
+
 pub(crate) fn try_start(models: &[Deployment], limits: Limits) -> Result<Server, Error> {
-    let any_port = SocketAddr::from(([127, 0, 0, 1], 0));
-    Server::start(models, limits, any_port, any_port)
+    Server::start(models, limits, any_port(), any_port())
 }
 
 /// Serves `affine`, and TensorFlow graphs that are given by name and text.
@@ -27,7 +30,9 @@ pub(crate) fn start(graphs: &[(&str, &str)], limits: Limits) -> Server {
     for (name, text) in graphs {
         let path = folder.path().join(format!("{name}.pbtxt"));
         std::fs::write(&path, text).unwrap();
-        models.push(Deployment::new(*name, path));
+        let mut deployment = Deployment::new(*name, path);
+        deployment.model = deployment.model.threads(2);
+        models.push(deployment);
     }
     try_start(&models, limits).unwrap()
 }
@@ -65,11 +70,11 @@ impl Reply {
     }
 }
 
-/// Sends a request's line and headers.
+/// Sends a request's line and headers. With HTTP/1.0, a stream comes without chunks.
 pub(crate) fn open(server: &Server, line: &str, headers: &str, length: usize) -> TcpStream {
     let mut stream = TcpStream::connect(server.http_address()).unwrap();
     let head = format!(
-        "{line} HTTP/1.1\r\nHost: test\r\nConnection: close\r\nContent-Length: {length}\r\n{headers}\r\n"
+        "{line} HTTP/1.0\r\nHost: test\r\nConnection: close\r\nContent-Length: {length}\r\n{headers}\r\n"
     );
     stream.write_all(head.as_bytes()).unwrap();
     stream

@@ -35,9 +35,12 @@ fn embeddings_come_as_numbers_or_base64() {
     let expected = embedder.unwrap().embed(&TEXTS).unwrap().vectors;
     let embed = |body| post(&server, "/v1/embeddings", body);
     let answer = embed(json!({ "model": "encoder", "input": TEXTS })).json();
+    let plain = post(&server, "/embed", json!({ "inputs": TEXTS, "normalize": false })).json();
     for ((text, at), &value) in expected.indexed_iter() {
         assert_eq!(answer["data"][text]["index"], text);
-        assert_close(&answer["data"][text]["embedding"][at], value);
+        let length = expected.row(text).dot(&expected.row(text)).sqrt();
+        assert_close(&answer["data"][text]["embedding"][at], value / length);
+        assert_close(&plain[text][at], value);
     }
     assert_eq!(answer["usage"]["total_tokens"], 5 + 2 + 8 + 3);
 
@@ -48,12 +51,17 @@ fn embeddings_come_as_numbers_or_base64() {
     assert_eq!(values.len(), 2);
     assert_close(&f32::from_le_bytes(values[1]).into(), expected[[0, 1]] / norm);
 
-    embed(json!({ "input": [1, 2] })).assert_refused(400, "token ids");
+    embed(json!({ "input": [1, 2] })).assert_refused(400, "check_embedding_ctx_length");
     embed(json!({ "input": [] })).assert_refused(400, "no texts");
     embed(json!({ "input": "a", "dimensions": 9 })).assert_refused(400, "1 to 8");
     embed(json!({ "input": vec![""; 2049] })).assert_refused(413, "2048");
-    embed(json!({ "input": "a", "model": "scorer" })).assert_refused(400, "not an embedder");
-    embed(json!({ "input": "a", "model": "other" })).assert_refused(404, "invalid_request_error");
+    embed(json!({ "input": TEXTS, "truncate": false })).assert_refused(413, "text 2");
+    embed(json!({ "input": "a", "task": "query" })).assert_refused(400, "task");
+    assert!(embed(json!({ "input": TEXTS })).headers.contains("x-truncated-texts: 1"));
+    assert_eq!(embed(json!({ "input": "a", "model": "other" })).json()["model"], "encoder");
+    assert_eq!(get(&server, "/info").json()["model_type"]["embedding"]["pooling"], "mean");
+    let tokens = post(&server, "/tokenize", json!({ "inputs": "noon" })).json();
+    assert_eq!((&tokens[0][0]["special"], &tokens[0][1]["text"]), (&json!(true), &json!("noon")));
     assert_eq!(get(&server, "/v2/models/encoder").json()["inputs"][0]["name"], "input_ids");
 }
 
@@ -126,4 +134,30 @@ fn predictions_take_one_text_or_a_batch() {
         }
     }
     predict(json!(["a", "b", "c"])).assert_refused(422, "a pair");
+}
+
+#[test]
+fn a_pipeline_answers_tensors_from_the_same_weights() {
+    let mut encoder = pipeline("encoder");
+    let (memory, plain) = (inferry::Memory::new(1 << 30), encoder.path.join("model.onnx"));
+    (encoder.pooling, encoder.model) = (Some(Pooling::Mean), encoder.model.memory(memory.clone()));
+    let alone =
+        Embedder::builder().pooling(Pooling::Mean).max_tokens(8).model(encoder.model.clone());
+    let weights = alone.load(&source("encoder")).map(|_loaded| memory.used()).unwrap();
+    let server = try_start(&[encoder, Deployment::new("plain", plain)], Limits::default()).unwrap();
+    assert!(memory.used() < weights + weights / 8, "{} bytes for {weights}", memory.used());
+
+    let input =
+        |name, data| json!({ "name": name, "datatype": "INT64", "shape": [1, 3], "data": data });
+    let inputs = [
+        input("input_ids", [2, 5, 0]),
+        input("attention_mask", [1, 1, 0]),
+        input("token_type_ids", [0; 3]),
+    ];
+    let [found, expected] = ["encoder", "plain"].map(|name| {
+        post(&server, &format!("/v2/models/{name}/infer"), json!({ "inputs": inputs })).json()["outputs"][0]["data"].take()
+    });
+    for (at, expected) in expected.as_array().unwrap().iter().enumerate() {
+        assert_close(&found[at], expected.as_f64().unwrap() as f32);
+    }
 }
