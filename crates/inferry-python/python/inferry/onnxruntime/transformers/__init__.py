@@ -1,0 +1,1 @@
+"""The one helper of onnxruntime's transformer tools that optimum needs to run a model."""
