@@ -10,11 +10,12 @@
 //! # Ok::<(), npy::NpyError>(())
 //! ```
 
+mod header;
+
 use std::io::{self, Read, Write};
 
-use npyz::{Endianness, NpyHeader, Order, TypeChar, TypeStr, WriteOptions, WriterBuilder};
-
-use crate::{DType, Memory, Shape, Strings, Tensor, TensorError, element_count, row_major_strides};
+use self::header::Header;
+use crate::{DType, Memory, Strings, Tensor, TensorError, element_count, row_major_strides};
 
 /// A `.npy` file could not be read or written.
 #[derive(Debug, thiserror::Error)]
@@ -36,25 +37,23 @@ pub enum NpyError {
 
 type Result<T> = std::result::Result<T, NpyError>;
 
-const NUMBERS: [(TypeChar, &[DType]); 5] = [
-    (TypeChar::Bool, &[DType::Bool]),
-    (TypeChar::Int, &[DType::I8, DType::I16, DType::I32, DType::I64]),
-    (TypeChar::Uint, &[DType::U8, DType::U16, DType::U32, DType::U64]),
-    (TypeChar::Float, &[DType::F16, DType::F32, DType::F64]),
-    (TypeChar::Complex, &[DType::Complex64, DType::Complex128]),
+/// NumPy's letter for each kind of number. `S` is for strings of bytes, and `U` for UTF-32.
+const NUMBERS: [(char, &[DType]); 5] = [
+    ('b', &[DType::Bool]),
+    ('i', &[DType::I8, DType::I16, DType::I32, DType::I64]),
+    ('u', &[DType::U8, DType::U16, DType::U32, DType::U64]),
+    ('f', &[DType::F16, DType::F32, DType::F64]),
+    ('c', &[DType::Complex64, DType::Complex128]),
 ];
 
-/// NumPy's own bound on the text of a header.
-const LONGEST_HEADER: usize = 10_000;
+/// NumPy's signs for this machine's byte order and for the other one.
+const BYTE_ORDERS: (char, char) =
+    if cfg!(target_endian = "little") { ('<', '>') } else { ('>', '<') };
 
 /// The tensor in a `.npy` file of numbers, booleans or strings, in any byte order or layout.
 pub fn read(file: &[u8], memory: &Memory) -> Result<Tensor> {
-    let (header, data) = split_header(file)?;
-    let npyz::DType::Plain(element) = header.dtype() else { return Err(records()) };
-    let dtype = element_type(&element)?;
-    let size = element.num_bytes().unwrap_or(usize::MAX);
-    let shape: Shape =
-        header.shape().iter().map(|&dim| usize::try_from(dim).unwrap_or(usize::MAX)).collect();
+    let (Header { element, fortran_order: fortran, shape }, data) = Header::split(file)?;
+    let (dtype, size) = element_type(element)?;
     let count = element_count(&shape)?;
     if count.checked_mul(size) != Some(data.len()) {
         return Err(NpyError::Invalid(format!(
@@ -63,18 +62,17 @@ pub fn read(file: &[u8], memory: &Memory) -> Result<Tensor> {
             data.len()
         )));
     }
-    let fortran = header.order() == Order::Fortran;
     let position = column_major_position(&shape);
     let items =
         (0..count).map(|at| &data[if fortran { position(at) } else { at } * size..][..size]);
-    let swapped =
-        ![Endianness::of_machine(), Endianness::Irrelevant].contains(&element.endianness());
+    let swapped = element.starts_with(BYTE_ORDERS.1);
 
     if dtype == DType::String {
-        memory.check(count, size + size_of::<usize>())?;
-        let strings = match element.type_char() {
-            TypeChar::ByteStr => items.map(without_padding).collect(),
-            _ => decode_utf32(items, swapped)?,
+        memory.check(count, size.saturating_add(size_of::<usize>()))?;
+        let strings = if element.contains('U') {
+            decode_utf32(items, swapped)?
+        } else {
+            items.map(without_padding).collect()
         };
         return Ok(Tensor::from(strings).reshape(&shape)?);
     }
@@ -118,13 +116,9 @@ pub fn write_header(writer: impl Write, dtype: DType, shape: &[usize]) -> Result
     start_file(writer, *kind, dtype.size(), shape)
 }
 
-fn start_file(writer: impl Write, kind: TypeChar, width: usize, shape: &[usize]) -> Result<()> {
-    let element = format!("{}{kind}{width}", Endianness::of_machine());
-    let element = element.parse().map_err(|error| NpyError::Unsupported(format!("{error}")))?;
-    let shape: Vec<u64> = shape.iter().map(|&dim| dim as u64).collect();
-    let options = WriteOptions::new_header_only().dtype(npyz::DType::Plain(element));
-    options.shape(&shape).writer(writer).write_header_only()?;
-    Ok(())
+fn start_file(writer: impl Write, kind: char, width: usize, shape: &[usize]) -> Result<()> {
+    let element = &format!("{}{kind}{width}", BYTE_ORDERS.0);
+    Ok(Header { element, fortran_order: false, shape: shape.into() }.write(writer)?)
 }
 
 fn write_strings(mut writer: impl Write, strings: &Strings, shape: &[usize]) -> Result<()> {
@@ -136,7 +130,7 @@ fn write_strings(mut writer: impl Write, strings: &Strings, shape: &[usize]) -> 
     match strings.iter().map(str::from_utf8).collect::<std::result::Result<Vec<_>, _>>() {
         Ok(texts) => {
             let width = texts.iter().map(|text| text.chars().count()).fold(1, usize::max);
-            start_file(&mut writer, TypeChar::UnicodeStr, width, shape)?;
+            start_file(&mut writer, 'U', width, shape)?;
             for text in texts {
                 let mut codes: Vec<u32> = text.chars().map(u32::from).collect();
                 codes.resize(width, 0);
@@ -145,7 +139,7 @@ fn write_strings(mut writer: impl Write, strings: &Strings, shape: &[usize]) -> 
         }
         Err(_) => {
             let width = strings.iter().map(<[u8]>::len).fold(1, usize::max);
-            start_file(&mut writer, TypeChar::ByteStr, width, shape)?;
+            start_file(&mut writer, 'S', width, shape)?;
             for string in strings.iter() {
                 io::copy(&mut string.chain(io::repeat(0)).take(width as u64), &mut writer)?;
             }
@@ -154,55 +148,33 @@ fn write_strings(mut writer: impl Write, strings: &Strings, shape: &[usize]) -> 
     Ok(())
 }
 
-/// The parser trusts a header's length, nesting and sizes, so those are bounded first.
-fn split_header(file: &[u8]) -> Result<(NpyHeader, &[u8])> {
-    let invalid = |why: &str| NpyError::Invalid(why.into());
-    let (length, rest) = match file.strip_prefix(b"\x93NUMPY") {
-        Some(&[1, _, a, b, ref rest @ ..]) => (u32::from_le_bytes([a, b, 0, 0]), rest),
-        Some(&[_, _, a, b, c, d, ref rest @ ..]) => (u32::from_le_bytes([a, b, c, d]), rest),
-        Some(_) => return Err(invalid("it is truncated inside the header")),
-        None => return Err(invalid("it does not start as numpy.save starts a file")),
-    };
-    let (text, data) = (rest.split_at_checked(length as usize))
-        .ok_or_else(|| invalid("it is truncated inside the header"))?;
-    if text.windows(2).any(|pair| pair == b"[(") {
-        return Err(records());
-    }
-    if text.len() > LONGEST_HEADER || text.iter().filter(|byte| b"{[(".contains(byte)).count() > 3 {
-        return Err(invalid("the header holds more than a type, an order and a shape"));
-    }
-    String::from_utf8_lossy(text)
-        .split(|c: char| !c.is_ascii_digit())
-        .filter(|digits| !digits.is_empty())
-        .try_fold(size_of::<char>(), |size, digits| {
-            size.checked_mul(digits.parse::<usize>().ok()?.max(1))
-        })
-        .ok_or_else(|| invalid("its shape is too large for any memory"))?;
-    let header = NpyHeader::from_reader(file).map_err(|error| invalid(&error.to_string()))?;
-    Ok((header, data))
-}
-
-fn records() -> NpyError {
-    NpyError::Unsupported("an array of records is not a tensor; save each field on its own".into())
-}
-
-fn element_type(element: &TypeStr) -> Result<DType> {
-    match element.type_char() {
-        TypeChar::ByteStr | TypeChar::UnicodeStr => Ok(DType::String),
-        TypeChar::Object => Err(NpyError::Unsupported(
-            "the array holds pickled Python objects; save it with a numeric or str dtype".into(),
-        )),
-        found => NUMBERS
+/// The type that NumPy calls `element`, and the bytes that one element takes in a file.
+fn element_type(element: &str) -> Result<(DType, usize)> {
+    let mut letters = element.strip_prefix(['<', '>', '|', '=']).unwrap_or(element).chars();
+    let found = match (letters.next(), letters.as_str().parse::<u32>().map(|width| width as usize))
+    {
+        (Some('O'), _) => {
+            return Err(NpyError::Unsupported(
+                "the array holds pickled Python objects; save it with a numeric or str dtype"
+                    .into(),
+            ));
+        }
+        (Some('S'), Ok(width)) => Some((DType::String, width)),
+        (Some('U'), Ok(width)) => {
+            width.checked_mul(size_of::<char>()).map(|size| (DType::String, size))
+        }
+        (Some(found), Ok(width)) => NUMBERS
             .iter()
             .filter(|(kind, _)| *kind == found)
-            .flat_map(|(_, dtypes)| dtypes.iter().copied())
-            .find(|dtype| Some(dtype.size()) == element.num_bytes())
-            .ok_or_else(|| {
-                NpyError::Unsupported(format!(
-                    "no tensor holds NumPy's {element}; numbers, booleans and strings would work"
-                ))
-            }),
-    }
+            .flat_map(|(_, dtypes)| dtypes.iter().map(|&dtype| (dtype, dtype.size())))
+            .find(|&(_, size)| size == width),
+        _ => None,
+    };
+    found.ok_or_else(|| {
+        NpyError::Unsupported(format!(
+            "no tensor holds NumPy's {element}; numbers, booleans and strings would work"
+        ))
+    })
 }
 
 /// Maps an element's row-major position to its column-major one.
@@ -258,6 +230,32 @@ mod tests {
         let text = [0, 0, 0, 0xe9, 0, 0, 0, 0];
         assert_eq!(parse("'>U2'", "False", "()", &text)?, Tensor::scalar_string("é"));
         assert_eq!(parse("'|S2'", "False", "(2,)", b"a\0bc")?, Tensor::from_strings(["a", "bc"]));
+        Ok(())
+    }
+
+    #[test]
+    fn reads_headers_as_other_writers_spell_them() -> Result<()> {
+        let file = |text: &str| {
+            [b"\x93NUMPY\x02\x00", &(text.len() as u32).to_le_bytes()[..], text.as_bytes(), &[1, 2]]
+                .concat()
+        };
+        let memory = Memory::new(1 << 20);
+        for text in [
+            "{'descr':'u1','fortran_order':False,'shape':(1,2)}",
+            "{'descr': '|u1', 'fortran_order': False, 'shape': (1L, 2L), }  \n",
+            r#"{ "shape": [1, 2, ] , "descr": "<u1", "fortran_order": False }"#,
+        ] {
+            assert_eq!(read(&file(text), &memory)?, Tensor::from_vec([1, 2], vec![1u8, 2])?);
+        }
+        for text in [
+            "{'descr':'u1','shape':(1,2)}",
+            "{'descr':'u1','fortran_order':0,'shape':(1,2)}",
+            "{'descr':'u1','fortran_order':False,'shape':(1,,2)}",
+            "{'descr':'u1','fortran_order':False,'shape':(-2,)}",
+            "{'descr':'u1','fortran_order':False,'shape':(2,),'stride':(2,)}",
+        ] {
+            assert!(matches!(read(&file(text), &memory), Err(NpyError::Invalid(_))), "{text}");
+        }
         Ok(())
     }
 
