@@ -87,6 +87,8 @@ impl<const RUNS: bool> Dot for Avx2Bytes<RUNS> {
         {
             let chunk = &panel.steps[step..][..CHUNK_STEPS];
             if N == 1 {
+                // Runs keep `sums` in memory, where each addition would wait for the last one's store.
+                let mut in_registers = *sums;
                 // A step of one row is so short that counting each one would show.
                 for group in chunk.as_chunks::<8>().0 {
                     for (at, lines) in group.iter().enumerate() {
@@ -94,10 +96,13 @@ impl<const RUNS: bool> Dot for Avx2Bytes<RUNS> {
                             prefetch(line.as_ptr().wrapping_add(STREAM_LEAD).cast());
                         }
                         // SAFETY: the caller's promise.
-                        unsafe { Self::step(sums, a.after(at, Self::FORM), [lines; P], 0) };
+                        unsafe {
+                            Self::step(&mut in_registers, a.after(at, Self::FORM), [lines; P], 0)
+                        };
                     }
                     a = a.after(group.len(), Self::FORM);
                 }
+                *sums = in_registers;
                 return;
             }
             for lines in chunk {
