@@ -167,9 +167,12 @@ impl<'a> Call<'a> {
     /// An input that holds sizes, none of them negative.
     pub fn sizes(&self, index: usize) -> Result<Shape> {
         let ints = self.ints(index)?;
+        if ints.iter().any(|&size| size < 0) {
+            return Err(invalid!("{} is {ints:?}, but no size can be negative", self.name(index)));
+        }
         let sizes: Option<Shape> = ints.iter().map(|&size| size.try_into().ok()).collect();
         sizes.ok_or_else(|| {
-            invalid!("{} is {ints:?}, but no size can be negative", self.name(index))
+            invalid!("{} is {ints:?}, but sizes have {} bits here", self.name(index), usize::BITS)
         })
     }
 

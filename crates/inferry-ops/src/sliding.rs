@@ -2,6 +2,7 @@
 
 use inferry_ir::Dim;
 use inferry_kernels::window::{Axis, Windows};
+use inferry_tensor::ToSize;
 
 use crate::args::unknown_dims;
 use crate::channels::{Channels, ImageAxes};
@@ -83,12 +84,12 @@ impl Slide {
             let total = ((output - 1) * self.stride + self.extent() - size).max(0);
             pads = [self.share_before(total), total - self.share_before(total)];
         }
-        Ok(self.axis(input, output as usize, pads))
+        Ok(self.axis(input, output.to_size(), pads))
     }
 
     pub(crate) fn axis(&self, input: usize, output: usize, [before, after]: [i64; 2]) -> Axis {
         let [kernel, stride, dilation, pad_before, pad_after] =
-            [self.kernel, self.stride, self.dilation, before, after].map(|size| size as usize);
+            [self.kernel, self.stride, self.dilation, before, after].map(|size| size.to_size());
         Axis { input, output, kernel, stride, dilation, pad_before, pad_after }
     }
 }

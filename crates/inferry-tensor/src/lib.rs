@@ -49,7 +49,7 @@ pub use loan::{Loans, TensorRef};
 pub use memory::{Exemption, Memory};
 pub use num_complex::{Complex32, Complex64};
 pub use ragged::RaggedTensor;
-pub use shape::{Shape, element_count, row_major_strides};
+pub use shape::{Shape, ToSize, element_count, row_major_strides};
 pub use sparse::SparseTensor;
 pub use strings::Strings;
 pub use tensor::Tensor;

@@ -20,6 +20,19 @@ pub fn element_count(shape: &[usize]) -> Result<usize> {
     }
 }
 
+/// Makes a size of a number that a model states. `as usize` would drop its high bits on a 32-bit target,
+/// and turn a huge size into a plausible one.
+pub trait ToSize: TryInto<isize> {
+    /// A number that is negative or too large becomes `isize::MAX`, which no tensor's size reaches.
+    fn to_size(self) -> usize {
+        self.try_into().ok().filter(|size| *size >= 0).unwrap_or(isize::MAX).cast_unsigned()
+    }
+}
+
+impl ToSize for i64 {}
+impl ToSize for u64 {}
+impl ToSize for i128 {}
+
 /// The distance in elements between neighbours along each dimension of a row-major tensor.
 pub fn row_major_strides(shape: &[usize]) -> Shape {
     let mut strides = Shape::from_slice(shape);
@@ -35,5 +48,18 @@ pub(crate) fn fitting(shape: &[usize], found: usize) -> Result<Shape> {
         Ok(shape.into())
     } else {
         Err(TensorError::Length { shape: shape.into(), found })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_number_beyond_the_word_never_becomes_a_small_size() {
+        assert_eq!([0i64, 7].map(ToSize::to_size), [0, 7]);
+        for number in [(1i128 << usize::BITS) + 3, -1, i128::MIN] {
+            assert!(element_count(&[number.to_size()]).is_err(), "{number}");
+        }
     }
 }

@@ -52,6 +52,12 @@ impl TensorMut {
         &mut self.buffer.bytes_mut()[..len]
     }
 
+    /// The same bytes as a vector of another type of number, less any that fill no element.
+    pub fn into_vector_of<T: Element>(mut self) -> TensorMut {
+        let len = self.as_bytes_mut().len() / T::DTYPE.size();
+        TensorMut::from_buffer(T::DTYPE, Shape::from_slice(&[len]), self.buffer)
+    }
+
     /// Ends the writing.
     pub fn finish(mut self) -> Tensor {
         if self.dtype == DType::Bool {

@@ -1,6 +1,6 @@
 //! `config.json`, and the keys of it that mean the same for every architecture.
 
-use inferry_tensor::Memory;
+use inferry_tensor::{Memory, ToSize};
 use serde_json::{Map, Value};
 
 use super::Task;
@@ -96,7 +96,7 @@ impl Config {
 
     /// How many scores a classifier gives.
     pub(super) fn label_count(&self) -> usize {
-        let stated = self.get("num_labels").and_then(Value::as_u64).map(|count| count as usize);
+        let stated = self.get("num_labels").and_then(Value::as_u64).map(|count| count.to_size());
         stated.or(self.get("id2label").and_then(Value::as_object).map(Map::len)).unwrap_or(2)
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use inferry_proto::ir::{self, r#type, value};
 use inferry_proto::nd4j::TensorShapeProto;
 use inferry_proto::nd4j::tensor_shape_proto::{Dimension, dimension};
-use inferry_tensor::{DType, SparseTensor, Tensor};
+use inferry_tensor::{DType, SparseTensor, Tensor, ToSize};
 
 use super::{Load, Result, Store};
 use crate::error::invalid;
@@ -52,7 +52,7 @@ pub(super) fn read_value(proto: &ir::Value, load: Load) -> Result<Value> {
                 )
             };
             // A negative size becomes one that is refused as too large.
-            let shape = Vec::from_iter(part(2)?.as_slice::<i64>()?.iter().map(|&n| n as usize));
+            let shape = Vec::from_iter(part(2)?.as_slice::<i64>()?.iter().map(|&n| n.to_size()));
             SparseTensor::new(part(0)?, part(1)?, shape)?.into()
         }
         Some(value::Kind::Sequence(list)) => {

@@ -2,7 +2,7 @@
 
 use inferry_ir::{Dim, Fact};
 use inferry_kernels::{Activation, Unary};
-use inferry_tensor::{DType, Tensor};
+use inferry_tensor::{DType, Tensor, ToSize};
 
 use crate::error::{ensure, invalid, unsupported};
 use crate::layout::{View, concat};
@@ -46,7 +46,7 @@ fn eval(call: &mut Call) -> Result<[Tensor; 2]> {
     };
     ensure!(filters == channels, "the input has {channels} channels, and the weight {filters}");
     ensure!(dilation > 0, "dilation is {dilation}, but must be positive");
-    let history = (taps - 1).saturating_mul(dilation as usize);
+    let history = (taps - 1).saturating_mul(dilation.to_size());
     let given_or_zeros = |index: usize, shape: &[usize]| -> Result<Tensor> {
         let Some(given) = call.optional(index)? else {
             return Ok(call.memory().zeroed(dtype, shape)?.finish());
@@ -71,7 +71,7 @@ fn eval(call: &mut Call) -> Result<[Tensor; 2]> {
             let channel = row % channels;
             out.fill(bias[channel]);
             for (tap, weight) in weight[channel * taps..][..taps].iter().enumerate() {
-                let inputs = &padded[row * (history + len) + tap * dilation as usize..];
+                let inputs = &padded[row * (history + len) + tap * dilation.to_size()..];
                 out.iter_mut().zip(inputs).for_each(|(out, x)| *out += weight * x);
             }
         }

@@ -10,7 +10,7 @@
 
 use inferry_ir::{Dim, Fact};
 use inferry_kernels::attention::{Attention, Band, Heads, attention};
-use inferry_tensor::{DType, Tensor, row_major_strides};
+use inferry_tensor::{DType, Tensor, ToSize, row_major_strides};
 
 use crate::error::ensure;
 use crate::slicing::{self, OutputAxis, Slicing};
@@ -43,7 +43,7 @@ pub(crate) fn band(attrs: Attributes, first_position: isize) -> Band {
 }
 
 pub(crate) fn group_size(attrs: Attributes) -> usize {
-    attrs.get::<i64>("group_size").max(1) as usize
+    attrs.get::<i64>("group_size").max(1).to_size()
 }
 
 fn infer(site: &Site) -> Fact {

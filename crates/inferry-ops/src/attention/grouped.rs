@@ -7,7 +7,7 @@
 
 use inferry_ir::{Dim, Fact};
 use inferry_kernels::attention::{PAGE, PagedSequence};
-use inferry_tensor::{DType, Tensor};
+use inferry_tensor::{DType, Tensor, ToSize};
 
 use super::projections::{self, ATTRIBUTES, INPUTS, Projections};
 use crate::error::{ensure, invalid};
@@ -40,7 +40,7 @@ fn eval(call: &mut Call) -> Result<Vec<Tensor>> {
     let new = Projections::take(call, 2)?;
     let (layout, total) = (new.layout, call.int(TOTAL)?);
     ensure!(total >= queries as i64, "total_sequence_length is {total}, with {queries} new tokens");
-    let (total, past) = (total as usize, read_past(call, &new, batches)?);
+    let (total, past) = (total.to_size(), read_past(call, &new, batches)?);
     let room = past.as_ref().map_or(0, |[keys, _]| keys.shape()[2]);
     let spans = spans(call, [batches, queries], total, room)?;
     let new = new.rotated(call, spans.iter().flat_map(|(first, _)| *first..first + queries))?;

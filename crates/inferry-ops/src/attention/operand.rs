@@ -2,7 +2,7 @@
 
 use inferry_ir::Dim;
 use inferry_kernels::attention::Heads;
-use inferry_tensor::Tensor;
+use inferry_tensor::{Tensor, ToSize};
 
 use crate::error::{ensure, invalid};
 use crate::layout::View;
@@ -26,11 +26,11 @@ impl HeadedInput {
             [batches, positions, width] => {
                 let heads = call.attr::<Option<i64>>(heads_attr).unwrap_or(0);
                 ensure!(
-                    heads > 0 && width.is_multiple_of(heads as usize),
+                    heads > 0 && width.is_multiple_of(heads.to_size()),
                     "{heads_attr} is {heads}, but must divide the {width} features of {}",
                     call.name(index)
                 );
-                [batches, heads as usize, positions, width / heads as usize]
+                [batches, heads.to_size(), positions, width / heads.to_size()]
             }
             ref other => {
                 let name = call.name(index);

@@ -2,7 +2,7 @@
 
 use inferry_ir::{Dim, Fact};
 use inferry_kernels::attention::{PageLayout, PagedAttention, PagedSequence};
-use inferry_tensor::{DType, Tensor};
+use inferry_tensor::{DType, Tensor, ToSize};
 
 use super::rotary::rotate_head;
 use crate::error::{ensure, invalid};
@@ -38,7 +38,7 @@ fn head_counts(attrs: Attributes) -> Result<[usize; 2]> {
         (1..=i64::from(i32::MAX)).contains(&heads) && shared > 0 && heads % shared == 0,
         "num_heads is {heads}, which must be a positive multiple of kv_num_heads, {shared}"
     );
-    Ok([heads as usize, shared as usize])
+    Ok([heads.to_size(), shared.to_size()])
 }
 
 /// The output of a node whose query is batch x position x feature, and the width of a head.

@@ -1,6 +1,6 @@
 //! RotaryEmbedding.
 
-use inferry_tensor::{Appender, Tensor};
+use inferry_tensor::{Appender, Tensor, ToSize};
 
 use super::operand::{self, HeadedInput};
 use crate::error::{ensure, invalid};
@@ -33,7 +33,7 @@ fn eval(call: &mut Call) -> Result<Tensor> {
         (0..=features as i64).contains(&rotated) && rotated % 2 == 0,
         "cannot rotate {rotated} features: it must be an even number, at most a head's {features}"
     );
-    let pairs = rotated as usize / 2;
+    let pairs = rotated.to_size() / 2;
     let [cos, sin] = [1, 2].map(|index| {
         call.tensor(index)?.expect(dtype)?;
         numeric::convert(call, by_token(call, index, shape, pairs)?, numeric::widened(dtype))

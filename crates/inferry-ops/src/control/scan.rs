@@ -1,7 +1,7 @@
 //! Scan, and BatchedScan, which is the form with a batch axis that ONNX had at opset 8.
 
 use inferry_ir::{Dim, Fact, Graph, Value, ValueType};
-use inferry_tensor::{Appender, Shape, Tensor};
+use inferry_tensor::{Appender, Shape, Tensor, ToSize};
 
 use super::collect::{Column, Unrun, stacked_fact};
 use super::{carried_fact, take_captures, take_range};
@@ -62,7 +62,7 @@ impl<'a> Scan<'a> {
             (1..=given as i64).contains(&count),
             "num_scan_inputs is {count}, but there are {given} inputs"
         );
-        let scanned = state.split_off(given - count as usize);
+        let scanned = state.split_off(given - count.to_size());
         ensure!(
             body.parameters().len() == given && body.outputs.len() >= state.len(),
             "there are {} states and {count} scan inputs, but the body has {} inputs and {} outputs",

@@ -1,7 +1,7 @@
 //! DeformConv: each tap is sampled at an offset of its own, and a matrix product does the rest.
 
 use inferry_ir::Fact;
-use inferry_tensor::Tensor;
+use inferry_tensor::{Tensor, ToSize};
 
 use super::filters;
 use super::placement::{ATTRIBUTES, Placement};
@@ -43,7 +43,7 @@ fn convolve<T: Number + Into<f64>>(call: &Call) -> Result<Tensor> {
     let (taps, windows, rank) = (placement.taps, placement.windows, sizes.len());
     let (batch, channels, filters) = (x.shape()[0], x.shape()[1], weights.shape()[0]);
     let [groups, offset_groups] =
-        ["group", "offset_group"].map(|name| call.attr::<i64>(name).max(0) as usize);
+        ["group", "offset_group"].map(|name| call.attr::<i64>(name).max(0).to_size());
     filters::filter_shape(weights.shape(), groups)?;
     ensure!(
         weights.shape()[1].checked_mul(groups) == Some(channels)

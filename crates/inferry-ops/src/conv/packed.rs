@@ -6,7 +6,7 @@ use inferry_ir::Fact;
 use inferry_kernels::Activation;
 use inferry_kernels::conv::{FilterShape, scale_filters};
 use inferry_kernels::gemm::Epilogue;
-use inferry_tensor::{DType, Shape, Tensor, element_count};
+use inferry_tensor::{DType, Shape, Tensor, ToSize, element_count};
 
 use super::filters::{self, Filters};
 use super::transformed;
@@ -34,7 +34,7 @@ pub(super) fn register(ops: &mut Registry) {
 }
 
 fn grouped(attrs: Attributes, weights: &[usize]) -> Result<FilterShape> {
-    filters::filter_shape(weights, attrs.get::<i64>("group").max(0) as usize)
+    filters::filter_shape(weights, attrs.get::<i64>("group").max(0).to_size())
 }
 
 fn pack(call: &mut Call) -> Result<Tensor> {

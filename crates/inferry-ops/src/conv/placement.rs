@@ -1,6 +1,7 @@
 //! Where each tap of each window lies, for the ops that visit them one by one.
 
 use inferry_kernels::window::Axis;
+use inferry_tensor::ToSize;
 
 use crate::error::ensure;
 use crate::sliding::per_axis;
@@ -29,7 +30,7 @@ impl Placement {
         let mut placement = Placement { axes: Vec::new(), taps: 1, windows: 1 };
         for (at, (&input, &kernel)) in sizes.iter().zip(kernel).enumerate() {
             let [stride, dilation, pad_before, pad_after] =
-                [strides[at], dilations[at], pads[at], pads[rank + at]].map(|size| size as usize);
+                [strides[at], dilations[at], pads[at], pads[rank + at]].map(|size| size.to_size());
             let padded = input.saturating_add(pad_before + pad_after);
             let reach = (kernel - 1).saturating_mul(dilation);
             ensure!(

@@ -4,7 +4,7 @@ use inferry_kernels::Activation;
 use inferry_kernels::conv::{Convolution, FilterShape, Separable};
 use inferry_kernels::gemm::Epilogue;
 use inferry_kernels::window::{Axis, Windows};
-use inferry_tensor::{Tensor, element_count};
+use inferry_tensor::{Tensor, ToSize, element_count};
 
 use super::filters::{self, Filters};
 use super::packed::PackedConv;
@@ -41,7 +41,7 @@ struct SeparableConv {
 
 impl SeparableConv {
     fn new(attrs: Attributes) -> Result<SeparableConv> {
-        let (depthwise, count) = (PackedConv::new(attrs)?, |count: i64| count.max(0) as usize);
+        let (depthwise, count) = (PackedConv::new(attrs)?, |count: i64| count.max(0).to_size());
         ensure!(depthwise.sliding.channels == Channels::Last, "the channels must be last");
         let activation = |names| epilogue::named_activation(attrs, names);
         Ok(SeparableConv {

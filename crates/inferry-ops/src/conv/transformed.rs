@@ -3,7 +3,7 @@
 use inferry_kernels::conv::FilterShape;
 use inferry_kernels::conv::winograd::{Tile, Transformed, channel_weights, transform_filters};
 use inferry_kernels::window::{Axis, Windows};
-use inferry_tensor::Tensor;
+use inferry_tensor::{Tensor, ToSize};
 
 use super::filters::Filters;
 use super::packed::described;
@@ -27,7 +27,7 @@ pub(crate) fn expected_windows(call: &Call) -> Result<Windows> {
     let &[batch @ 0..=i64::MAX, height @ 0..=i64::MAX, width @ 0..=i64::MAX] = expected else {
         return Err(invalid!("{expected:?} is not a batch, a height and a width"));
     };
-    let axes = [height as usize, width as usize].map(|size| Axis {
+    let axes = [height.to_size(), width.to_size()].map(|size| Axis {
         input: size,
         output: size,
         kernel: 3,
@@ -36,7 +36,7 @@ pub(crate) fn expected_windows(call: &Call) -> Result<Windows> {
         pad_before: 1,
         pad_after: 1,
     });
-    Ok(Windows { batch: batch as usize, axes: axes.into() })
+    Ok(Windows { batch: batch.to_size(), axes: axes.into() })
 }
 
 fn transform(call: &mut Call) -> Result<Tensor> {

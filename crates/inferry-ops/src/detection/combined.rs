@@ -1,7 +1,7 @@
 //! CombinedNonMaxSuppression: each image's best boxes over all classes, padded with zeros.
 
 use inferry_ir::Fact;
-use inferry_tensor::{DType, Tensor};
+use inferry_tensor::{DType, Tensor, ToSize};
 
 use super::suppress::{Suppression, floats};
 use crate::error::{ensure, invalid};
@@ -31,7 +31,7 @@ fn eval(call: &mut Call) -> Result<[Tensor; 4]> {
             ));
         }
     };
-    let mut slots = call.int(3)?.max(0) as usize;
+    let mut slots = call.int(3)?.max(0).to_size();
     ensure!(
         slots > 0 && suppression.most() > 0,
         "the most boxes for a class and in all must be positive"

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 use std::collections::BinaryHeap;
 
-use inferry_tensor::{DType, Tensor};
+use inferry_tensor::{DType, Tensor, ToSize};
 
 use crate::error::ensure;
 use crate::{Call, Result};
@@ -42,7 +42,7 @@ impl Suppression {
             "{} must be between 0 and 1, found {overlap_limit}",
             call.name(overlap)
         );
-        let most = if call.has(most) { call.int(most)?.max(0) as usize } else { 0 };
+        let most = if call.has(most) { call.int(most)?.max(0).to_size() } else { 0 };
         Ok(Suppression {
             most,
             overlap_limit,

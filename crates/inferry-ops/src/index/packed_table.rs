@@ -1,7 +1,7 @@
 //! GatherColumns: a lookup in a table that is held only as the packed weights of a product.
 
 use inferry_ir::{Dim, Fact};
-use inferry_tensor::{DType, Shape, Tensor};
+use inferry_tensor::{DType, Shape, Tensor, ToSize};
 
 use super::Indexing;
 use crate::matrix::packed_weights;
@@ -27,7 +27,7 @@ fn infer(site: &Site) -> Fact {
 }
 
 fn gather_columns(call: &mut Call) -> Result<Tensor> {
-    let [inner, columns] = ["inner", "columns"].map(|name| call.attr::<i64>(name).max(0) as usize);
+    let [inner, columns] = ["inner", "columns"].map(|name| call.attr::<i64>(name).max(0).to_size());
     let weights = packed_weights(call.attrs(), call.tensor(0)?, [inner, columns])?;
     let (indices, indexing) = (call.indices(1)?, Indexing::of(call.attrs()));
     let shape: Shape = indices.shape().iter().copied().chain([inner]).collect();

@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use inferry_tensor::{Appender, Tensor, element_count};
+use inferry_tensor::{Appender, Tensor, ToSize, element_count};
 
 use super::batch::size;
 use crate::error::{ensure, invalid};
@@ -97,7 +97,7 @@ impl Band {
 
     /// The stored form's shape, after the axes of `batch`.
     fn shape(&self, batch: &[usize]) -> Vec<usize> {
-        let own = [self.count() as usize, self.longest() as usize];
+        let own = [self.count().to_size(), self.longest().to_size()];
         [batch, &own[usize::from(self.count() == 1)..]].concat()
     }
 
@@ -184,7 +184,7 @@ fn build(call: &mut Call) -> Result<Tensor> {
         size[0] >= least[0] && size[1] >= least[1],
         "the diagonals need a size of {least:?}, found {size:?}"
     );
-    let size = size.map(|len| len as usize);
+    let size = size.map(|len| len.to_size());
     let shape = [batch, &size].concat();
     call.memory().check(element_count(&shape)?, 1)?;
     let band = Band::new(call, k, size)?;

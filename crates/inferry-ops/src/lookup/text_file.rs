@@ -1,7 +1,7 @@
 //! TableFromText: a table with an entry for each line of a vocabulary file.
 
 use inferry_ir::Value;
-use inferry_tensor::{DType, Memory, Strings, Tensor};
+use inferry_tensor::{DType, Memory, Strings, Tensor, ToSize};
 
 use super::table::{Duplicates, Lookup};
 use crate::error::{ensure, invalid};
@@ -71,7 +71,7 @@ impl TextFile<'_> {
                 return Ok(Tensor::vector(numbers.collect::<Vec<_>>()));
             }
             WHOLE_LINE => self.lines.clone(),
-            0.. => self.fields(index as usize)?,
+            0.. => self.fields(index.to_size())?,
             _ => return Err(invalid!("column {index} does not exist; the lowest is {WHOLE_LINE}")),
         };
         if dtype == DType::String {

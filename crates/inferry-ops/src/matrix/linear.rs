@@ -2,7 +2,7 @@
 
 use inferry_ir::{Dim, Fact};
 use inferry_kernels::gemm::{Epilogue, MatRef, Product, Weights, gemm_packed, gemm_packed_many};
-use inferry_tensor::{DType, Shape, Tensor, TensorMut};
+use inferry_tensor::{DType, Shape, Tensor, TensorMut, ToSize};
 
 use super::packed_weights;
 use crate::error::{ensure, invalid};
@@ -46,7 +46,7 @@ fn infer_linear(site: &Site) -> Fact {
 }
 
 fn linear_bound(site: &Site, bound: InputBounds) -> f64 {
-    let sizes = ["inner", "columns"].map(|name| site.attr::<i64>(name).max(0) as usize);
+    let sizes = ["inner", "columns"].map(|name| site.attr::<i64>(name).max(0).to_size());
     let largest = match site.input(1).tensor_value() {
         _ if site.dtype(1) == Some(DType::F32) => bound(1),
         Some(packed) => packed_weights(site.attrs(), packed, sizes)
@@ -75,7 +75,7 @@ struct LinearInputs<'a> {
 impl<'a> LinearInputs<'a> {
     /// The weights are the input at `index`, and their bias the next.
     fn new(call: &'a Call, index: usize, columns: i64) -> Result<LinearInputs<'a>> {
-        let [inner, columns] = [call.attr("inner"), columns].map(|size| size.max(0) as usize);
+        let [inner, columns] = [call.attr("inner"), columns].map(|size| size.max(0).to_size());
         let input = call.tensor(0)?;
         let weights = packed_weights(call.attrs(), call.tensor(index)?, [inner, columns])?;
         let Some(leading) = input.shape().strip_suffix(&[inner]) else {

@@ -2,11 +2,13 @@
 //!
 //! The packing ops have constant inputs, so folding runs them at load and drops the originals.
 
+use bytemuck::Pod;
 use inferry_ir::Fact;
+use inferry_kernels::ThreadPool;
 use inferry_kernels::gemm::{
     Blocks, CompactRef, Format, MatRef, PackedRef, Weights, pack, pack_halves, packed_len,
 };
-use inferry_tensor::{DType, Tensor};
+use inferry_tensor::{DType, Element, Tensor, TensorMut};
 
 use crate::error::{ensure, invalid};
 use crate::{Attributes, Call, Registry, Result, Site};
@@ -23,21 +25,57 @@ fn infer(site: &Site) -> Fact {
 }
 
 fn pack_matrix(call: &mut Call) -> Result<Tensor> {
-    fn view<'a, T>(call: &Call, values: &'a [T], [rows, columns]: [usize; 2]) -> MatRef<'a, T> {
-        let stored = MatRef::row_major(values, rows, columns);
-        if call.attr("transposed") { stored.transposed() } else { stored }
-    }
-    let (tensor, memory, pool) = (call.tensor(0)?, call.memory(), call.pool());
-    let Ok(shape) = tensor.shape().try_into() else {
+    let (mut tensor, memory, pool) = (call.take(0)?, call.memory(), call.pool());
+    let &[rows, columns] = tensor.shape() else {
         return Err(invalid!("expected a matrix, found shape {:?}", tensor.shape()));
     };
-    if matches!(tensor.dtype(), DType::F16 | DType::BF16) {
-        let matrix = view(call, bytemuck::cast_slice(tensor.as_bytes()?), shape);
-        let len = Format::Float16.packed_len(matrix.rows(), matrix.cols());
+    let (is_half, transposed) =
+        (matches!(tensor.dtype(), DType::F16 | DType::BF16), call.attr("transposed"));
+    let (k, n) = if transposed { (columns, rows) } else { (rows, columns) };
+    let len = if is_half { Format::Float16.packed_len(k, n) } else { packed_len(k, n) };
+    if !is_half {
+        tensor.expect(DType::F32)?;
+    }
+    // Without padding, each panel takes just the bytes of the stored rows that it is made of.
+    if transposed && len > 0 && len == tensor.as_bytes()?.len() / size_of::<u32>() {
+        match tensor.try_into_mut() {
+            Ok(owned) if is_half => return pack_in_place(pool, owned, k, pack_halves),
+            Ok(owned) => return pack_in_place(pool, owned, k, pack),
+            Err(shared) => tensor = shared,
+        }
+    }
+    fn view<T>(values: &[T], [rows, columns]: [usize; 2], transposed: bool) -> MatRef<'_, T> {
+        let stored = MatRef::row_major(values, rows, columns);
+        if transposed { stored.transposed() } else { stored }
+    }
+    if is_half {
+        let matrix = view(bytemuck::cast_slice(tensor.as_bytes()?), [rows, columns], transposed);
         return Ok(memory.for_weights().build([len], |out| pack_halves(pool, matrix, out))?);
     }
-    let matrix = view(call, tensor.as_slice()?, shape);
-    Ok(memory.build([packed_len(matrix.rows(), matrix.cols())], |out| pack(pool, matrix, out))?)
+    let matrix = view(tensor.as_slice()?, [rows, columns], transposed);
+    Ok(memory.build([len], |out| pack(pool, matrix, out))?)
+}
+
+/// Packs a transposed matrix whose rows have `inner` values over itself, a band of rows at a time.
+fn pack_in_place<T: Pod, W: Element + Pod>(
+    pool: &ThreadPool,
+    matrix: TensorMut,
+    inner: usize,
+    pack: fn(&ThreadPool, MatRef<'_, T>, &mut [W]),
+) -> Result<Tensor> {
+    /// Whole panels.
+    const BAND_ROWS: usize = 64;
+    let (mut packed, this_thread) = (matrix.into_vector_of::<W>(), ThreadPool::serial());
+    let band_len = BAND_ROWS * inner * size_of::<T>() / size_of::<W>();
+    pool.for_each_chunk(packed.as_mut_slice::<W>()?, band_len, |_, band| {
+        let stored: Vec<T> = bytemuck::cast_slice(band).to_vec();
+        pack(
+            &this_thread,
+            MatRef::row_major(&stored, stored.len() / inner, inner).transposed(),
+            band,
+        );
+    });
+    Ok(packed.finish())
 }
 
 /// The blocks that the attributes `bits` and `block_size` describe, without zero points.

@@ -1,6 +1,6 @@
 //! LRN: each element over a power of the squares in the channels around it.
 
-use inferry_tensor::{DType, Tensor};
+use inferry_tensor::{DType, Tensor, ToSize};
 
 use crate::channels::Channels;
 use crate::error::{ensure, invalid};
@@ -21,8 +21,8 @@ pub(super) fn register(ops: &mut Registry) {
 /// How many channels count before and after an element's own, and what divides `alpha`.
 fn neighbourhood(attrs: Attributes) -> Result<(usize, usize, f64)> {
     match (attrs.get::<Option<i64>>("size"), attrs.get::<Option<i64>>("radius")) {
-        (Some(size @ 1..), None) => Ok(((size as usize - 1) / 2, size as usize / 2, size as f64)),
-        (None, Some(radius @ 0..)) => Ok((radius as usize, radius as usize, 1.0)),
+        (Some(size @ 1..), None) => Ok(((size.to_size() - 1) / 2, size.to_size() / 2, size as f64)),
+        (None, Some(radius @ 0..)) => Ok((radius.to_size(), radius.to_size(), 1.0)),
         _ => Err(invalid!("expected either a \"size\" of 1 or more or a \"radius\" of 0 or more")),
     }
 }

@@ -1,6 +1,6 @@
 //! Copies a tensor with a border around it, in runs as long as the axes allow.
 
-use inferry_tensor::{Appender, Shape, Tensor, element_count};
+use inferry_tensor::{Appender, Shape, Tensor, ToSize, element_count};
 
 use crate::error::{ensure, invalid};
 use crate::layout::View;
@@ -62,10 +62,10 @@ pub(super) fn pad(call: &Call, data: &Tensor, amounts: &[[i64; 2]], fill: Fill) 
         shape.push(padded.map_err(|_| {
             invalid!("pads {before} and {after} crop more than the {size} elements of axis {axis}")
         })?);
-        let [front, back] = [before, after].map(|amount| amount.min(0).unsigned_abs() as usize);
+        let [front, back] = [before, after].map(|amount| amount.min(0).unsigned_abs().to_size());
         let left = size.saturating_sub(front).saturating_sub(back);
         ensure!(
-            before.max(after).max(0) as usize <= fill.reach(left),
+            before.max(after).max(0).to_size() <= fill.reach(left),
             "pads {before} and {after} are too wide for axis {axis}: in this mode its {left} \
              elements give at most {}",
             fill.reach(left)
@@ -98,7 +98,7 @@ struct Axis {
 fn axes(shape: &[usize], amounts: &[[i64; 2]]) -> Vec<Axis> {
     let (mut axes, mut stride, mut padded_stride) = (Vec::new(), 1, 1);
     for (&size, amounts) in shape.iter().zip(amounts).rev() {
-        let [before, after] = amounts.map(|amount| amount.max(0) as usize);
+        let [before, after] = amounts.map(|amount| amount.max(0).to_size());
         if before + after > 0 || (size > 1 && !axes.is_empty()) {
             axes.push(Axis { size, before, after, stride, padded_stride });
         }

@@ -3,7 +3,7 @@
 mod align;
 
 use inferry_ir::{Dim, Fact};
-use inferry_tensor::{DType, Tensor};
+use inferry_tensor::{DType, Tensor, ToSize};
 
 use crate::error::{ensure, invalid};
 use crate::numeric::{self, Number, Types, with_float};
@@ -76,7 +76,7 @@ impl Regions {
         let &[down @ 1..=i64::MAX, across @ 1..=i64::MAX] = bins else {
             return Err(invalid!("the output needs a positive height and width, found {bins:?}"));
         };
-        let (shape, bins) = (rois.shape(), [down as usize, across as usize]);
+        let (shape, bins) = (rois.shape(), [down.to_size(), across.to_size()]);
         ensure!(
             shape.get(1..) == Some(&[columns]),
             "rois must be [count, {columns}], found {shape:?}"

@@ -9,7 +9,7 @@ use inferry_kernels::conv::FilterShape;
 use inferry_kernels::gemm::Epilogue;
 use inferry_kernels::int8::{self, Image, Rescale};
 use inferry_kernels::window::Windows;
-use inferry_tensor::{DType, Shape, Tensor, element_count};
+use inferry_tensor::{DType, Shape, Tensor, ToSize, element_count};
 
 use super::operand::{self, QuantizedInput};
 use super::outcome::{self, Outcome};
@@ -93,7 +93,7 @@ fn pack(call: &Call, weights: usize, zero_point: usize) -> Result<Tensor> {
 /// The sizes in the attribute `packed_shape`, and their shape, which `packed` must fit.
 fn packed_shape(call: &Call, packed: &Tensor) -> Result<(Shape, FilterShape)> {
     let sizes: Shape =
-        call.attr::<&[i64]>("packed_shape").iter().map(|&size| size.max(0) as usize).collect();
+        call.attr::<&[i64]>("packed_shape").iter().map(|&size| size.max(0).to_size()).collect();
     element_count(&sizes)?;
     let shape = filter_shape(call, &sizes)?;
     let lens = [Some(int8::packed_filters_len(shape)), int8::transformed_filters_len(shape)];

@@ -6,7 +6,7 @@
 //! count from 0. An index that is out of range gives zeros, as in ONNX Runtime.
 
 use inferry_ir::{Dim, Fact};
-use inferry_tensor::{DType, Shape, Tensor, bf16, element_count, f16};
+use inferry_tensor::{DType, Shape, Tensor, ToSize, bf16, element_count, f16};
 
 use crate::error::{ensure, invalid};
 use crate::slicing::{self, OutputAxis, Reads, Slicing};
@@ -151,7 +151,7 @@ impl<'a> Table<'a> {
         let block_size: i64 = call.attr("block_size");
         ensure!(block_size >= 0, "block_size is {block_size}, but cannot be negative");
         let extent = |at: usize| match at == axis {
-            true if block_size > 0 => block_size as usize,
+            true if block_size > 0 => block_size.to_size(),
             false if blocks.get(at) != Some(&1) => 1,
             _ => shape[at].max(1),
         };

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use inferry_tensor::ToSize;
+
 use crate::error::ensure;
 use crate::{Result, args};
 
@@ -44,7 +46,7 @@ impl Granularity {
         }
         let axis = if x.len() == 1 && axis == 1 { 0 } else { args::axis(axis, x.len())? };
         let (outer, along, inner) = args::around_axis(x, axis);
-        let block = (block > 0).then_some(block as usize);
+        let block = (block > 0).then_some(block.to_size());
         let mut expected = vec![along];
         if let Some(block) = block {
             expected = x.to_vec();

@@ -3,7 +3,7 @@
 
 use inferry_ir::{Dim, Fact};
 use inferry_kernels::int8::{self, PackedRef, QuantizedMatrix};
-use inferry_tensor::{DType, Shape, Tensor};
+use inferry_tensor::{DType, Shape, Tensor, ToSize};
 
 use super::matmul::Side;
 use super::operand::{self, QuantizedInput};
@@ -47,7 +47,11 @@ fn pack_matrix(call: &mut Call) -> Result<Tensor> {
         return Err(invalid!("expected a matrix, found shape {:?}", matrix.shape()));
     };
     let zero_points = Side::right(matrix)?.zero_points(call, 1)?;
-    operand::pack(call, QuantizedInput::new(matrix, &zero_points)?.matrix(rows, columns))
+    operand::pack(
+        call,
+        &call.memory().for_weights(),
+        QuantizedInput::new(matrix, &zero_points)?.matrix(rows, columns),
+    )
 }
 
 fn infer(site: &Site, dtype: Option<DType>) -> Fact {
@@ -62,7 +66,7 @@ fn with_factors(
     zero_point: usize,
     multiply: impl FnOnce(QuantizedMatrix, PackedRef, &[usize]) -> Result<Tensor>,
 ) -> Result<Tensor> {
-    let [inner, columns] = ["inner", "columns"].map(|name| call.attr::<i64>(name).max(0) as usize);
+    let [inner, columns] = ["inner", "columns"].map(|name| call.attr::<i64>(name).max(0).to_size());
     let (input, packed) = (call.tensor(0)?, call.tensor(1)?.as_slice()?);
     ensure!(
         packed.len() == int8::packed_len(inner, columns),

@@ -145,7 +145,11 @@ impl Product {
         let (rows, inner, columns) = (self.a.lines(), self.a.inner(), self.b.lines());
         call.count_multiply_adds(out.len().saturating_mul(inner));
         let multiply = |left: QuantizedInput, right: usize, out: &mut [i32]| {
-            let packed = operand::pack(call, b.part(right, columns, inner).matrix(inner, columns))?;
+            let packed = operand::pack(
+                call,
+                call.memory(),
+                b.part(right, columns, inner).matrix(inner, columns),
+            )?;
             let weights = PackedRef::new(packed.as_slice()?, inner, columns);
             let rows = left.matrix(out.len() / columns, inner);
             int8::gemm(call.pool(), rows, weights, Output::Sums(out));

@@ -3,7 +3,7 @@
 use inferry_ir::Fact;
 use inferry_kernels::gemm::MatRef;
 use inferry_kernels::int8::{self, QuantizedMatrix};
-use inferry_tensor::{DType, Tensor};
+use inferry_tensor::{DType, Memory, Tensor};
 
 use super::affine;
 use super::granularity::Granularity;
@@ -44,9 +44,9 @@ pub(super) fn of_matrix<T>(all: &[T], index: usize, lines: usize) -> &[T] {
 }
 
 /// Packs the right-hand matrix of a product.
-pub(super) fn pack(call: &Call, weights: QuantizedMatrix) -> Result<Tensor> {
+pub(super) fn pack(call: &Call, memory: &Memory, weights: QuantizedMatrix) -> Result<Tensor> {
     let len = int8::packed_len(weights.matrix.rows(), weights.matrix.cols());
-    Ok(call.memory().build([len], |out| int8::pack(call.pool(), weights, out))?)
+    Ok(memory.build([len], |out| int8::pack(call.pool(), weights, out))?)
 }
 
 /// The shape that `rule` infers from the first input and `weights`.

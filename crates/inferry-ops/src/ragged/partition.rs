@@ -1,6 +1,6 @@
 //! The ways to say where rows start, and their conversion to row splits.
 
-use inferry_tensor::{DType, RaggedTensor, Tensor};
+use inferry_tensor::{DType, RaggedTensor, Tensor, ToSize};
 
 use crate::error::{ensure, invalid};
 use crate::{Call, Result};
@@ -29,19 +29,19 @@ pub(crate) fn splits_of_row_ids(
     count: Option<usize>,
     noun: &str,
 ) -> Result<Vec<usize>> {
-    let count = count.unwrap_or_else(|| ids.last().map_or(0, |&last| last.max(0) as usize + 1));
+    let count = count.unwrap_or_else(|| ids.last().map_or(0, |&last| last.max(0).to_size() + 1));
     call.memory().check(count.saturating_add(1), size_of::<usize>())?;
     let (mut splits, mut start) = (Vec::with_capacity(count + 1), 0);
     for run in ids.chunk_by(|a, b| a == b) {
         let id = run[0];
         ensure!(id >= 0, "{noun} {id} cannot be negative");
-        if id as usize >= count || (id as usize) < splits.len() {
+        if id.to_size() >= count || (id.to_size()) < splits.len() {
             return Err(match ids.windows(2).find(|pair| pair[0] > pair[1]) {
                 Some(pair) => invalid!("{noun}s must be sorted, found {pair:?}"),
                 None => invalid!("{noun} {id} is out of range for {count} rows"),
             });
         }
-        splits.resize(id as usize + 1, start);
+        splits.resize(id.to_size() + 1, start);
         start += run.len();
     }
     splits.resize(count + 1, ids.len());

@@ -1,7 +1,7 @@
 //! RaggedRange: one range a row. Scalar bounds serve every row.
 
 use inferry_ir::{Dim, Fact};
-use inferry_tensor::{DType, Tensor};
+use inferry_tensor::{DType, Tensor, ToSize};
 
 use super::narrow_splits;
 use crate::error::{ensure, invalid};
@@ -56,7 +56,7 @@ fn ranges<T: Number>(call: &Call, length: impl Fn(T, T, T) -> Option<u64>) -> Re
         })?;
         ends[row + 1] = ends[row].saturating_add_unsigned(length);
     }
-    let values = call.memory().build([ends[rows] as usize], |out: &mut [T]| {
+    let values = call.memory().build([ends[rows].to_size()], |out: &mut [T]| {
         for row in 0..rows {
             let [mut value, _, delta] = of_row(row);
             for slot in &mut out[ends[row] as usize..ends[row + 1] as usize] {

@@ -1,7 +1,7 @@
 //! Samples from the normal, uniform, Bernoulli and categorical distributions.
 
 use inferry_ir::Fact;
-use inferry_tensor::{DType, Shape};
+use inferry_tensor::{DType, Shape, ToSize};
 
 use super::{Draw, Generator};
 use crate::error::{ensure, invalid};
@@ -92,9 +92,9 @@ fn multinomial(call: &Call, generator: &mut Generator) -> Result<Outputs> {
     ensure!(samples > 0, "sample_size must be positive, found {samples}");
 
     let mut sums = memory.make_mut(logits.cast(DType::F64, memory)?)?;
-    let mut out = memory.uninit(DType::I64, [batch, samples as usize])?;
+    let mut out = memory.uninit(DType::I64, [batch, samples.to_size()])?;
     let rows = sums.as_mut_slice::<f64>()?.chunks_mut(classes);
-    for (row, picks) in rows.zip(out.as_mut_slice::<i64>()?.chunks_mut(samples as usize)) {
+    for (row, picks) in rows.zip(out.as_mut_slice::<i64>()?.chunks_mut(samples.to_size())) {
         let (most, mut total) = (row.iter().copied().fold(f64::NEG_INFINITY, f64::max), 0.0);
         for value in &mut *row {
             total += libm::exp(*value - most);

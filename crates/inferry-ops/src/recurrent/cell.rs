@@ -55,6 +55,8 @@ pub(super) struct State<'a, T> {
     pub(super) memory: &'a mut [T],
     /// Scratch space for all the gates.
     pub(super) gates: &'a mut [T],
+    /// Changes with each step; see [`Dense::backwards`].
+    pub(super) backwards: bool,
 }
 
 impl<T: Real> Cell<'_, T> {
@@ -65,7 +67,9 @@ impl<T: Real> Cell<'_, T> {
         let (gates, rest) = state.gates.split_at_mut(state.hidden.len() / size * width);
         let input = |item: usize| &projected[item * self.kind.gates() * size..];
         let addend = (self.kind.gates_apart() == 0).then_some(projected);
-        T::dense(self.pool, self.recurrence, state.hidden, addend, gates);
+        state.backwards = !state.backwards;
+        let recurrence = Dense { backwards: state.backwards, ..self.recurrence };
+        T::dense(self.pool, recurrence, state.hidden, addend, gates);
         for &item in items {
             let (gates, hidden) = (row(gates, item, width), row(state.hidden, item, size));
             match self.kind {

@@ -56,6 +56,7 @@ impl<T: Real> Direction<'_, T> {
             hidden: last_h.as_mut_slice()?,
             memory: last_c.as_mut_slice()?,
             gates: gates.as_mut_slice()?,
+            backwards: false,
         };
         for (item, [hidden, cell_state]) in self.initial.iter().enumerate() {
             row(state.hidden, item, size).copy_from_slice(hidden);

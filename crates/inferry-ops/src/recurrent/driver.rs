@@ -2,7 +2,7 @@
 
 use inferry_kernels::ThreadPool;
 use inferry_kernels::int8::{self, Quantization};
-use inferry_tensor::{DType, Element, Tensor};
+use inferry_tensor::{DType, Element, Tensor, ToSize};
 
 use super::Layer;
 use super::cell::Cell;
@@ -100,7 +100,7 @@ impl Layer {
         if self.packed {
             Ok(weights.clone())
         } else {
-            pack_integer_gates(call, index, scales_of(index) + 1)
+            pack_integer_gates(call, call.memory(), index, scales_of(index) + 1)
         }
     }
 
@@ -131,7 +131,7 @@ impl Layer {
         let stored = call.tensor(R)?.shape().get(self.size_axis()).map_or(0, |size| *size as i64);
         let size = self.hidden_size.unwrap_or(stored);
         ensure!((1..1 << 28).contains(&size), "the hidden size {size} is not from 1 to 2^28");
-        Ok(size as usize)
+        Ok(size.to_size())
     }
 
     /// Y, Y_h and Y_c.
@@ -178,15 +178,21 @@ impl Layer {
                 kind: self.kind,
                 functions: &self.functions[direction * self.kind.default_functions().len()..],
                 clip: self.clip.map(|clip| T::from_f64(clip.into())),
-                recurrence: Dense { weights, bias, inputs: size },
-                candidate: Dense { weights: last_weights, bias: last_bias, inputs: size },
+                recurrence: Dense { weights, bias, inputs: size, backwards: false },
+                candidate: Dense {
+                    weights: last_weights,
+                    bias: last_bias,
+                    inputs: size,
+                    backwards: false,
+                },
                 peepholes: Some(share(&peepholes, direction, directions)?)
                     .filter(|_| call.has(PEEPHOLES)),
             };
             let states = |item| {
                 initial.map(|all| &all[x.place(item, direction, directions) * size..][..size])
             };
-            let input = Dense { weights: input_weights, bias: input_bias, inputs };
+            let input =
+                Dense { weights: input_weights, bias: input_bias, inputs, backwards: false };
             let initial = (0..batch).map(states).collect();
             jobs.push((Direction { input, cell, reversed, initial }, Vec::new(), None));
         }

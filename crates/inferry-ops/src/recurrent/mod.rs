@@ -54,7 +54,7 @@ pub(crate) fn register(ops: &mut Registry) {
     ops.add(
         "PackIntegerGates(weights, zero_point) -> (packed)",
         |_| Fact::partial(DType::I32, None),
-        |call| weights::pack_integer_gates(call, 0, 1),
+        |call| weights::pack_integer_gates(call, &call.memory().for_weights(), 0, 1),
     );
     ops.add("PackGates(weights) -> (packed) {apart: int = 0}", Site::typed_like_input, |call| {
         weights::pack_gates(call, call.tensor(0)?, call.attr::<i64>("apart").max(0) as usize)

@@ -5,7 +5,7 @@ use std::ops::{Add, Mul, Sub};
 use inferry_kernels::ThreadPool;
 use inferry_kernels::gemm::{Epilogue, MatRef, PackedRef, gemm_f64, gemm_packed, pack, packed_len};
 use inferry_kernels::int8::{self, Quantization, QuantizedMatrix, Rescale};
-use inferry_tensor::{DType, Tensor};
+use inferry_tensor::{DType, Memory, Tensor};
 
 use super::activation::Function;
 use crate::error::{ensure, invalid};
@@ -34,6 +34,7 @@ pub(super) fn pack_gates(call: &Call, weights: &Tensor, apart: usize) -> Result<
 /// Packs 8-bit `[directions, inputs, outputs]`, and the zero points of each direction.
 pub(super) fn pack_integer_gates(
     call: &Call,
+    memory: &Memory,
     weights: usize,
     zero_points: usize,
 ) -> Result<Tensor> {
@@ -44,7 +45,7 @@ pub(super) fn pack_integer_gates(
     };
     check_parameters(call, zero_points, w.dtype(), [directions, outputs])?;
     let (len, count) = (int8::packed_len(inputs, outputs), zeros.len() / directions);
-    let mut packed = call.memory().zeroed(DType::I32, [directions, padded_len(inputs, outputs)])?;
+    let mut packed = memory.zeroed(DType::I32, [directions, padded_len(inputs, outputs)])?;
     for (at, out) in packed.as_mut_slice()?.chunks_mut(padded_len(inputs, outputs)).enumerate() {
         let matrix = MatRef::row_major(
             &w.as_bytes()?[at * inputs * outputs..][..inputs * outputs],
@@ -97,7 +98,12 @@ pub(super) struct Dense<'a, T> {
     pub(super) weights: Matrix<'a, T>,
     pub(super) bias: &'a [T],
     pub(super) inputs: usize,
+    /// Whether to start at the end of the weights. Those are still in cache after a product that ended there.
+    pub(super) backwards: bool,
 }
+
+/// The outputs that a single row takes at a time, when it goes backwards.
+const BACKWARD_OUTPUTS: usize = 64;
 
 /// A precision that recurrent layers compute in.
 pub(super) trait Real:
@@ -130,9 +136,21 @@ impl Real for f32 {
         addend: Option<&[f32]>,
         out: &mut [f32],
     ) {
-        let Dense { weights, bias, inputs } = layer;
+        let Dense { weights, bias, inputs, backwards } = layer;
         let epilogue = Epilogue { bias: Some(bias), residual: addend, ..Epilogue::default() };
         match weights {
+            Matrix::Reals(weights)
+                if backwards && out.len() == bias.len() && pool.threads() == 1 =>
+            {
+                for (index, out) in out.chunks_mut(BACKWARD_OUTPUTS).enumerate().rev() {
+                    let (first, count) = (index * BACKWARD_OUTPUTS, out.len());
+                    let weights =
+                        Matrix::Reals(&weights[first * inputs..][..packed_len(inputs, count)]);
+                    let part =
+                        Dense { weights, bias: &bias[first..][..count], inputs, backwards: false };
+                    Self::dense(pool, part, x, addend.map(|all| &all[first..][..count]), out);
+                }
+            }
             Matrix::Reals(weights) => {
                 let x = MatRef::row_major(x, out.len() / bias.len(), inputs);
                 gemm_packed(pool, x, PackedRef::new(weights, inputs, bias.len()), &epilogue, out);
@@ -170,7 +188,7 @@ impl Real for f64 {
         addend: Option<&[f64]>,
         out: &mut [f64],
     ) {
-        let Dense { weights: Matrix::Reals(weights), bias, inputs } = layer else {
+        let Dense { weights: Matrix::Reals(weights), bias, inputs, .. } = layer else {
             unreachable!("a quantised layer takes only float32");
         };
         let x = MatRef::row_major(x, out.len() / bias.len(), inputs);

@@ -10,7 +10,7 @@
 //! | `sparse` | `partition` holds sparse indices within `dense_shape`; a vector has none |
 
 use inferry_ir::{Dim, Fact};
-use inferry_tensor::{RaggedTensor, SparseTensor, Tensor};
+use inferry_tensor::{RaggedTensor, SparseTensor, Tensor, ToSize};
 
 use crate::error::{ensure, invalid};
 use crate::numeric::{Number, Types, convert, widened, with_number};
@@ -125,7 +125,7 @@ fn tally<T: Number>(values: &[i64], weights: Option<&[T]>, binary: bool, bins: &
     let mut start = 0;
     // Row ids come in long runs of one value, which then cost one addition in all.
     for run in values.chunk_by(|a, b| a == b) {
-        if let Some(bin) = bins.get_mut(run[0] as usize) {
+        if let Some(bin) = bins.get_mut(run[0].to_size()) {
             *bin = match weights {
                 Some(weights) => weights[start..][..run.len()].iter().fold(*bin, |a, &b| a.add(b)),
                 None if binary => T::ONE,

@@ -1,7 +1,7 @@
 //! EnsureShape.
 
 use inferry_ir::{Dim, Fact};
-use inferry_tensor::Tensor;
+use inferry_tensor::{Tensor, ToSize};
 
 use crate::error::ensure;
 use crate::{Call, Registry, Result, Site, args};
@@ -27,7 +27,7 @@ fn eval(call: &mut Call) -> Result<Tensor> {
     let input = call.take(0)?;
     if let Some(wanted) = call.attr::<Option<&[i64]>>("shape") {
         let shape = input.shape();
-        let fits = |(&size, &wanted): (&usize, &i64)| wanted < 0 || wanted as usize == size;
+        let fits = |(&size, &wanted): (&usize, &i64)| wanted < 0 || wanted.to_size() == size;
         ensure!(
             shape.len() == wanted.len() && shape.iter().zip(wanted).all(fits),
             "expected shape {wanted:?}, found {shape:?}"

@@ -1,7 +1,7 @@
 //! Reshape and Flatten.
 
 use inferry_ir::{Dim, Fact};
-use inferry_tensor::{Shape, Tensor, element_count};
+use inferry_tensor::{Shape, Tensor, ToSize, element_count};
 
 use crate::error::{ensure, invalid};
 use crate::{Call, Reads, Registry, Result, Site, args, slicing};
@@ -76,7 +76,7 @@ fn reshape(call: &mut Call) -> Result<Tensor> {
 /// Unlike other axes, Flatten's may be the rank itself.
 fn flatten_axis(axis: i64, rank: usize) -> Result<usize> {
     ensure!(axis <= rank as i64, "axis {axis} is out of range for rank {rank}");
-    if axis >= 0 { Ok(axis as usize) } else { args::axis(axis, rank) }
+    if axis >= 0 { Ok(axis.to_size()) } else { args::axis(axis, rank) }
 }
 
 fn infer_flatten(site: &Site) -> Fact {

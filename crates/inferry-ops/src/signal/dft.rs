@@ -6,7 +6,7 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use inferry_ir::{Dim, Fact};
-use inferry_tensor::{Complex64, DType, Shape};
+use inferry_tensor::{Complex64, DType, Shape, ToSize};
 use rustfft::{Fft, FftDirection, FftPlannerScalar};
 
 use crate::error::{ensure, invalid};
@@ -160,7 +160,7 @@ impl Op for Dft {
             false => size as i64,
         };
         ensure!(len > 0, "the transform's length must be positive, found {len}");
-        let (len, mut shape) = (len as usize, Shape::from_slice(x.shape()));
+        let (len, mut shape) = (len.to_size(), Shape::from_slice(x.shape()));
         shape[axis] = if self.onesided && !self.inverse { len / 2 + 1 } else { len };
         let (signal_rank, out_parts) =
             (x.rank() - usize::from(!self.complex_type), if self.gives_reals() { 1 } else { 2 });

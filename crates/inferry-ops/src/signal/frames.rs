@@ -1,7 +1,7 @@
 //! Cuts signals into windowed frames. Their DFT is the short-time Fourier transform.
 
 use inferry_ir::{Dim, Fact};
-use inferry_tensor::Tensor;
+use inferry_tensor::{Tensor, ToSize};
 
 use crate::error::{ensure, invalid};
 use crate::numeric::{self, Number, Types, with_float};
@@ -46,7 +46,7 @@ fn frames<T: Number>(call: &Call) -> Result<Tensor> {
         (1..=samples as i64).contains(&length),
         "the frame length must be from 1 to the signal's {samples} samples, found {length}"
     );
-    let (step, length) = (step as usize, length as usize);
+    let (step, length) = (step.to_size(), length.to_size());
     if let Some(found) = window.as_ref().map(Tensor::shape) {
         ensure!(found == [length], "expected a window of shape [{length}], found {found:?}");
     }

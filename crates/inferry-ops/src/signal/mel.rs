@@ -1,7 +1,7 @@
 //! MelWeightMatrix: triangular filters, evenly spaced on the mel scale.
 
 use inferry_ir::{Dim, Fact};
-use inferry_tensor::{DType, Tensor};
+use inferry_tensor::{DType, Tensor, ToSize};
 
 use crate::error::ensure;
 use crate::{Call, Registry, Result, Site, args};
@@ -30,7 +30,7 @@ fn eval(call: &mut Call) -> Result<Tensor> {
         filters >= 0 && length > 0 && rate > 0,
         "expected positive sizes, found {filters} mel bins, length {length} and rate {rate}"
     );
-    let (filters, bins) = (filters as usize, length as usize / 2 + 1);
+    let (filters, bins) = (filters.to_size(), length.to_size() / 2 + 1);
     let bin_of = |hertz: f64| ((length as f64 + 1.0) * hertz / rate as f64).floor();
     let (lower, upper) = (call.float(3)?, call.float(4)?);
     ensure!(

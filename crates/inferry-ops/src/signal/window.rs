@@ -3,7 +3,7 @@
 use std::f64::consts::TAU;
 
 use inferry_ir::{Dim, Fact};
-use inferry_tensor::{DType, Tensor};
+use inferry_tensor::{DType, Tensor, ToSize};
 
 use crate::error::ensure;
 use crate::{Call, Registry, Result, Site, args};
@@ -29,7 +29,7 @@ fn window(call: &Call, [constant, first, second]: [f64; 3]) -> Result<Tensor> {
     let size = call.int(0)?;
     ensure!(size >= 0, "a window's size cannot be negative, found {size}");
     let period = if call.attr("periodic") { size } else { size - 1 } as f64;
-    let mut out = call.memory().uninit(DType::F64, [size as usize])?;
+    let mut out = call.memory().uninit(DType::F64, [size.to_size()])?;
     for (at, value) in out.as_mut_slice::<f64>()?.iter_mut().enumerate() {
         let angle = TAU * at as f64 / period;
         *value = constant - first * libm::cos(angle) + second * libm::cos(2.0 * angle);

@@ -1,7 +1,7 @@
 //! SpaceToDepth and DepthToSpace.
 
 use inferry_ir::{Dim, Fact};
-use inferry_tensor::Tensor;
+use inferry_tensor::{Tensor, ToSize};
 
 use super::regroup;
 use crate::error::{ensure, invalid};
@@ -71,9 +71,9 @@ fn eval(call: &mut Call, to_depth: bool) -> Result<Tensor> {
     let (x, block) = (call.tensor(0)?, call.attr::<i64>("blocksize"));
     ensure!(x.rank() == 4, "the input must have rank 4, found shape {:?}", x.shape());
     let (from, to) = (layout(call.attrs(), !to_depth)?, layout(call.attrs(), to_depth)?);
-    let mut sizes = [block as usize; 6];
+    let mut sizes = [block.to_size(); 6];
     for (&size, parts) in x.shape().iter().zip(from) {
-        let factor = block_factor(parts, block).map(|factor| factor as usize);
+        let factor = block_factor(parts, block).map(|factor| factor.to_size());
         let factor = factor.filter(|factor| size % factor == 0).ok_or_else(|| {
             invalid!("shape {:?} does not divide into blocks of size {block}", x.shape())
         })?;

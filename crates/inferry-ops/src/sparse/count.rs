@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use inferry_ir::Dim;
-use inferry_tensor::Tensor;
+use inferry_tensor::{Tensor, ToSize};
 use inferry_text::checked_splits;
 
 use super::{component_facts, shape_tensor, sparse_input};
@@ -74,7 +74,7 @@ fn eval(call: &mut Call) -> Result<[Tensor; 3]> {
     } else {
         most
     };
-    let shape: Vec<usize> = row_count.into_iter().chain([width as usize]).collect();
+    let shape: Vec<usize> = row_count.into_iter().chain([width.to_size()]).collect();
     let indices = places.iter().flat_map(|place| &place[2 - shape.len()..]).copied().collect();
     let indices = Tensor::from_vec([places.len(), shape.len()], indices)?;
     Ok([indices, convert(call, counts, dtype)?, shape_tensor(&shape)])

@@ -1,7 +1,7 @@
 //! Ops that move a sparse tensor's entries: reorder, reshape, slice, split and concatenate.
 
 use inferry_ir::{Dim, Fact};
-use inferry_tensor::{Appender, DType, Shape, SparseTensor, Tensor};
+use inferry_tensor::{Appender, DType, Shape, SparseTensor, Tensor, ToSize};
 
 use super::{component_facts, components, rank_in, shape_tensor, sparse_input};
 use crate::error::{ensure, invalid};
@@ -88,7 +88,7 @@ fn slice(call: &mut Call) -> Result<[Tensor; 3]> {
 
 /// The parts' sizes differ by at most one, and the larger come first.
 fn split(call: &mut Call) -> Result<Vec<Tensor>> {
-    let (sparse, count) = (sparse_input(call, [0, 1, 2])?, call.attr::<i64>("num_split") as usize);
+    let (sparse, count) = (sparse_input(call, [0, 1, 2])?, call.attr::<i64>("num_split").to_size());
     let axis = args::axis(call.int(3)?, sparse.rank())?;
     let size = sparse.shape()[axis];
     ensure!(
@@ -156,7 +156,7 @@ fn concat(call: &mut Call) -> Result<[Tensor; 3]> {
         );
         let offset = shape[axis] as i64;
         let end = offset.checked_add(part.shape()[axis] as i64);
-        shape[axis] = end.ok_or_else(|| invalid!("the size of axis {axis} overflows"))? as usize;
+        shape[axis] = end.ok_or_else(|| invalid!("the size of axis {axis} overflows"))?.to_size();
         for (index, slot) in part.coordinates().zip(&mut slots) {
             slot.copy_from_slice(index);
             slot[axis] += offset;

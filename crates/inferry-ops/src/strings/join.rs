@@ -1,7 +1,7 @@
 //! StringConcat, StringJoin, ReduceJoin and SegmentJoin.
 
 use inferry_ir::{Dim, Fact};
-use inferry_tensor::{DType, Shape, Tensor};
+use inferry_tensor::{DType, Shape, Tensor, ToSize};
 
 use crate::error::{ensure, invalid, of_text};
 use crate::layout::View;
@@ -100,7 +100,7 @@ fn segment_join(call: &mut Call) -> Result<Tensor> {
     if let Some(id) = ids.iter().find(|id| !(0..count).contains(id)) {
         return Err(invalid!("segment id {id} is out of range for {count} segments"));
     }
-    let shape = [&[count as usize], inner].concat();
+    let shape = [&[count.to_size()], inner].concat();
     let (results, width) = (inferry_tensor::element_count(&shape)?, input.len() / ids.len().max(1));
     memory.check(results.saturating_add(input.len()), size_of::<usize>())?;
     let result_of = |at: &usize| ids[at / width] as usize * width + at % width;

@@ -2,7 +2,7 @@
 
 use foldhash::HashSet;
 use inferry_ir::{Dim, Fact};
-use inferry_tensor::{Appender, DType, Strings, Tensor};
+use inferry_tensor::{Appender, DType, Strings, Tensor, ToSize};
 use inferry_text::{Case, Rows, Split, Tokenizer};
 
 use super::args::{each_gives, strings};
@@ -115,7 +115,7 @@ impl Tokenize {
         };
         let shortest: i64 = attrs.get("mincharnum");
         ensure!(shortest > 0, "\"mincharnum\" must be at least 1, found {shortest}");
-        Ok(Tokenize(tokenizer.shortest(shortest as usize).marked(attrs.get("mark"))))
+        Ok(Tokenize(tokenizer.shortest(shortest.to_size()).marked(attrs.get("mark"))))
     }
 }
 

@@ -3,7 +3,7 @@
 use inferry_ir::Fact;
 use inferry_kernels::ThreadPool;
 use inferry_kernels::gemm::{Epilogue, MatRef, gemm};
-use inferry_tensor::{DType, Tensor};
+use inferry_tensor::{DType, Tensor, ToSize};
 
 use crate::error::ensure;
 use crate::matrix::packed_weights;
@@ -27,7 +27,7 @@ pub(super) fn register(ops: &mut Registry) {
 
 fn eval(call: &mut Call) -> Result<Tensor> {
     let [inner, columns, features] =
-        ["inner", "columns", "features"].map(|name| call.attr::<i64>(name).max(1) as usize);
+        ["inner", "columns", "features"].map(|name| call.attr::<i64>(name).max(1).to_size());
     let weights = packed_weights(call.attrs(), call.tensor(0)?, [inner, columns])?;
     ensure!(
         columns.is_multiple_of(features),

@@ -6,8 +6,8 @@ use inferry_tensor::{DType, Tensor};
 use super::cache::Layer;
 use super::probe::{self, Mask};
 use super::refusal;
-use crate::optimize::ATTENTION_BAND;
 use crate::optimize::pattern::{of, operands};
+use crate::optimize::{ATTENTION_BAND, ATTENTION_PERMS};
 use crate::{Engine, Result};
 
 /// The inputs of a GroupQueryAttention. Those before its past are a CachedAttention's too.
@@ -105,8 +105,7 @@ impl<'a> Finder<'a> {
     /// With one position in a row, its heads lie in the same order wherever that axis is.
     fn spelled_out(&self, position: usize, node: &Node) -> Option<Attention> {
         let attrs = self.engine.registry.get(&node.op).ok()?.attributes(node);
-        let [q, k, v, output] =
-            ["q_perm", "k_perm", "v_perm", "output_perm"].map(|perm| attrs.get::<&[i64]>(perm));
+        let [q, k, v, output] = ATTENTION_PERMS.map(|perm| attrs.get::<&[i64]>(perm));
         let is_plain = matches!(q, [0, 1, 2, 3] | [0, 2, 1, 3])
             && matches!(output, [0, 1, 2, 3] | [0, 2, 1, 3])
             && [k, v] == [[0, 1, 2, 3]; 2]

@@ -24,7 +24,7 @@ use crate::prune::prune;
 use crate::{Engine, Port, Result};
 use editor::Editor;
 use fold::Growth;
-pub(crate) use fuse::ATTENTION_BAND;
+pub(crate) use fuse::{ATTENTION_BAND, ATTENTION_PERMS};
 pub(crate) use scores::score_bound;
 pub(crate) use tokens::picked_positions;
 
@@ -102,6 +102,7 @@ impl<'a> Optimizer<'a> {
     /// arithmetic on it is gone.
     fn sweep_all(&self, graph: &mut Graph) -> Result<()> {
         prune(graph);
+        tied::pack_in_place(graph, self.registry, self.context)?;
         simplify::sweep(graph, self)?;
         prune(graph);
         Editor::new(graph, self).expand_and_rewrite(layout::through_split, layout::RULES)?;

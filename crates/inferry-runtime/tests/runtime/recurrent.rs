@@ -75,3 +75,29 @@ fn a_quantised_lstm_is_packed_and_near_the_float_one() {
     assert_eq!(packed, plain);
     assert!(packed.iter().zip(floats).all(|(a, b)| (a - b).abs() < 0.05));
 }
+
+/// A lone sequence takes its weights in another order at every other step.
+#[test]
+fn a_sequence_gives_the_same_alone_and_in_a_batch() {
+    for (op, width) in [("RNN", 70), ("GRU", 210), ("LSTM", 280)] {
+        let layer = format!(
+            "x: 5 n 3; w: const 2 {width} 3; big: const 2 {width} 70; r = Mul big 0.1;
+            b: const 2 {}; y = {op} x w r b direction=\"bidirectional\"",
+            2 * width
+        );
+        let twice = layer.replace("x: 5 n 3;", "one: 5 n 3; x = Concat one one axis=1;");
+        let x = noise(&[5, 1, 3], 1);
+        let [alone, batch] = [(layer, "x"), (twice, "one")].map(|(text, name)| {
+            let model = prepare(&text);
+            run(&model, &[(name, x.clone())]).unwrap()[0]
+                .tensor()
+                .unwrap()
+                .clone()
+                .into_vec::<f32>()
+                .unwrap()
+        });
+        let firsts = batch.chunks(70).step_by(2).flatten();
+        assert_eq!(2 * alone.len(), batch.len());
+        assert!(alone.iter().zip(firsts).all(|(a, b)| (a - b).abs() < 1e-5), "{op}");
+    }
+}

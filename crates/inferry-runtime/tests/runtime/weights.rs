@@ -153,6 +153,35 @@ fn weights_that_a_subgraph_captures_are_quantised() {
 }
 
 #[test]
+fn a_tied_table_is_packed_without_a_copy() {
+    let ids = [("ids", Tensor::vector([207i64, 0, -2, 64]))];
+    for (dtype, rows) in
+        [(DType::F32, 208), (DType::F16, 208), (DType::BF16, 208), (DType::BF16, 209)]
+    {
+        let text = format!(
+            "ids: int64 n; t: const {rows} 48; e = Gather t ids; x = Cast e to=float32; y = Dense x t transposed=1"
+        );
+        let [graph, plain] = [(); 2].map(|()| with_constants(&text, |tensor| cast(tensor, dtype)));
+        let address = |graph: &Graph| {
+            let tensors = graph.values.iter().filter_map(|info| info.fact.tensor_value());
+            tensors.max_by_key(|tensor| tensor.len()).unwrap().as_bytes().unwrap().as_ptr()
+        };
+        let stored = address(&graph);
+        let model = Engine::default().prepare(graph).unwrap();
+        if dtype != DType::F32 {
+            assert_eq!(address(model.graph()) == stored, rows == 208);
+        }
+        let [found, expected] = [model, as_imported(plain)].map(|model| {
+            run(&model, &ids).unwrap()[0].tensor().unwrap().clone().into_vec::<f32>().unwrap()
+        });
+        assert_eq!(found.len(), 4 * rows);
+        assert!(
+            found.iter().zip(expected).all(|(found, expected)| (found - expected).abs() < 1e-4)
+        );
+    }
+}
+
+#[test]
 fn tied_weights_are_held_once() {
     let text = |matrix| {
         format!(

@@ -4,7 +4,7 @@ use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
 
 use inferry_proto::tensorflow::BundleEntryProto;
-use inferry_tensor::{DType, Memory, Shape, Strings, Tensor, element_count};
+use inferry_tensor::{DType, Memory, Shape, Strings, Tensor, ToSize, element_count};
 
 use super::{masked, varint};
 use crate::Result;
@@ -31,7 +31,7 @@ pub(super) fn read(path: &Path, entry: &BundleEntryProto, memory: &Memory) -> Re
         ));
     }
     let mut stored = match dtype {
-        DType::String => memory.uninit(DType::U8, [size as usize])?,
+        DType::String => memory.uninit(DType::U8, [size.to_size()])?,
         _ if (count * dtype.size()) as u64 == size => memory.uninit(dtype, &shape)?,
         _ => return Err(invalid!("its {size} bytes do not fit {dtype}{shape:?}")),
     };

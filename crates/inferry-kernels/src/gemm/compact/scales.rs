@@ -64,3 +64,50 @@ fn search<S: Simd>(
     (best * largest).store_slice(&mut scales);
     scales
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The squared error of a column, each weight's counted by its magnitude.
+    fn error(column: &[f32], scale: f32) -> f64 {
+        let scale = f64::from(scale);
+        let term = |weight: f64| {
+            let rounded =
+                if scale == 0.0 { 0.0 } else { (weight / scale).round().clamp(-8.0, 7.0) * scale };
+            weight.abs() * (weight - rounded).powi(2)
+        };
+        column.iter().map(|&weight| term(weight.into())).sum()
+    }
+
+    #[test]
+    fn a_searched_scale_is_no_worse_than_that_of_the_largest_weight() {
+        let format =
+            Blocks { bits: 4, size: 32, has_zero_points: false, rounds_activations: false };
+        let weight = |row: usize, column: usize| {
+            let usual = ((row * 37 + column * 101) as f32).sin();
+            match column {
+                0 => 0.0,
+                1 => 0.25,
+                2 if row == 5 => 1e4,
+                3 => usual * 1e38,
+                4 => usual * 1e-30,
+                _ => usual.powi(3),
+            }
+        };
+        let rows =
+            Vec::from_iter((0..32).map(|row| std::array::from_fn(|column| weight(row, column))));
+        let mut gains = 0;
+        for (index, scale) in
+            choose_scales(crate::simd::level(), format, &rows).into_iter().enumerate()
+        {
+            let column = Vec::from_iter(rows.iter().map(|row| row[index]));
+            let largest =
+                column.iter().copied().max_by(|a, b| a.abs().total_cmp(&b.abs())).unwrap();
+            let (searched, plain) = (error(&column, scale), error(&column, largest / -8.0));
+            assert!(searched <= plain * 1.001, "column {index}: {searched} against {plain}");
+            gains += usize::from(searched < plain * 0.95);
+        }
+        assert!(gains > SCALED_COLUMNS / 2, "{gains}");
+    }
+}

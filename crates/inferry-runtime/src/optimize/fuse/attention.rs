@@ -7,8 +7,7 @@ use crate::optimize::editor::{Editor, Rewrite};
 use crate::optimize::pattern::{self, compose, either_way, of, operands};
 
 /// The attributes of a FusedAttention that order the axes of its first three inputs and its output.
-pub(in crate::optimize) const ATTENTION_PERMS: [&str; 4] =
-    ["q_perm", "k_perm", "v_perm", "output_perm"];
+pub(crate) const ATTENTION_PERMS: [&str; 4] = ["q_perm", "k_perm", "v_perm", "output_perm"];
 
 /// Those that limit how far back and ahead its queries see.
 pub(crate) const ATTENTION_BAND: [&str; 2] = ["keys_before", "keys_after"];

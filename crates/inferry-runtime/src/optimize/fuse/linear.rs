@@ -1,6 +1,6 @@
 //! Products with constant weights, and what is added to them.
 
-use inferry_ir::{Node, ValueId};
+use inferry_ir::{Fact, Node, ValueId};
 use inferry_ops::ROUNDING_LEVEL;
 use inferry_tensor::DType;
 
@@ -43,7 +43,7 @@ pub(super) fn from_gemm(graph: &mut Editor, node: &Node) -> Option<Rewrite> {
 
 pub(super) fn from_dense(graph: &mut Editor, node: &Node) -> Option<Rewrite> {
     let transposed = graph.attrs(of(node, "Dense")?).get("transposed");
-    let (pack, linear) = pack_and_multiply(graph, node.input(1)?, transposed)?;
+    let (pack, linear) = pack_and_multiply(node.input(1)?, graph.fact(node.input(1)?), transposed)?;
     let inputs = vec![node.input(0), Some(graph.emit(pack)?), node.input(2), None];
     Some(Rewrite::Node(Node { inputs, ..linear }))
 }
@@ -70,18 +70,18 @@ pub(super) fn from_blocks(graph: &mut Editor, node: &Node) -> Option<Rewrite> {
 
 fn linear(graph: &mut Editor, input: ValueId, weights: ValueId, transposed: bool) -> Option<Node> {
     graph.is_f32(weights).then_some(())?;
-    let (pack, mut linear) = pack_and_multiply(graph, weights, transposed)?;
+    let (pack, mut linear) = pack_and_multiply(weights, graph.fact(weights), transposed)?;
     linear.inputs = vec![Some(input), Some(graph.emit(pack)?), None, None];
     Some(linear)
 }
 
 /// The node that packs a constant matrix of floats, and a Linear for it that has no inputs yet.
 pub(in crate::optimize) fn pack_and_multiply(
-    graph: &Editor,
     weights: ValueId,
+    fact: &Fact,
     transposed: bool,
 ) -> Option<(Node, Node)> {
-    let matrix = graph.fact(weights).tensor_value()?;
+    let matrix = fact.tensor_value()?;
     let &[rows, columns] = matrix.shape() else { return None };
     let (inner, columns) = if transposed { (columns, rows) } else { (rows, columns) };
     let linear = pattern::node("Linear", [None; 0])

@@ -15,8 +15,7 @@ mod winograd;
 
 pub(super) use quantized_table::is_only_gathered;
 
-pub(crate) use self::attention::ATTENTION_BAND;
-pub(super) use self::attention::ATTENTION_PERMS;
+pub(crate) use self::attention::{ATTENTION_BAND, ATTENTION_PERMS};
 pub(super) use self::gelu::CUBE_WEIGHT;
 pub(super) use self::linear::{FORMAT, pack_and_multiply, with_format_of};
 pub(super) use self::recurrent::pack_recurrent;

@@ -85,7 +85,7 @@ impl Widening {
         let (input, weights, output) = (node.input(0)?, node.input(1)?, node.output(0)?);
         let dtype = graph.fact(input).dtype()?;
         node.reads().all(|id| graph.fact(id).dtype() == Some(dtype)).then_some(())?;
-        let (pack, linear) = fuse::pack_and_multiply(graph, weights, transposed)?;
+        let (pack, linear) = fuse::pack_and_multiply(weights, graph.fact(weights), transposed)?;
         let mut nodes = Vec::new();
         let (input, packed) =
             (self.widened(graph, input, &mut nodes), push(graph, pack, &mut nodes));
