@@ -101,11 +101,6 @@ impl Classifier {
         self.encoder.max_tokens
     }
 
-    /// Whether a long text loses its start, not its end.
-    pub fn truncates_left(&self) -> bool {
-        self.encoder.tokenizer.truncates_left()
-    }
-
     /// The scores of each text. They do not depend on the other texts.
     pub fn classify(&self, texts: &[impl AsRef<str>]) -> Result<Vec<Answer<Classification>>> {
         self.stream(texts).collect()

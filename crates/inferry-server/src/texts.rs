@@ -148,15 +148,6 @@ impl Text {
     }
 }
 
-pub(crate) fn check_count(texts: usize) -> Result<()> {
-    match texts {
-        0 => Err(bad_request!("the request has no texts")),
-        1..=MOST_TEXTS => Ok(()),
-        _ => Err(Cause::TooLarge
-            .because(format_args!("the request has {texts} texts; the limit is {MOST_TEXTS}"))),
-    }
-}
-
 pub(crate) fn check_lengths(texts: &[Text]) -> Result<()> {
     let Some(index) = texts.iter().position(|text| text.bytes() > LONGEST_TEXT) else {
         return Ok(());

@@ -1,8 +1,8 @@
 //! `inferry generate`: text from a language model.
 
 use std::collections::VecDeque;
-use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, IsTerminal, Write};
+use std::fs;
+use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -244,17 +244,12 @@ fn read_schema(path: &Path) -> Result<serde_json::Value> {
 
 /// The prompts of a file, each with the number of its line.
 fn read_requests(path: &Path) -> Result<Vec<(usize, Prompt)>> {
-    let source: Box<dyn BufRead> = match path == "-" {
-        true => Box::new(io::stdin().lock()),
-        false => Box::new(BufReader::new(
-            File::open(path).with_context(|| format!("cannot read {}", path.display()))?,
-        )),
-    };
+    let (name, source) = texts::source(path)?;
     let mut requests = Vec::new();
     for (line, number) in texts::lines(source).zip(1..) {
-        let line = line.with_context(|| path.display().to_string())?;
+        let line = line.with_context(|| name.clone())?;
         if !line.trim().is_empty() {
-            let place = || format!("{}: line {number}", path.display());
+            let place = || format!("{name}: line {number}");
             requests.push((number, prompt_of(&line).with_context(place)?));
         }
     }

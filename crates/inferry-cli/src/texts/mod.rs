@@ -52,15 +52,19 @@ pub(crate) fn lines(reader: impl BufRead) -> impl Iterator<Item = Result<String>
     })
 }
 
-/// The texts in `path`, in `format` or else in the one that its extension names. `-` is standard input.
+/// The name that messages give `path`, and its contents. `-` is standard input.
+pub(crate) fn source(path: &Path) -> Result<(String, Box<dyn BufRead>)> {
+    if path == "-" {
+        return Ok(("standard input".into(), Box::new(io::stdin().lock())));
+    }
+    let name = path.display().to_string();
+    let file = File::open(path).with_context(|| format!("cannot read {name}"))?;
+    Ok((name, Box::new(BufReader::new(file))))
+}
+
+/// The texts in `path`, in `format` or else in the one that its extension names.
 pub(crate) fn open(path: &Path, format: Option<Format>, column: Option<&str>) -> Result<Texts> {
-    let (name, source): (String, Box<dyn BufRead>) = if path == "-" {
-        ("standard input".into(), Box::new(io::stdin().lock()))
-    } else {
-        let name = path.display().to_string();
-        let file = File::open(path).with_context(|| format!("cannot read {name}"))?;
-        (name, Box::new(BufReader::new(file)))
-    };
+    let (name, source) = source(path)?;
     let named = || clap::ValueEnum::from_str(&formats::extension(path), true).ok();
     let texts = read(source, format.or_else(named), column).with_context(|| name.clone())?;
     Ok(Box::new(texts.map(move |text| text.with_context(|| name.clone()))))

@@ -10,8 +10,8 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::call::Call;
-use crate::refusal::{Cause, Result, bad_request};
-use crate::texts::{MOST_TEXTS, check_count};
+use crate::refusal::{Cause, Refusal, Result, bad_request};
+use crate::texts::MOST_TEXTS;
 
 const MOST_FIELDS: usize = 64;
 
@@ -37,6 +37,14 @@ pub(super) async fn parse<T: Send + 'static>(
     Ok(request)
 }
 
+pub(super) fn some_texts<T>(texts: Vec<T>) -> Result<Vec<T>> {
+    if texts.is_empty() { Err(bad_request!("the request has no texts")) } else { Ok(texts) }
+}
+
+fn missing(name: &str) -> Refusal {
+    bad_request!("the request needs the field {name:?}")
+}
+
 /// The fields of an object that are not null, and have not been taken.
 pub(crate) struct Fields<'a>(Vec<(String, &'a RawValue)>);
 
@@ -56,7 +64,7 @@ impl<'a> Fields<'a> {
     }
 
     pub(super) fn need<T: Deserialize<'a>>(&mut self, name: &str) -> Result<T> {
-        self.take(name)?.ok_or_else(|| bad_request!("the request needs the field {name:?}"))
+        self.take(name)?.ok_or_else(|| missing(name))
     }
 
     pub(super) fn take_value(&mut self, name: &str) -> Result<Option<Value>> {
@@ -79,15 +87,12 @@ impl<'a> Fields<'a> {
         };
         let texts = texts
             .map_err(|_| bad_request!("{name} must be a string or a list of strings{wrong}"))?;
-        check_count(texts.count.max(1))?;
-        Ok(Some(texts.items))
+        texts.all("texts").map(Some)
     }
 
     /// [`take_texts`](Self::take_texts) for a field that must hold some.
     pub(super) fn need_texts(&mut self, name: &str, wrong: &str) -> Result<Vec<String>> {
-        let texts = self.take_texts(name, wrong)?;
-        let texts = texts.ok_or_else(|| bad_request!("the request needs the field {name:?}"))?;
-        check_count(texts.len()).map(|()| texts)
+        self.take_texts(name, wrong)?.ok_or_else(|| missing(name)).and_then(some_texts)
     }
 
     /// Takes a field that is obeyed only with a value that asks for nothing.

@@ -14,7 +14,7 @@ use crate::http::embeddings::{CutHeader, Truncation};
 use crate::http::fields::{self, Capped, Fields};
 use crate::http::reply;
 use crate::refusal::{Result, bad_request};
-use crate::texts::{MOST_TEXTS, Scorer, Text, check_count};
+use crate::texts::{MOST_TEXTS, Scorer, Text};
 
 /// About what a label's score takes, in memory and as JSON.
 const SCORE_BYTES: usize = 96;
@@ -131,8 +131,10 @@ fn texts(inputs: &str) -> Result<(Vec<Text>, bool)> {
         return Ok((vec![text(parts)?], false));
     }
     let batch: Capped<_, MOST_TEXTS> = serde_json::from_str(inputs).map_err(|_| wrong())?;
-    check_count(batch.count)?;
-    Ok((batch.items.into_iter().map(text).collect::<Result<_>>()?, true))
+    Ok((
+        fields::some_texts(batch.all("texts")?)?.into_iter().map(text).collect::<Result<_>>()?,
+        true,
+    ))
 }
 
 impl Options {
