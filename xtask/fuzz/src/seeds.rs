@@ -5,6 +5,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use inferry::rules::RuleTable;
+use inferry::tensor::{Tensor, npy};
 
 use super::targets;
 
@@ -36,6 +37,32 @@ pub fn all(root: &Path) -> Vec<Target> {
             files.iter().find(|(other, _)| *other == path.with_file_name("config.json"))?;
         Some([config, &b"\n"[..], weights].concat())
     });
+    let tokenizers = files
+        .iter()
+        .filter(|(path, _)| path.starts_with("decoders") && path.ends_with("tokenizer.json"));
+    let tokenizers = tokenizers.map(|(path, tokenizer)| {
+        let line = |name: &str| {
+            let file = files.iter().find(|(other, _)| *other == path.with_file_name(name));
+            file.map_or("{}".into(), |(_, bytes)| String::from_utf8_lossy(bytes).replace('\n', ""))
+                + "\n"
+        };
+        let lines = [
+            "The caf\u{e9} opens at 12.\n".into(),
+            line("tokenizer_config.json"),
+            line("generation_config.json"),
+        ];
+        [lines.concat().as_bytes(), tokenizer].concat()
+    });
+    let arrays = [
+        Tensor::vector([1.5f32, -2.0]),
+        Tensor::from_strings(["a", "\u{e9}b"]),
+        Tensor::scalar(true),
+    ];
+    let arrays = arrays.map(|tensor| {
+        let mut file = Vec::new();
+        npy::write(&mut file, &tensor).unwrap();
+        file
+    });
     let given = |seeds: &[&[u8]]| seeds.iter().map(|seed| seed.to_vec()).collect();
     vec![
         ("onnx", targets::onnx, ending(&[".onnx"])),
@@ -47,6 +74,14 @@ pub fn all(root: &Path) -> Vec<Target> {
         ("rules", targets::rules, tables),
         ("regex", targets::regex, given(PATTERNS)),
         ("request", targets::request, given(REQUESTS)),
+        ("npy", targets::npy, arrays.into()),
+        (
+            "chat_template",
+            targets::chat_template,
+            [ending(&[".jinja"]), given(&[TEMPLATE])].concat(),
+        ),
+        ("tokenizer", targets::tokenizer, tokenizers.collect()),
+        ("json_schema", targets::json_schema, given(SCHEMAS)),
     ]
 }
 
@@ -97,11 +132,24 @@ const PATTERNS: &[&[u8]] = &[
     b"(?P<name>a|\\bb)(?s:.)\\C{,3}(?U-m)\\z|^\\PN+\n\nab\n",
 ];
 
+const TEMPLATE: &[u8] = b"{% set n = namespace(at=0) %}{% macro turn(m) %}{{ m.role.title() ~ m['content'][:9].strip() }}{% endmacro %}
+{% for m in messages[::-1] if not loop %}{% generation %}{{ turn(m) * 2 }}{% endgeneration %}{% set n.at = loop.index0 % 3 %}{% endfor %}
+{{ messages | selectattr('role', 'equalto', 'user') | list | tojson(indent=2) }}{{ strftime_now('%d %b') | indent(4) }}{{ range(3) | join(',') }}";
+
+const SCHEMAS: &[&[u8]] = &[
+    br#"{"type":"object","properties":{"a":{"type":"integer","minimum":-3,"maximum":90,"multipleOf":3},"b":{"enum":[null,"x",1.5]}},"required":["a"],"additionalProperties":false}"#,
+    br##"{"$defs":{"n":{"anyOf":[{"type":"boolean"},{"type":"array","items":{"$ref":"#/$defs/n"},"maxItems":3}]}},"$ref":"#/$defs/n"}"##,
+    br#"{"allOf":[{"type":"string","pattern":"^[a-c]{2,4}$","minLength":1}],"oneOf":[{"format":"date"},{"const":"ab"}]}"#,
+];
+
 const REQUESTS: &[&[u8]] = &[
     br#"{"id":"1","inputs":[{"name":"x","datatype":"INT8","shape":[2,1],"data":[[1],[-2]]},{"name":"t","datatype":"FP16","shape":[],"data":[0.5]}],"outputs":[{"name":"y","parameters":{"binary_data":true}}]}"#,
     b"{\"inputs\":[{\"name\":\"x\",\"datatype\":\"BYTES\",\"shape\":[1],\"parameters\":{\"binary_data_size\":5}}]}\n\x01\0\0\0a",
     b"\x0a\x01m\x2a\x0c\x0a\x01x\x12\x04FP32\x1a\x01\x01\x3a\x04\0\0\x80\x3f",
     b"\x0a\x01m\x2a\x13\x0a\x01x\x12\x05INT16\x1a\x01\x02\x2a\x04\x12\x02\x01\x02",
-    br#"[["a"],["b","c"]]"#,
-    br#"["a","\u00e9"]"#,
+    br#"{"inputs":[["a"],["b","c"]],"raw_scores":true}"#,
+    br#"{"model":"m","input":["a","\u00e9"],"encoding_format":"base64","dimensions":2}"#,
+    br#"{"query":"q","texts":["a","b"],"truncate":false,"return_text":true}"#,
+    br#"{"messages":[{"role":"user","content":[{"type":"text","text":"a"}]}],"stop":["x"],"top_p":0.5,"stream":true,"stream_options":{"include_usage":true},"response_format":{"type":"json_schema","json_schema":{"name":"n","schema":{}}}}"#,
+    br#"{"prompt":["a","b"],"max_tokens":3,"logprobs":2,"n":1,"seed":-1}"#,
 ];

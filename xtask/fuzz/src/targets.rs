@@ -1,11 +1,15 @@
 //! Each function takes any bytes, and must return soon without a panic.
 
+use std::collections::HashMap;
 use std::fs;
+use std::io::Read;
 use std::path::Path;
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
+use inferry::generate::{Generator, Message, Source};
 use inferry::rules::{RuleTable, Rules};
-use inferry::tensor::{Appender, Memory, element_count};
+use inferry::tensor::{Appender, Memory, element_count, npy};
 use inferry::text::{Matcher, Replacer, Strings, Tokenizer};
 use inferry::{Error, Model, ModelBuilder, Port, RunOptions, Tensor, ValueType};
 
@@ -29,6 +33,19 @@ const SAVED_MODEL: [(&str, &[u8]); 4] = [
     saved!("variables/variables.index"),
     saved!("variables/variables.data-00000-of-00001"),
 ];
+
+/// The files of a tiny language model, by name.
+static DECODER: LazyLock<HashMap<String, Vec<u8>>> = LazyLock::new(|| {
+    let packed = &include_bytes!("../../../crates/inferry-cli/tests/decoders.tar.gz")[..];
+    let mut archive = tar::Archive::new(flate2::read::GzDecoder::new(packed));
+    let files = archive.entries().unwrap().map(Result::unwrap).filter_map(|mut entry| {
+        let name = entry.path().unwrap().strip_prefix("decoders/llama").ok()?.display().to_string();
+        let mut bytes = Vec::new();
+        entry.read_to_end(&mut bytes).unwrap();
+        Some((name, bytes))
+    });
+    files.collect()
+});
 
 /// An ONNX model, which is imported, optimised and run.
 pub fn onnx(bytes: &[u8]) {
@@ -111,6 +128,53 @@ pub fn regex(bytes: &[u8]) {
 /// The body of a request to any of the server's routes.
 pub fn request(bytes: &[u8]) {
     inferry_server::decode_request(bytes, &Memory::new(MEMORY));
+}
+
+/// A NumPy file. What can be read must survive being written.
+pub fn npy(bytes: &[u8]) {
+    let memory = Memory::new(MEMORY);
+    let Ok(tensor) = npy::read(bytes, &memory) else { return };
+    let mut file = Vec::new();
+    if npy::write(&mut file, &tensor).is_ok() {
+        assert_eq!(npy::read(&file, &Memory::new(8 * MEMORY)).unwrap(), tensor);
+    }
+}
+
+/// A language model's chat template.
+pub fn chat_template(bytes: &[u8]) {
+    chat(&[("chat_template.jinja", bytes)], "When is the ferry?");
+}
+
+/// Lines: a text, a `tokenizer_config.json`, a `generation_config.json`, and then a `tokenizer.json`.
+pub fn tokenizer(bytes: &[u8]) {
+    let mut lines = bytes.splitn(4, |&byte| byte == b'\n');
+    let text = String::from_utf8_lossy(lines.next().unwrap_or_default());
+    let names = ["tokenizer_config.json", "generation_config.json", "tokenizer.json"];
+    chat(&Vec::from_iter(names.into_iter().zip(lines)), &text);
+}
+
+/// A JSON Schema for an answer.
+pub fn json_schema(bytes: &[u8]) {
+    static GENERATOR: LazyLock<Generator> = LazyLock::new(|| generator(&[]).unwrap());
+    let Ok(schema) = serde_json::from_slice(bytes) else { return };
+    let mut settings = GENERATOR.settings();
+    (settings.json_schema, settings.max_new_tokens) = (Some(schema), Some(4));
+    GENERATOR.generate("a", &settings).ok();
+}
+
+/// The tiny language model, with some of its files replaced.
+fn generator(replaced: &[(&str, &[u8])]) -> Result<Generator, Error> {
+    let files =
+        DECODER.iter().map(|(name, bytes)| (&**name, &**bytes)).chain(replaced.iter().copied());
+    let source = Source::from_bytes(files.map(|(name, bytes)| (name, bytes.to_vec())));
+    Generator::builder().model(builder()).load(&source)
+}
+
+fn chat(replaced: &[(&str, &[u8])], message: &str) {
+    let Ok(generator) = generator(replaced) else { return };
+    let mut settings = generator.settings();
+    settings.max_new_tokens = Some(2);
+    generator.generate(vec![Message::user(message)], &settings).ok();
 }
 
 fn builder() -> ModelBuilder {

@@ -1,0 +1,3 @@
+#![no_main]
+
+inferry_fuzz::fuzz!(tokenizer);
