@@ -1,6 +1,6 @@
 //! Checks the binary on ONNX's official backend tests, and on models that a release has stored.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
@@ -14,11 +14,23 @@ const PACKAGES: [&str; 3] = ["onnx==1.24.0", "numpy==2.4.6", "pillow==13.0.0"];
 /// The families of our own cases that `format-1.zip` holds converted models of.
 const STORED_FAMILIES: [&str; 2] = ["tf-ops", "tf-models"];
 
-/// Fetches the suite once, into `target/conformance`. `arguments` go to the checker; with none, the
-/// suite runs optimised, as imported, and from the files that version 1 of the format stored.
+/// `arguments` go to the checker; with none, the suite runs optimised, as imported, and from the files
+/// that version 1 of the format stored.
 ///
 /// The binary is `$INFERRY`, or else a release build.
 pub(crate) fn run(arguments: &[String]) -> Result<()> {
+    let binary = binary()?;
+    succeed(checker(&binary, &[])?.args(arguments))?;
+    if !arguments.is_empty() {
+        return Ok(());
+    }
+    succeed(checker(&binary, &[])?.arg("--no-optimize"))?;
+    succeed(checker(&binary, &STORED_FAMILIES)?.arg("--stored").arg(cases().join("format-1.zip")))
+}
+
+/// The command that checks `binary` on the suite and on these archived `families` of our own cases.
+/// It fetches the suite once, into `target/conformance`.
+pub(crate) fn checker(binary: &Path, families: &[&str]) -> Result<Command> {
     let (folder, scripts) = (root().join("target/conformance"), root().join("xtask/scripts"));
     let (python, suite) = (folder.join("venv/bin/python"), folder.join("onnx-suite"));
     if !suite.exists() {
@@ -29,24 +41,18 @@ pub(crate) fn run(arguments: &[String]) -> Result<()> {
         succeed(Command::new(&python).arg(scripts.join("onnx_suite.py")).arg(&draft))?;
         fs::rename(draft, &suite)?;
     }
-    let binary = binary()?;
-    let checker = || {
-        let mut command = Command::new(&python);
-        command.arg(scripts.join("check_cases.py")).arg("--inferry").arg(&binary).arg(&suite);
-        command
-    };
-    succeed(checker().args(arguments))?;
-    if !arguments.is_empty() {
-        return Ok(());
-    }
-    succeed(checker().arg("--no-optimize"))?;
-    let (cases, mut stored) = (root().join("crates/inferry-cli/tests/cases"), checker());
-    for family in STORED_FAMILIES {
-        let archive = cases.join(format!("{family}.tar.gz"));
+    let mut command = Command::new(python);
+    command.arg(scripts.join("check_cases.py")).arg("--inferry").arg(binary).arg(suite);
+    for family in families {
+        let archive = cases().join(format!("{family}.tar.gz"));
         succeed(Command::new("tar").arg("-xzf").arg(archive).arg("-C").arg(&folder))?;
-        stored.arg(folder.join(family));
+        command.arg(folder.join(family));
     }
-    succeed(stored.arg("--stored").arg(cases.join("format-1.zip")))
+    Ok(command)
+}
+
+fn cases() -> PathBuf {
+    root().join("crates/inferry-cli/tests/cases")
 }
 
 fn binary() -> Result<PathBuf> {

@@ -3,13 +3,13 @@
 //! It runs on Debian for x86-64. It installs that Rust from conda-forge with micromamba, and what else
 //! it lacks with apt and npm.
 
-use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{env, fs};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 
-use crate::{root, succeed};
+use crate::{conformance, root, succeed};
 
 const RUST: &str = concat!(env!("CARGO_PKG_RUST_VERSION"), ".0");
 const ARM: &str = "aarch64-unknown-linux-gnu";
@@ -18,6 +18,10 @@ const TARGETS: [&str; 4] = [ARM, "aarch64-apple-darwin", "x86_64-pc-windows-msvc
 
 /// Two CPUs that QEMU emulates: with the dot product of bytes, and without it.
 const ARM_CPUS: [&str; 2] = ["neoverse-n1", "cortex-a72"];
+
+/// The cases that are emulated: a few of each op that has vector kernels, and of each format of weights.
+const ARM_CASES: &str = "conv_with|convinteger|qlinear|gemm_all|matmul|lstm|gru_defaults|gelu_default_2$|softmax_axis_1$\
+    |maxpool_2d_pads|attention_4d_gqa$|quantized|then_int8|qdq|qoperator|winograd|mask_10000";
 
 /// With no `steps`, it runs all.
 pub(crate) fn run(steps: &[String]) -> Result<()> {
@@ -93,25 +97,29 @@ impl Toolchain {
             "/usr/aarch64-linux-gnu/lib/libc.so",
             &["gcc-aarch64-linux-gnu", "libc6-dev-arm64-cross"],
         )?;
+        succeed(&mut self.cargo("build -p inferry-cli --no-default-features", ARM)?)?;
+        let (binary, emulated) = (output(ARM).join("debug/inferry"), output(ARM).join("emulated"));
         for cpu in ARM_CPUS {
             let runner = format!("qemu-aarch64 -cpu {cpu} -L /usr/aarch64-linux-gnu");
             let tests = "test --quiet -p inferry-kernels --test kernels -p inferry-pipeline --test pipeline";
             let mut command = self.cargo(tests, ARM)?;
             // QEMU itself aborts when a forked child starts a thread.
             command.args(["--", "--skip", "a_forked_child"]);
-            succeed(command.env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER", runner))?;
+            succeed(command.env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER", &runner))?;
+
+            fs::write(&emulated, format!("#!/bin/sh\nexec {runner} \"$BINARY\" \"$@\"\n"))?;
+            succeed(Command::new("chmod").arg("+x").arg(&emulated))?;
+            let mut checker = conformance::checker(&emulated, &["field"])?;
+            succeed(checker.args(["--only", ARM_CASES]).env("BINARY", &binary))?;
         }
         Ok(())
     }
 
     fn test_in_browser(&self) -> Result<()> {
-        let model = env::var_os("MODEL").map_or_else(|| data().join("zoo/minilm"), PathBuf::from);
-        model
-            .metadata()
-            .with_context(|| format!("benches/peers/zoo.py writes {}", model.display()))?;
+        let model = minilm()?;
         install("/usr/bin/chromium", &["chromium"])?;
         succeed(&mut self.cargo("build --release -p inferry-browser", WASM)?)?;
-        let module = root().join(format!("target/cross/{WASM}/release/inferry_browser.wasm"));
+        let module = output(WASM).join("release/inferry_browser.wasm");
         for arguments in [&["install", "--no-package-lock", "--silent"][..], &["test"]] {
             let mut npm = Command::new("npm");
             npm.args(["--prefix", "crates/inferry-browser"]).args(arguments);
@@ -119,6 +127,31 @@ impl Toolchain {
         }
         Ok(())
     }
+}
+
+/// MiniLM's folder, which has its int8 form beside it. Both are downloaded once.
+fn minilm() -> Result<PathBuf> {
+    const MODELS: [&str; 2] = ["minilm", "minilm-int8"];
+    let (zoo, environment) = (data().join("zoo"), data().join("zoo-venv"));
+    if !MODELS.iter().all(|name| zoo.join(name).join("case.json").exists()) {
+        let python = || Command::new(environment.join("bin/python"));
+        let install = "-m pip install --quiet --constraint benches/peers/requirements.txt \
+            huggingface_hub onnx onnxruntime tokenizers";
+        succeed(Command::new("python3").args(["-m", "venv"]).arg(&environment))?;
+        succeed(python().args(install.split(' ')))?;
+        succeed(
+            python()
+                .arg("benches/peers/zoo.py")
+                .arg(&zoo)
+                .args(MODELS)
+                .env("ORT_DISABLE_TELEMETRY", "1"),
+        )?;
+    }
+    Ok(zoo.join(MODELS[0]))
+}
+
+fn output(target: &str) -> PathBuf {
+    root().join("target/cross").join(target)
 }
 
 /// Where large downloads are kept.

@@ -4,10 +4,9 @@ import { readFileSync } from "node:fs";
 import * as ort from "onnxruntime-web";
 
 import { loadEmbedder } from "../page/inferry.js";
-import { MODEL, WASM } from "./files.js";
+import { MODEL, WASM, readModel } from "./files.js";
 
-const NAMES = ["model.onnx", "config.json", "modules.json", "sentence_bert_config.json", "1_Pooling/config.json", "tokenizer.json", "tokenizer_config.json"];
-const files = Object.fromEntries(NAMES.map((name) => [name, readFileSync(`${MODEL}/${name}`)]));
+const files = readModel(MODEL);
 const embedder = await loadEmbedder(readFileSync(WASM), files);
 ort.env.wasm.numThreads = 1;
 const session = await ort.InferenceSession.create(files["model.onnx"]);

@@ -6,6 +6,8 @@ import { readFileSync } from "node:fs";
 import { test } from "node:test";
 import { chromium } from "playwright-core";
 
+import { loadEmbedder } from "../page/inferry.js";
+import { MODEL, WASM, readModel } from "../scripts/files.js";
 import { app } from "../scripts/serve.js";
 
 const reference = JSON.parse(readFileSync(new URL("../../inferry-server/tests/clients/minilm_vectors.json", import.meta.url)));
@@ -34,4 +36,13 @@ test("the page embeds and searches", { timeout: 300_000 }, async (t) => {
   await page.fill("#query", "What can I eat?");
   await page.click("button");
   await page.locator("li:first-child", { hasText: "<b>Soup</b>" }).waitFor();
+});
+
+// Rounding to 8 bits turns a vector by a little, and a wrong product by a lot.
+test("a model of 8 bits gives nearly the same vectors", async () => {
+  const embedder = await loadEmbedder(readFileSync(WASM), readModel(`${MODEL}-int8`));
+  embedder.embed(reference.texts).forEach((vector, row) => {
+    const cosine = reference.expected[row].reduce((sum, value, at) => sum + value * vector[at], 0);
+    assert.ok(cosine > 0.95, `text ${row} has a cosine of ${cosine}`);
+  });
 });
