@@ -10,7 +10,7 @@ from statistics import geometric_mean
 
 ENGINES = {"ONNX Runtime": "#8a94a0", "OpenVINO": "#c3c9d0", "Inferry": "#0b6bcb"}
 TIME = r" ([\d.]+)(?: \(\d+\))? \|"
-ROW = re.compile(r"^\| (\S+) \| \d+ \| \d+ \|" + TIME * len(ENGINES), re.MULTILINE)
+ROW = re.compile(r"^\| (\S+) \| [^|]+ \| \d\d? \|" + TIME * len(ENGINES), re.MULTILINE)
 WIDTH, LEFT, TOP, BAR, GROUP = 720, 150, 56, 9, 36
 
 

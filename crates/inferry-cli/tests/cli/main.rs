@@ -7,6 +7,8 @@ mod commands;
 mod embed;
 mod generate;
 mod inputs;
+#[cfg(unix)]
+mod manual;
 mod maps;
 mod mutations;
 mod rules;

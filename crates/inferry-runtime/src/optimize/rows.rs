@@ -24,14 +24,14 @@ use Dependence::{Mixed, Rows, Shared, Sizes};
 struct Analysis<'a> {
     graph: &'a Graph,
     values: Vec<Dependence>,
-    /// The ways in which the batch's size is written.
+    /// The symbolic dimensions that stand for the batch's size.
     batch: HashSet<&'a Dim>,
     /// Dimensions that are known not to depend on it.
     steady: HashSet<&'a Dim>,
 }
 
-/// Whether the rows of each output are those that the inputs' rows give one by one. It is taken for
-/// granted that all inputs have the same number of rows.
+/// Whether running a batch gives the same rows as running each of its rows alone. It assumes that all
+/// inputs have the same number of rows.
 pub(crate) fn are_independent(graph: &Graph, registry: &Registry) -> bool {
     keep_rows(graph, registry, &graph.outputs, false)
 }

@@ -19,7 +19,8 @@ use crate::executor::Executor;
 use crate::plan::Plan;
 use crate::prune::prune;
 
-/// That a row's real tokens in a value are what that row gives alone.
+/// A claim about one value of the graph: at its real tokens, each row of a padded batch holds what it
+/// would hold if that row ran alone.
 #[derive(Clone, PartialEq)]
 struct Claim {
     /// The axis of the rows, if the value is not the same for all.

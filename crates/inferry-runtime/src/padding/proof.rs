@@ -15,8 +15,8 @@ const MOST_CLAIMS: usize = 8;
 
 type Claims = Vec<(ValueId, Claim)>;
 
-/// Claims on values that are cheap to compute, from which it follows that each output's real tokens
-/// are those of its row alone. `None` if there are no such claims.
+/// Works back from the outputs to values that are cheap to compute, such as positions and masks. If
+/// padding does not change those, it does not change the outputs. `None` if that cannot be shown.
 pub(super) fn premises(graph: &Graph, registry: &Registry) -> Option<Claims> {
     let proof =
         Proof { graph, registry, producers: graph.producers(), costly: costly(graph, registry) };
@@ -92,7 +92,7 @@ impl Proof<'_> {
         self.graph[id].fact.shape()
     }
 
-    /// Claims on earlier values from which one on a node's outputs follows.
+    /// What must hold for earlier values, if a claim is to hold for a node's outputs.
     fn reduce(&self, node: &Node, claim: &Claim) -> Option<Claims> {
         // A band makes a query depend on its own position, which padding at the end does not change.
         let mut unbanded = of(node, "FusedAttention").cloned();
@@ -114,7 +114,7 @@ impl Proof<'_> {
         self.on_variables(node, inputs).filter(|claims| claims.iter().all(reads_no_row))
     }
 
-    /// The claim on each input that the op's own account of its slices calls for.
+    /// The claim on each input, from the axes that the op declares independent (`sliced_by`).
     fn sliced(&self, node: &Node, claim: &Claim) -> Option<Vec<Option<Claim>>> {
         let op = self.registry.get(&node.op).ok().filter(|op| op.is_deterministic())?;
         let dims = self.dims(node.writes().next()?)?;

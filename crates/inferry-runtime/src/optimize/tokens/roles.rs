@@ -41,7 +41,7 @@ pub(super) struct Mask {
     pub(super) score_bound: f32,
 }
 
-/// A graph, with the batch and position dimensions of its first self-attention.
+/// A graph, and which dimensions are its batch and its sequence. The first self-attention tells that.
 pub(super) struct Space<'a> {
     pub(super) graph: &'a Graph,
     registry: &'a Registry,
