@@ -33,7 +33,7 @@ impl Sampler {
             *logit = if *logit < 0.0 { *logit * penalty } else { *logit / penalty };
         }
         let best = largest(logits);
-        if !best.is_finite() || logits.iter().fold(false, |found, logit| found | logit.is_nan()) {
+        if !best.is_finite() || has_nan(logits) {
             return Err(error::invalid("the model gave logits that are not finite".into()));
         }
         let token = if self.settings.temperature == 0.0 {
@@ -86,6 +86,18 @@ fn largest(logits: &[f32]) -> f32 {
         }
     }
     lanes.iter().chain(rest).fold(f32::NEG_INFINITY, |best, logit| best.max(*logit))
+}
+
+/// Chunks of a fixed size become vectors even in a build that is optimised for size.
+fn has_nan(logits: &[f32]) -> bool {
+    let mut lanes = [0u32; LANES];
+    let (chunks, rest) = logits.as_chunks::<LANES>();
+    for chunk in chunks {
+        for (lane, logit) in lanes.iter_mut().zip(chunk) {
+            *lane |= u32::from(logit.is_nan());
+        }
+    }
+    lanes != [0; LANES] || rest.iter().any(|logit| logit.is_nan())
 }
 
 /// The logarithm of a token's probability.

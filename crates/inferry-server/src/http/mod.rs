@@ -9,6 +9,7 @@ mod reply;
 mod status;
 pub(crate) mod tei;
 
+use std::pin::Pin;
 use std::sync::Arc;
 
 use axum::Router;
@@ -63,6 +64,23 @@ fn inference<F: Future<Output = Result<Response>> + Send + 'static>(
     endpoint: &'static str,
     dialect: Dialect,
     handler: fn(Arc<Call>, Parts, Bytes) -> F,
+) -> MethodRouter<Arc<Service>> {
+    route(
+        endpoint,
+        dialect,
+        Arc::new(move |call, parts, body| Box::pin(handler(call, parts, body))),
+    )
+}
+
+/// Its future is boxed, so that the code around it is compiled once for all routes.
+type Handler = dyn Fn(Arc<Call>, Parts, Bytes) -> Pin<Box<dyn Future<Output = Result<Response>> + Send>>
+    + Send
+    + Sync;
+
+fn route(
+    endpoint: &'static str,
+    dialect: Dialect,
+    handler: Arc<Handler>,
 ) -> MethodRouter<Arc<Service>> {
     post(move |State(service): Shared, request: Request| async move {
         let (parts, body) = request.into_parts();
