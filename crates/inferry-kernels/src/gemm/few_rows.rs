@@ -36,6 +36,12 @@ impl Region<'_> {
             self.epilogue.apply(level, b.n, first, outputs(0));
             return true;
         }
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: the caller's promise; these tiles prove the instructions, and A's rows are contiguous.
+        if matches!(tiles, Tiles::Avx2(_)) && unsafe { super::compact::multiply_halves(self, b) } {
+            (0..m).for_each(|row| self.epilogue.apply(level, b.n, row * b.n + first, outputs(row)));
+            return true;
+        }
         if m > FEW_ROWS || tiles.panels_for_many_rows() > 1 || !k.is_multiple_of(CHUNK) {
             return false;
         }

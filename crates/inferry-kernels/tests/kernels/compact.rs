@@ -62,7 +62,7 @@ impl Case {
 fn sizes(random: &mut Random) -> [usize; 3] {
     let mut pick = |sizes: &[usize]| sizes[random.below(sizes.len())];
     [
-        pick(&[1, 1, 2, 3, 4, 13, 50]),
+        pick(&[1, 1, 2, 3, 4, 8, 11, 13, 24, 50]),
         pick(&[0, 1, 16, 33, 128, 528, 1030]),
         pick(&[1, 16, 17, 48, 270]),
     ]
@@ -100,7 +100,7 @@ fn every_half_is_widened_exactly() {
 #[test]
 fn compact_weights_give_the_bits_of_their_floats() {
     let (pool, random) = (ThreadPool::new(2), &mut Random::new(1));
-    for _ in 0..80 {
+    for _ in 0..200 {
         let [m, k, n] = sizes(random);
         let floats = random.floats(k * n, 1.0).into_iter();
         let case = match random.below(4) {

@@ -11,6 +11,8 @@ mod avx2;
 #[cfg(target_arch = "x86_64")]
 mod avx512;
 mod decode;
+#[cfg(target_arch = "x86_64")]
+mod halves;
 mod integer;
 #[cfg(target_arch = "aarch64")]
 mod neon;
@@ -21,6 +23,8 @@ mod scales;
 mod streamed;
 
 pub(super) use decode::{LEADING_ROWS, decode, decode_multiplying, multiply_row};
+#[cfg(target_arch = "x86_64")]
+pub(super) use halves::multiply_halves;
 pub(super) use integer::multiply_rounded;
 pub use pack::{BlockWeights, pack_blocks, pack_halves};
 pub(super) use rounded::RoundedRows;
