@@ -131,7 +131,10 @@ fn apply<T>(
 }
 
 fn model(text: &str) -> Result<(String, PathBuf), String> {
-    let is_hub_id = !text.contains('=') && text.contains('/') && !Path::new(text).exists();
+    // A folder may stand in for the Hub's model of its name, as it does for the other commands.
+    let path = Path::new(text);
+    let may_be_id = !path.exists() || path.is_dir() && path.is_relative();
+    let is_hub_id = !text.contains('=') && text.contains('/') && may_be_id;
     if is_hub_id { Ok((text.into(), text.into())) } else { named(text) }
 }
 
