@@ -21,6 +21,9 @@ const LONGEST_TEXT: usize = 1 << 20;
 /// A text takes one more place in a batch for each so many bytes, which bounds the batch's time.
 const BYTES_A_PLACE: usize = 1024;
 
+/// Batches that run at once. With two, no thread idles while one's callers read their answers.
+const MOST_BATCHES: usize = 2;
+
 pub(crate) enum TextModel {
     Embedder(Vectorizer),
     Classifier(Scorer),
@@ -67,9 +70,12 @@ impl TextModel {
             let builder = configure(Embedder::builder(), deployment).pooling(deployment.pooling);
             let embedder = builder.load(source)?;
             let shared = embedder.clone();
-            let vectors = Queue::spawn(limits, statistics, move |texts, options| {
-                embed(&shared.with_options(options), texts)
-            })?;
+            let vectors = Queue::spawn(
+                limits,
+                shared.model().threads(),
+                statistics,
+                move |texts, options| embed(&shared.with_options(options), texts),
+            )?;
             return Ok(TextModel::Embedder(Vectorizer { embedder, vectors }));
         }
         if deployment.pooling.is_some() {
@@ -77,10 +83,11 @@ impl TextModel {
         }
         let classifier = configure(Classifier::builder(), deployment).load_cross_encoder(source)?;
         let shared = classifier.clone();
-        let logits = Queue::spawn(limits, statistics, move |texts, options| {
-            let pairs = texts.iter().map(|text| (&*text.first, text.second.as_deref()));
-            shared.with_options(options).logits(pairs).collect()
-        })?;
+        let logits =
+            Queue::spawn(limits, shared.model().threads(), statistics, move |texts, options| {
+                let pairs = texts.iter().map(|text| (&*text.first, text.second.as_deref()));
+                shared.with_options(options).logits(pairs).collect()
+            })?;
         Ok(TextModel::Classifier(Scorer { classifier, logits, prompt: source.default_prompt()? }))
     }
 
@@ -158,8 +165,9 @@ pub(crate) fn check_lengths(texts: &[Text]) -> Result<()> {
 impl<T: Send + 'static> Queue<T> {
     fn spawn(
         limits: Limits,
+        threads: usize,
         statistics: Arc<Statistics>,
-        run: impl Fn(&[&Text], RunOptions) -> Answers<T> + Send + 'static,
+        run: impl Fn(&[&Text], RunOptions) -> Answers<T> + Clone + Send + 'static,
     ) -> Result<Queue<T>> {
         let max_batch = limits.max_batch;
         let builder = BatcherBuilder::default().max_batch(max_batch).token_budget(max_batch);
@@ -170,7 +178,10 @@ impl<T: Send + 'static> Queue<T> {
             let mut answers = run(&texts, options)?.into_iter();
             Ok(parts.iter().map(|part| answers.by_ref().take(part.len()).collect()).collect())
         };
-        let batcher = builder.queue_capacity(usize::MAX).spawn_workers([handler])?;
+        let batcher =
+            builder
+                .queue_capacity(usize::MAX)
+                .spawn_workers(vec![handler; threads.min(MOST_BATCHES)])?;
         Ok(Queue { batcher, max_batch })
     }
 

@@ -43,7 +43,7 @@ fn the_manuals_commands_succeed() -> Result<()> {
     let mut calls = 0;
     for page in pages {
         let text = fs::read_to_string(&page)?.replace("cargo run --release --", "inferry");
-        for block in fenced(&text, "sh") {
+        for block in fenced(&text.replace("\\\n", ""), "sh") {
             let is_run =
                 |line: &&str| !line.split(' ').next().is_some_and(|it| LEFT_OUT.contains(&it));
             let script = Vec::from_iter(block.lines().filter(is_run)).join("\n");

@@ -1,6 +1,7 @@
 //! Rewrites of recurrent layers, and of the dropout between them.
 
 use inferry_runtime::Engine;
+use inferry_tensor::Tensor;
 
 use crate::support::{check_becomes, check_lacks, graph, noise, prepare, run};
 
@@ -85,16 +86,13 @@ fn a_sequence_gives_the_same_alone_and_in_a_batch() {
             b: const 2 {}; y = {op} x w r b direction=\"bidirectional\"",
             2 * width
         );
-        let twice = layer.replace("x: 5 n 3;", "one: 5 n 3; x = Concat one one axis=1;");
-        let x = noise(&[5, 1, 3], 1);
-        let [alone, batch] = [(layer, "x"), (twice, "one")].map(|(text, name)| {
-            let model = prepare(&text);
-            run(&model, &[(name, x.clone())]).unwrap()[0]
-                .tensor()
-                .unwrap()
-                .clone()
-                .into_vec::<f32>()
-                .unwrap()
+        let (model, one) = (prepare(&layer), noise(&[5, 1, 3], 1));
+        let steps = one.as_slice::<f32>().unwrap().chunks(3);
+        let twice =
+            Tensor::from_vec([5, 2, 3], steps.flat_map(|step| step.repeat(2)).collect()).unwrap();
+        let [alone, batch] = [one, twice].map(|x| {
+            let y = run(&model, &[("x", x)]).unwrap()[0].tensor().unwrap().clone();
+            y.into_vec::<f32>().unwrap()
         });
         let firsts = batch.chunks(70).step_by(2).flatten();
         assert_eq!(2 * alone.len(), batch.len());
