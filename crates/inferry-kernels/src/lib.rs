@@ -36,6 +36,7 @@ mod math;
 mod norm;
 mod pool;
 mod pooling;
+mod prefetch;
 mod reduce;
 mod rows;
 mod scratch;

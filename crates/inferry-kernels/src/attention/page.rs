@@ -2,8 +2,8 @@
 
 use super::paged::{PagedAttention, Task};
 use super::weights::exponentiate;
-use crate::gemm::prefetch;
 use crate::math::tanh;
+use crate::prefetch::prefetch;
 use crate::simd::prelude::*;
 use crate::simd::{Level, dispatch, load, splat};
 

@@ -22,6 +22,11 @@ impl Region<'_> {
                 self.cols.len(),
             )
         };
+        let finish = |rows: usize| {
+            for row in 0..rows {
+                self.epilogue.apply(level, b.n, row * b.n + first, outputs(row));
+            }
+        };
         #[cfg(target_arch = "x86_64")]
         if matches!(tiles, Tiles::Avx512(_))
             && m <= super::compact::STREAMED_ROWS
@@ -29,17 +34,17 @@ impl Region<'_> {
         {
             // SAFETY: the caller's promise, and the conditions above.
             unsafe { super::compact::multiply_streamed(self, b) };
-            (0..m).for_each(|row| self.epilogue.apply(level, b.n, row * b.n + first, outputs(row)));
+            finish(m);
             return true;
         }
         if m == 1 && multiply_row(level, &self.a.tail(0, 0)[..k], b, first, outputs(0)) {
-            self.epilogue.apply(level, b.n, first, outputs(0));
+            finish(1);
             return true;
         }
         #[cfg(target_arch = "x86_64")]
         // SAFETY: the caller's promise; these tiles prove the instructions, and A's rows are contiguous.
         if matches!(tiles, Tiles::Avx2(_)) && unsafe { super::compact::multiply_halves(self, b) } {
-            (0..m).for_each(|row| self.epilogue.apply(level, b.n, row * b.n + first, outputs(row)));
+            finish(m);
             return true;
         }
         if m > FEW_ROWS || tiles.panels_for_many_rows() > 1 || !k.is_multiple_of(CHUNK) {
@@ -90,8 +95,7 @@ impl Region<'_> {
                 }
             }
         });
-        (0..leading)
-            .for_each(|row| self.epilogue.apply(level, b.n, row * b.n + first, outputs(row)));
+        finish(leading);
         true
     }
 }

@@ -33,7 +33,7 @@ pub use matrix::MatRef;
 pub(crate) use matrix::fits;
 pub(crate) use pack::PANEL;
 pub use pack::{PackedRef, pack, packed_len};
-pub(crate) use tile::{TILE_ROWS, prefetch};
+pub(crate) use tile::TILE_ROWS;
 pub use untuned::gemm_f64;
 pub use weights::Weights;
 

@@ -6,6 +6,7 @@
 use super::block::LINE_BYTES;
 use super::edge::run_edge;
 use super::pack::PANEL;
+use crate::prefetch::prefetch;
 use crate::simd::prelude::*;
 use crate::simd::{Level, Token, map_vectors, read_part, write_part};
 use crate::unary::{Activation, clamp};
@@ -417,22 +418,4 @@ pub(super) unsafe fn activate<S: Simd>(simd: S, activation: Activation, strip: &
             }
         },
     );
-}
-
-#[inline(always)]
-#[cfg_attr(not(any(target_arch = "x86_64", target_arch = "aarch64")), expect(unused_variables))]
-pub(crate) fn prefetch(address: *const f32) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: every x86-64 CPU has SSE, and a prefetch is a hint that no address can make fault.
-    unsafe {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T0>(address.cast());
-    }
-    #[cfg(target_arch = "aarch64")]
-    // SAFETY: a prefetch is a hint that no address can make fault.
-    unsafe {
-        std::arch::asm!(
-            "prfm pldl2keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags)
-        );
-    }
 }

@@ -5,8 +5,9 @@ use std::slice::from_raw_parts_mut;
 
 use super::Quantization;
 use super::rescale::{Block, Rescale};
-use crate::gemm::{PANEL, prefetch};
+use crate::gemm::PANEL;
 use crate::pool::SharedMut;
+use crate::prefetch::prefetch;
 use crate::simd::{self, Level};
 
 /// The row-major result of a product or a convolution. Its old values are ignored.

@@ -6,6 +6,7 @@ use super::pack::{CHUNK_STEPS, PackedRef, Panel, STEP_DEPTH, WeightLines, panel_
 use super::patches::{Rows, copy_rows};
 use super::{QuantizedMatrix, level_of};
 use crate::gemm::PANEL;
+use crate::prefetch::Ahead;
 use crate::simd::{Level, dispatch};
 
 const CHUNK_DEPTH: usize = CHUNK_STEPS * STEP_DEPTH;
@@ -99,7 +100,7 @@ pub(super) trait Dot {
         mut a: Words,
         panels: &[Panel<'_>; P],
         steps: Range<usize>,
-        ahead: &mut Ahead,
+        ahead: &mut Ahead<i32>,
     ) {
         for step in steps {
             // SAFETY: the caller's promise.
@@ -327,21 +328,6 @@ unsafe fn run_rows<D: Dot, const N: usize>(strip: &Strip<'_>, out: &mut [i32]) {
     }
 }
 
-/// What to fetch next, and the words by which that advances in each step of a panel.
-pub(super) struct Ahead {
-    pub address: *const i32,
-    pub pace: usize,
-}
-
-impl Ahead {
-    #[inline(always)]
-    pub(super) fn fetch(&mut self) {
-        #[cfg(target_arch = "x86_64")]
-        super::x86::prefetch(self.address);
-        self.address = self.address.wrapping_add(self.pace);
-    }
-}
-
 /// Sums `P` panels from `first` on.
 ///
 /// # Safety
@@ -350,7 +336,7 @@ impl Ahead {
 unsafe fn tile<D: Dot, const N: usize, const P: usize>(
     strip: &Strip<'_>,
     first: usize,
-    ahead: &mut Ahead,
+    ahead: &mut Ahead<i32>,
     out: &mut [i32],
 ) {
     const { assert!(size_of::<D::Row>() == size_of::<[i32; PANEL]>()) };

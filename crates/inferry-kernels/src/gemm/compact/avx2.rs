@@ -8,7 +8,7 @@ use super::Blocks;
 use super::integer::GroupWalk;
 use super::rounded::{GROUP, Group};
 use crate::gemm::PANEL;
-use crate::gemm::tile::prefetch;
+use crate::prefetch::prefetch;
 use crate::simd::in_order;
 
 /// Lines by which prefetches lead.

@@ -8,7 +8,7 @@ use super::Blocks;
 use super::integer::GroupWalk;
 use super::rounded::Group;
 use crate::gemm::PANEL;
-use crate::gemm::tile::prefetch;
+use crate::prefetch::prefetch;
 
 /// Lines by which prefetches lead. One stream with little arithmetic has none: they would only get in
 /// the way of the hardware's own.

@@ -6,8 +6,8 @@ use fearless_simd::{Bytes, Simd, SimdBase, SimdFloat, f32x16, u32x16};
 
 use super::{Blocks, CHUNK, CompactRef, Format};
 use crate::gemm::block::{block_depth, blocks};
-use crate::gemm::tile::prefetch;
 use crate::gemm::{PANEL, PackedRef, packed_len};
+use crate::prefetch::prefetch;
 use crate::simd::{Level, dispatch, prelude as vectors};
 
 /// Words by which prefetches lead.

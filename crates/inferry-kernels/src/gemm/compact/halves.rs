@@ -10,6 +10,7 @@ use super::{CompactRef, Format};
 use crate::gemm::PANEL;
 use crate::gemm::block::{Region, block_depth, blocks};
 use crate::gemm::tile::TILE_ROWS;
+use crate::prefetch::Ahead;
 
 /// With more rows, it pays to widen a block once for all of them.
 const MOST_ROWS: usize = 4 * TILE_ROWS;
@@ -30,7 +31,7 @@ pub(in crate::gemm) unsafe fn multiply_halves(region: &Region<'_>, b: CompactRef
         let lines: &[Line] = bytemuck::cast_slice(b.panel(cols.start));
         for depth in blocks(0..b.k, block_depth(b.k)) {
             let lines = &lines[depth.clone()];
-            // Each strip fetches its share of the next block, which keeps memory evenly busy.
+            // Each strip fetches its share of the next block, with a step for each two lines.
             let mut ahead = Ahead {
                 address: lines.as_ptr_range().end.cast(),
                 pace: (2 * size_of::<Line>()).div_ceil(strips),
@@ -53,12 +54,6 @@ pub(in crate::gemm) unsafe fn multiply_halves(region: &Region<'_>, b: CompactRef
     true
 }
 
-/// What to fetch next, and the bytes by which that advances for two lines.
-struct Ahead {
-    address: *const i8,
-    pace: usize,
-}
-
 /// Adds the products with `lines`, which start at row `first` of the weights, to these outputs.
 ///
 /// # Safety
@@ -69,16 +64,16 @@ unsafe fn add_strip<const IS_BFLOAT: bool, const N: usize>(
     (rows, cols): (Range<usize>, &Range<usize>),
     first: usize,
     lines: &[Line],
-    ahead: &mut Ahead,
+    ahead: &mut Ahead<u8>,
 ) {
     let mut a = [std::ptr::null::<f32>(); N];
     for (row, a) in (rows.start..).zip(&mut a) {
         *a = region.a.tail(row.min(rows.end - 1), first)[..lines.len()].as_ptr();
     }
-    let (mut sums, mut next) = ([[_mm256_setzero_ps(); 2]; N], ahead.address);
+    // A copy stays in registers.
+    let (mut sums, mut next) = ([[_mm256_setzero_ps(); 2]; N], *ahead);
     for (index, pair) in lines.as_chunks::<2>().0.iter().enumerate() {
-        _mm_prefetch::<_MM_HINT_T1>(next);
-        next = next.wrapping_add(ahead.pace);
+        next.fetch();
         for (at, line) in pair.iter().enumerate() {
             let weights: [__m256; 2] = if IS_BFLOAT {
                 // The even columns, and the odd ones.
@@ -101,7 +96,7 @@ unsafe fn add_strip<const IS_BFLOAT: bool, const N: usize>(
             }
         }
     }
-    ahead.address = next;
+    *ahead = next;
     for (row, [mut left, mut right]) in rows.zip(sums) {
         if IS_BFLOAT {
             let (low, high) = (_mm256_unpacklo_ps(left, right), _mm256_unpackhi_ps(left, right));

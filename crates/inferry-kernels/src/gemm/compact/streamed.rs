@@ -8,7 +8,7 @@ use bytemuck::cast;
 use super::{Blocks, CHUNK, CompactRef, Format};
 use crate::gemm::PANEL;
 use crate::gemm::block::{Region, block_depth, blocks};
-use crate::gemm::tile::prefetch;
+use crate::prefetch::prefetch;
 
 /// Most rows: they take 24 sums, which leaves 8 registers for decoding.
 pub(in crate::gemm) const STREAMED_ROWS: usize = 12;

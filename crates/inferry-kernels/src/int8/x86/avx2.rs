@@ -4,10 +4,10 @@ use std::arch::x86_64::*;
 use std::ops::Range;
 
 use super::runs::add_run;
-use crate::gemm::prefetch;
 use crate::int8::Quantization;
 use crate::int8::pack::{CHUNK_STEPS, OVERFLOWS, Panel, WeightLines};
-use crate::int8::tile::{Ahead, Dot, Form, STREAM_LEAD, Words};
+use crate::int8::tile::{Dot, Form, STREAM_LEAD, Words};
+use crate::prefetch::{Ahead, prefetch};
 use crate::simd::in_order;
 
 /// Each line of a step as two vectors.
@@ -77,7 +77,7 @@ impl<const RUNS: bool> Dot for Avx2Bytes<RUNS> {
         mut a: Words,
         panels: &[Panel<'_>; P],
         steps: Range<usize>,
-        ahead: &mut Ahead,
+        ahead: &mut Ahead<i32>,
     ) {
         let (panel, mut step) = (panels[0], steps.start);
         // One row waits for its weights, so runs would save it less than choosing them costs.

@@ -5,8 +5,6 @@ mod avx512;
 mod runs;
 pub(super) mod winograd;
 
-use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
-
 use self::avx2::{Avx2Bytes, Avx2Widened, AvxVnni};
 use self::avx512::{Avx512Bytes, Avx512Vnni, Avx512Widened};
 use super::tile::{self, Dot, Strip, Tiles};
@@ -89,11 +87,4 @@ pub(super) fn quantize_vectors(
         Token::Avx512(_) => unsafe { avx512::quantize_vectors(levels, values, out) },
         Token::Baseline(_) => 0,
     }
-}
-
-/// Asks for the cache line at an address, which need not be valid.
-#[inline(always)]
-pub(super) fn prefetch(address: *const i32) {
-    // SAFETY: a prefetch never faults.
-    unsafe { _mm_prefetch::<_MM_HINT_T1>(address.cast()) }
 }

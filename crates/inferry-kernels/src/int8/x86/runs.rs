@@ -7,7 +7,7 @@ use std::arch::asm;
 use std::arch::x86_64::__m256i;
 
 use crate::int8::pack::{CHUNK_STEPS, WeightLines};
-use crate::int8::tile::Ahead;
+use crate::prefetch::Ahead;
 
 /// Bytes from one row of a strip's chunk to the next.
 const ROW_BYTES: usize = CHUNK_STEPS * 8;
@@ -76,7 +76,7 @@ pub(super) unsafe fn add_run<const N: usize>(
     sums: &mut [[__m256i; 2]; N],
     a: *const i32,
     steps: &[WeightLines],
-    ahead: &mut Ahead,
+    ahead: &mut Ahead<i32>,
 ) {
     macro_rules! run {
         ($($row:literal)*) => {
