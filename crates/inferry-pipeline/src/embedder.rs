@@ -51,8 +51,8 @@ impl Builder<Embedder> {
 
     /// The settings are read first, so that refusing one costs no large download.
     fn load_once(&self, source: &Source) -> Result<Embedder> {
-        let mut modules = Modules::read(source.settings(), self.options.pooling)?;
-        let config = PipelineConfig::read(source.settings())?;
+        let mut modules = Modules::read(source.files(), self.options.pooling)?;
+        let config = PipelineConfig::read(source.files())?;
         let prompt = config.default_prompt()?.to_owned();
         let transformer = Config::read_sentence(source, &modules.transformer_prefix)?;
         let encoder =

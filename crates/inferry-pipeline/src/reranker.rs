@@ -34,7 +34,7 @@ impl Builder<Reranker> {
 
     fn load_once(&self, source: &Source) -> Result<Reranker> {
         let config = Config::read_cross_encoder(source)?;
-        let pipeline = PipelineConfig::read(source.settings())?;
+        let pipeline = PipelineConfig::read(source.files())?;
         let prompt = pipeline.default_prompt()?.to_owned();
         // Each generation of the library has stated the activation in another place.
         let stated = (pipeline.activation_fn.as_deref())

@@ -87,7 +87,7 @@ impl Config {
     }
 
     fn read_with(source: &Source, prefix: &str, sentence: SentenceConfig) -> Result<Config> {
-        let store = &source.weights;
+        let store = source.files();
         let model: ModelConfig = store.json(&format!("{prefix}config.json"))?.unwrap_or_default();
         let mut tokenizer = TokenizerConfig::read(store, prefix, sentence.tokenizer_arguments())?;
         tokenizer.model_type.clone_from(&model.model_type);
@@ -98,7 +98,7 @@ impl Config {
 
     /// What sentence-transformers reads for a cross-encoder.
     pub fn read_cross_encoder(source: &Source) -> Result<Config> {
-        Config::read_sentence(source, &module_list::cross_encoder_prefix(&source.settings)?)
+        Config::read_sentence(source, &module_list::cross_encoder_prefix(source.files())?)
     }
 
     /// The stated limit, or else the tokenizer's within the model's positions. The positions alone

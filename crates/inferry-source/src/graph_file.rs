@@ -23,7 +23,7 @@ pub struct GraphFile<'a> {
 impl<'a> GraphFile<'a> {
     /// The chosen file, or else the first with a usual name after `prefix`.
     pub fn choose(source: &'a Source, prefix: &str) -> Result<GraphFile<'a>> {
-        let store = &source.weights;
+        let store = source.files();
         if let Some(name) = &source.graph {
             let file = GraphFile { store, name: name.clone() };
             return if store.has(name)? { Ok(file) } else { Err(store.missing(name)) };
@@ -51,7 +51,7 @@ impl<'a> GraphFile<'a> {
     /// [`choose`](Self::choose) for a language model, whose settings may have `named` its file. Its
     /// checkpoint comes before an export, which has twice the bytes to read for each token.
     pub fn choose_decoder(source: &'a Source, named: Option<String>) -> Result<GraphFile<'a>> {
-        let (store, weights) = (&source.weights, [checkpoint::WEIGHTS, checkpoint::INDEX]);
+        let (store, weights) = (source.files(), [checkpoint::WEIGHTS, checkpoint::INDEX]);
         for name in named.into_iter().chain(weights.map(String::from)) {
             if source.graph.is_none() && store.shows(&name)? {
                 return Ok(GraphFile { store, name });

@@ -50,7 +50,7 @@ pub struct SentenceConfig {
 impl SentenceConfig {
     /// Reads the file, and refuses what it asks for that cannot be done.
     pub(crate) fn read(source: &Source, prefix: &str) -> Result<SentenceConfig> {
-        let store = &source.settings;
+        let store = source.files();
         let mut file = format!("{prefix}sentence_bert_config.json");
         let mut keys: Object = store.json(&file)?.unwrap_or_default();
         for name in OLDER_NAMES {
@@ -65,8 +65,7 @@ impl SentenceConfig {
             return Err(store.unsupported(&file, what));
         }
         // The graph was exported with `config.json`, so it cannot follow an argument that differs.
-        let exported: Value =
-            source.weights.json(&format!("{prefix}config.json"))?.unwrap_or_default();
+        let exported: Value = store.json(&format!("{prefix}config.json"))?.unwrap_or_default();
         let of_model = config.model_args.as_ref().or(config.model_kwargs.as_ref());
         let of_config = config.config_args.as_ref().or(config.config_kwargs.as_ref());
         for (key, value) in of_model.into_iter().chain(of_config).flatten() {

@@ -17,10 +17,7 @@ use crate::{Result, error, module_list};
 /// The files of a published model: a folder, bytes, or with the `hub` feature a repository of a `Hub`.
 #[derive(Clone, Debug)]
 pub struct Source {
-    /// Holds the graph and the tokenizer.
-    pub(crate) weights: Store,
-    /// Holds the sentence-transformers settings, which conversions to ONNX often leave behind.
-    pub(crate) settings: Store,
+    files: Store,
     /// The graph's file, if the caller chose one.
     pub(crate) graph: Option<String>,
 }
@@ -41,11 +38,6 @@ impl Source {
         Store::Bytes(BTreeMap::from_iter(files).into()).into()
     }
 
-    /// This graph and tokenizer, with the pooling and the token limit that `other` states.
-    pub fn with_settings_of(self, other: Source) -> Source {
-        Source { settings: other.settings, ..self }
-    }
-
     /// This model with another of its graphs, such as `onnx/model_quantized.onnx`, or with its
     /// checkpoint, `model.safetensors`. The path starts at the top of the folder or repository.
     pub fn with_graph(self, file: impl Into<String>) -> Source {
@@ -56,10 +48,10 @@ impl Source {
     ///
     /// The Hub is asked where a branch or tag points now, so `main` brings a cached model up to date.
     pub fn with_revision(self, revision: &str) -> Result<Source> {
-        match &self.weights {
+        match &self.files {
             Store::Folder(_) | Store::Bytes(_) => Err(error::bad_input(format!(
                 "{} is a folder or bytes, so it has no revision {revision:?}",
-                self.weights
+                self.files
             ))),
             #[cfg(feature = "hub")]
             Store::Hub(repository) => Ok(self.with_repository(repository.at(revision)?.into())),
@@ -68,7 +60,7 @@ impl Source {
 
     /// The commit of a repository, for [`with_revision`](Self::with_revision) elsewhere. A folder has none.
     pub fn commit(&self) -> Result<Option<String>> {
-        match &self.weights {
+        match &self.files {
             Store::Folder(_) | Store::Bytes(_) => Ok(None),
             #[cfg(feature = "hub")]
             Store::Hub(repository) => repository.commit().map(Some),
@@ -83,36 +75,31 @@ impl Source {
     /// Whether it is a language model that was published to write text. One with sentence-transformers'
     /// `modules.json` is not, whatever its architecture.
     pub fn is_generator(&self) -> Result<bool> {
-        Ok(!self.settings.shows("modules.json")?
-            && (self.weights.shows("genai_config.json")?
+        Ok(!self.files.shows("modules.json")?
+            && (self.files.shows("genai_config.json")?
                 || self.has_architecture(&["ForCausalLM", "LMHeadModel"])?))
     }
 
     fn has_architecture(&self, endings: &[&str]) -> Result<bool> {
-        let file = module_list::transformer_prefix(&self.settings)? + "config.json";
-        let config: ModelConfig = self.weights.json(&file)?.unwrap_or_default();
+        let file = module_list::transformer_prefix(&self.files)? + "config.json";
+        let config: ModelConfig = self.files.json(&file)?.unwrap_or_default();
         let mut names = config.architectures.into_iter().flatten();
         Ok(names.any(|name| endings.iter().any(|ending| name.ends_with(ending))))
     }
 
     /// What the model puts before a text to embed, or before a query to rank by. Often empty.
     pub fn default_prompt(&self) -> Result<String> {
-        Ok(PipelineConfig::read(&self.settings)?.default_prompt()?.to_owned())
+        Ok(PipelineConfig::read(&self.files)?.default_prompt()?.to_owned())
     }
 
     /// The file of the transformer's graph or checkpoint, with any external data or shards in place beside it.
     pub fn graph_file(&self) -> Result<PathBuf> {
-        GraphFile::choose(self, &module_list::transformer_prefix(&self.settings)?)?.fetch()
+        GraphFile::choose(self, &module_list::transformer_prefix(&self.files)?)?.fetch()
     }
 
-    /// The files with the graph and the tokenizer.
+    /// Its files.
     pub fn files(&self) -> &Store {
-        &self.weights
-    }
-
-    /// The files with sentence-transformers' settings. They are usually the same.
-    pub fn settings(&self) -> &Store {
-        &self.settings
+        &self.files
     }
 
     /// Reads the tokenizer on a thread of its own, while this one runs `load`. A model that has none is
@@ -122,7 +109,7 @@ impl Source {
         config: &Config,
         load: impl FnOnce() -> Result<T>,
     ) -> Result<(Tokenizer, T)> {
-        let files = TokenizerFiles::choose(&self.weights, &config.prefix, &config.tokenizer)?;
+        let files = TokenizerFiles::choose(&self.files, &config.prefix, &config.tokenizer)?;
         thread::scope(|scope| {
             let read = || Tokenizer::load(&files, &config.tokenizer);
             let tokenizer = thread::Builder::new().spawn_scoped(scope, read);
@@ -141,7 +128,7 @@ impl Source {
     pub fn load<T>(&self, load: impl Fn(&Source) -> Result<T>) -> Result<T> {
         let loaded = load(self);
         #[cfg(feature = "hub")]
-        if let (Err(error), Store::Hub(repository)) = (&loaded, &self.weights)
+        if let (Err(error), Store::Hub(repository)) = (&loaded, &self.files)
             && !matches!(error.kind(), ErrorKind::BadInput | ErrorKind::OutOfMemory)
             && let Some(newer) = repository.newer().map(Arc::new)
         {
@@ -150,20 +137,14 @@ impl Source {
         loaded
     }
 
-    /// This source with other weights. Settings that were beside the old ones move with them.
     #[cfg(feature = "hub")]
     fn with_repository(&self, repository: Arc<Repository>) -> Source {
-        let weights = Store::Hub(repository);
-        let settings = match (&self.weights, &self.settings) {
-            (Store::Hub(a), Store::Hub(b)) if Arc::ptr_eq(a, b) => weights.clone(),
-            _ => self.settings.clone(),
-        };
-        Source { weights, settings, graph: self.graph.clone() }
+        Source { files: Store::Hub(repository), graph: self.graph.clone() }
     }
 }
 
 impl From<Store> for Source {
     fn from(store: Store) -> Source {
-        Source { weights: store.clone(), settings: store, graph: None }
+        Source { files: store, graph: None }
     }
 }

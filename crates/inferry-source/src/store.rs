@@ -1,4 +1,4 @@
-//! One set of a model's files, in a folder, in memory or on the Hub. It knows nothing of what they hold.
+//! A model's files, in a folder, in memory or on the Hub. It knows nothing of what they hold.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;

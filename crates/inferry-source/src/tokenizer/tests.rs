@@ -44,7 +44,7 @@ fn settings_give_the_tokens_of_transformers() -> Result<()> {
             fs::write(folder.path().join("sentence_bert_config.json"), sentence).unwrap();
             let source = crate::Source::folder(folder.path());
             let config = crate::config::Config::read_sentence(&source, "")?;
-            let stored = TokenizerFiles::choose(&source.weights, "", &config.tokenizer)?;
+            let stored = TokenizerFiles::choose(source.files(), "", &config.tokenizer)?;
             let loaded = Tokenizer::load(&stored, &config.tokenizer)?;
 
             let settings = json!([files, arguments]);
