@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use inferry::pipeline::{Hub, Source};
+use inferry::pipeline::{self, Hub, Source};
 use inferry::rules::{RuleTable, Rules};
 use inferry::{Model, ModelBuilder, Weights};
 use pyo3::prelude::*;
@@ -51,6 +51,18 @@ impl Builder {
         Ok(Builder(
             dims.iter().flatten().fold(builder, |builder, (name, size)| builder.dim(name, *size)),
         ))
+    }
+}
+
+impl Builder {
+    /// Gives a pipeline these options for its graph, and its limits of tokens.
+    pub(crate) fn pipeline<P>(
+        &self,
+        builder: pipeline::Builder<P>,
+        max_tokens: Option<usize>,
+        token_budget: Option<usize>,
+    ) -> pipeline::Builder<P> {
+        builder.model(self.0.clone()).max_tokens(max_tokens).token_budget(token_budget)
     }
 }
 

@@ -28,8 +28,8 @@ impl Embedder {
         pooling: Option<&str>,
     ) -> PyResult<Self> {
         let pooling = pooling.map(str::parse::<Pooling>).transpose().or_raise()?;
-        let builder = pipeline::Embedder::builder().model(builder.0.clone()).pooling(pooling);
-        let builder = builder.max_tokens(max_tokens).token_budget(token_budget);
+        let builder = builder.pipeline(pipeline::Embedder::builder(), max_tokens, token_budget);
+        let builder = builder.pooling(pooling);
         let (inner, commit) = location.load(py, move |source| builder.load(source))?;
         Ok(Embedder { inner, commit })
     }
@@ -82,8 +82,7 @@ impl Classifier {
         max_tokens: Option<usize>,
         token_budget: Option<usize>,
     ) -> PyResult<Self> {
-        let builder = pipeline::Classifier::builder().model(builder.0.clone());
-        let builder = builder.max_tokens(max_tokens).token_budget(token_budget);
+        let builder = builder.pipeline(pipeline::Classifier::builder(), max_tokens, token_budget);
         let (inner, commit) = location.load(py, move |source| builder.load(source))?;
         Ok(Classifier { inner, commit })
     }
@@ -120,8 +119,7 @@ impl Reranker {
         max_tokens: Option<usize>,
         token_budget: Option<usize>,
     ) -> PyResult<Self> {
-        let builder = pipeline::Reranker::builder().model(builder.0.clone());
-        let builder = builder.max_tokens(max_tokens).token_budget(token_budget);
+        let builder = builder.pipeline(pipeline::Reranker::builder(), max_tokens, token_budget);
         let (inner, commit) = location.load(py, move |source| builder.load(source))?;
         Ok(Reranker { inner, commit })
     }

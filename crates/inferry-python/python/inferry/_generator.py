@@ -85,6 +85,8 @@ def _turn(message: Any) -> Any:
 class Generator(TextModel[_native.Generator]):
     """Writes text with a language model. The source is a folder or a Hub id."""
 
+    _native_type = _native.Generator
+
     def __init__(
         self,
         source: PathLike,
@@ -96,7 +98,7 @@ class Generator(TextModel[_native.Generator]):
         max_batch: int | None = None,
         **options: Unpack[LoadOptions],
     ) -> None:
-        super().__init__(_native.Generator, source, revision, graph, options, context_length=context_length, cache_memory=cache_memory, max_batch=max_batch)
+        super().__init__(source, revision, graph, options, context_length=context_length, cache_memory=cache_memory, max_batch=max_batch)
 
     def stream(self, prompt: Prompt, **settings: Unpack[Settings]) -> Stream:
         changes: dict[str, Any] = {**settings, "json_schema": json.dumps(settings.get("json_schema"))}

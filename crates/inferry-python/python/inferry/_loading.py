@@ -4,7 +4,7 @@ import os
 import threading
 import uuid
 from collections import OrderedDict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Generic, Literal, TypedDict, TypeVar
 
@@ -76,16 +76,18 @@ class Loaded(Generic[Native]):
 class TextModel(Loaded[Native]):
     """A folder, or a repository on the Hub. Its copies load the commit that it did."""
 
-    def __init__(self, kind: type[Native], source: PathLike, revision: str | None, graph: str | None, options: LoadOptions, **settings: Any) -> None:
+    _native_type: Callable[..., Any]
+
+    def __init__(self, source: PathLike, revision: str | None, graph: str | None, options: LoadOptions, **settings: Any) -> None:
         self._is_folder = not isinstance(source, str) or Path(source).exists()
         self._source = os.path.abspath(source) if self._is_folder else os.fspath(source)
-        self._kind, self._graph, self._settings = kind.__name__, graph, settings
+        self._graph, self._settings = graph, settings
         self.revision = revision
         super().__init__(options)
 
     def _load(self, builder: _native.Builder) -> Native:
         location = _native.Location(self._source, self._is_folder, self.revision, self._graph)
-        loaded = getattr(_native, self._kind)(location, builder, **self._settings)
+        loaded = self._native_type(location, builder, **self._settings)
         self.revision = loaded.commit
         return loaded
 

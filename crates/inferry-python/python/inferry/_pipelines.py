@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _native
-from ._loading import LoadOptions, PathLike, TextModel
+from ._loading import LoadOptions, Native, PathLike, TextModel
 from .errors import TruncationWarning
 from .text import Texts
 
@@ -27,6 +27,8 @@ def _tell_of_cuts(count: int) -> None:
 class Embedder(TextModel[_native.Embedder]):
     """Turns texts into vectors as sentence-transformers does. The source is a folder or a Hub id."""
 
+    _native_type = _native.Embedder
+
     def __init__(
         self,
         source: PathLike,
@@ -38,7 +40,7 @@ class Embedder(TextModel[_native.Embedder]):
         pooling: str | None = None,
         **options: Unpack[LoadOptions],
     ) -> None:
-        super().__init__(_native.Embedder, source, revision, graph, options, max_tokens=max_tokens, token_budget=token_budget, pooling=pooling)
+        super().__init__(source, revision, graph, options, max_tokens=max_tokens, token_budget=token_budget, pooling=pooling)
 
     @property
     def dimension(self) -> int:
@@ -55,17 +57,8 @@ class Embedder(TextModel[_native.Embedder]):
         return vectors
 
 
-@dataclass(frozen=True)
-class Classification:
-    """The best label with its score, and the score of each label."""
-
-    label: str
-    score: float
-    scores: dict[str, float]
-
-
-class Classifier(TextModel[_native.Classifier]):
-    """Gives each text a label. The source is a folder or a Hub id."""
+class _Scorer(TextModel[Native]):
+    """A model whose own head gives the answer, so it takes no pooling."""
 
     def __init__(
         self,
@@ -77,7 +70,22 @@ class Classifier(TextModel[_native.Classifier]):
         token_budget: int | None = None,
         **options: Unpack[LoadOptions],
     ) -> None:
-        super().__init__(_native.Classifier, source, revision, graph, options, max_tokens=max_tokens, token_budget=token_budget)
+        super().__init__(source, revision, graph, options, max_tokens=max_tokens, token_budget=token_budget)
+
+
+@dataclass(frozen=True)
+class Classification:
+    """The best label with its score, and the score of each label."""
+
+    label: str
+    score: float
+    scores: dict[str, float]
+
+
+class Classifier(_Scorer[_native.Classifier]):
+    """Gives each text a label. The source is a folder or a Hub id."""
+
+    _native_type = _native.Classifier
 
     @property
     def labels(self) -> list[str]:
@@ -89,20 +97,10 @@ class Classifier(TextModel[_native.Classifier]):
         return [Classification(label, score, dict(zip(labels, scores))) for label, score, scores, _ in answers]
 
 
-class Reranker(TextModel[_native.Reranker]):
+class Reranker(_Scorer[_native.Reranker]):
     """Scores texts against a query, as a cross-encoder does. The source is a folder or a Hub id."""
 
-    def __init__(
-        self,
-        source: PathLike,
-        *,
-        revision: str | None = None,
-        graph: str | None = None,
-        max_tokens: int | None = None,
-        token_budget: int | None = None,
-        **options: Unpack[LoadOptions],
-    ) -> None:
-        super().__init__(_native.Reranker, source, revision, graph, options, max_tokens=max_tokens, token_budget=token_budget)
+    _native_type = _native.Reranker
 
     def score(self, query: str, texts: Texts) -> NDArray[np.float32]:
         """A score for each text, in their order. Higher is better."""
