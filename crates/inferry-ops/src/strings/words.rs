@@ -1,4 +1,4 @@
-//! StringNormalizer, StringSplit and Tokenizer. None depends on a locale.
+//! StringNormalizer, StringSplit and Tokenizer.
 
 use foldhash::HashSet;
 use inferry_ir::{Dim, Fact};
@@ -6,13 +6,16 @@ use inferry_tensor::{Appender, DType, Strings, Tensor, ToSize};
 use inferry_text::{Case, Rows, Split, Tokenizer};
 
 use super::args::{each_gives, strings};
-use crate::error::{ensure, invalid, of_text};
+use crate::error::{ensure, invalid, of_text, unsupported};
 use crate::{Attributes, Call, Facts, Op, Outputs, Registry, Result, Site};
+
+/// Languages whose locales pair I with a dotless i. Case follows Unicode's default rules in the others.
+const TURKIC: [&str; 5] = ["az", "crh", "ku", "tr", "tt"];
 
 pub(super) fn register(ops: &mut Registry) {
     ops.add_prepared(
         r#"StringNormalizer(X) -> (Y) {case_change_action: string = "NONE",
-           is_case_sensitive: int = 0, stopwords: strings?}"#,
+           is_case_sensitive: int = 0, stopwords: strings?, locale: string = ""}"#,
         Normalizer::new,
     );
     ops.add(
@@ -40,11 +43,15 @@ impl Normalizer {
         let ignore_case = !given.is_empty() && !attrs.get::<bool>("is_case_sensitive");
         let words: Strings = given.iter().collect();
         let words = if ignore_case { Case::Lower.apply(&words) } else { words };
-        Ok(Normalizer {
-            change: attrs.choice("case_change_action", &changes)?,
-            ignore_case,
-            stopwords: words.iter().map(Vec::from).collect(),
-        })
+        let change = attrs.choice("case_change_action", &changes)?;
+        let locale = String::from_utf8_lossy(attrs.get("locale"));
+        let language = locale.split(['_', '-', '.']).next().unwrap_or_default();
+        if (ignore_case || change.is_some()) && TURKIC.contains(&&*language.to_lowercase()) {
+            return Err(unsupported!(
+                "locale {locale:?} has its own rules for the case of I; only Unicode's default ones are known"
+            ));
+        }
+        Ok(Normalizer { change, ignore_case, stopwords: words.iter().map(Vec::from).collect() })
     }
 }
 

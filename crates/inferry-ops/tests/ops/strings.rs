@@ -19,6 +19,19 @@ fn concat_broadcasts_both_ways() {
 }
 
 #[test]
+fn a_locale_with_its_own_case_rules_is_refused_where_case_matters() {
+    let normalize = |locale: &str, action: &str| {
+        let node = op("StringNormalizer").attr("locale", locale);
+        node.attr("case_change_action", action).input(texts(&[1], &["IRMAK"]))
+    };
+    assert_eq!(normalize("en_US.UTF-8", "LOWER").run(), texts(&[1], &["irmak"]));
+    assert_eq!(normalize("tr_TR", "NONE").run(), texts(&[1], &["IRMAK"]));
+    for locale in ["tr_TR.UTF-8", "tr", "az-Latn-AZ"] {
+        assert!(normalize(locale, "LOWER").error().contains(locale));
+    }
+}
+
+#[test]
 fn reduce_join_varies_the_first_axis_fastest() {
     let join =
         |axes| op("ReduceJoin").input(texts(&[2, 2], &["a", "b", "c", "d"])).input(ints(axes));
