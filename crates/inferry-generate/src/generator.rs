@@ -83,6 +83,7 @@ impl Generator {
         let Machine { decoder, tokenizer, cache_memory, .. } = &self.scheduler.machine;
         let tokens = self.tokens(prompt.into())?;
         let (count, size) = (tokens.len(), decoder.vocabulary_size());
+        // The decoder would refuse it too, but with it every request that shares the step.
         if let Some(id) = tokens.iter().find(|&&id| id as usize >= size) {
             return Err(bad_input(format!(
                 "the prompt has the token {id}, and the model has only {size}"

@@ -12,7 +12,7 @@ use crate::{Error, Result};
 pub struct Port {
     /// The name to pass it or ask for it by.
     pub name: String,
-    /// Its sort, element type and dimensions, as far as they are known.
+    /// Its kind (tensor, sequence, map), element type and dimensions, as far as they are known.
     pub value_type: ValueType,
     /// Whether a caller may leave this input out.
     pub optional: bool,
@@ -121,7 +121,7 @@ impl Inputs {
             .with_input(&first.name))
     }
 
-    /// How the sizes of `values` bear on the dimensions that the model leaves open.
+    /// Checks the shapes of `values` against the model's dynamic dimensions, to choose a plan.
     pub(crate) fn sizes(&self, values: &[Option<Value>]) -> Sizes {
         let mut seen: Vec<(&str, usize, &str)> = Vec::new();
         let mut verdict = Sizes::Regular;

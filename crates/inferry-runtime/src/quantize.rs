@@ -6,7 +6,6 @@ use inferry_ir::{Graph, Node, Value, ValueId};
 use inferry_ops::ROUNDING_LEVEL;
 use inferry_tensor::{DType, Tensor};
 
-use crate::optimize::pattern::of;
 use crate::optimize::subgraphs;
 use crate::prune::prune;
 use crate::{Engine, Result};
@@ -30,9 +29,9 @@ pub enum Weights {
     /// As the file has them.
     #[default]
     Stored,
-    /// 8 bits, with a scale for each 32. They meet activations that are rounded in the same way.
+    /// 8 bits, with a scale for each 32. Activations are rounded in the same way.
     Int8,
-    /// 4 bits, with a scale for each 32. They meet 8-bit activations too. The matrix that gives a
+    /// 4 bits, with a scale for each 32. Activations are rounded to 8 bits. The matrix that gives a
     /// language model's logits keeps 8 bits.
     Int4,
 }
@@ -145,20 +144,18 @@ impl Engine {
     }
 
     fn product(&self, source: &Source, node: &Node) -> Option<Product> {
-        let (transposed, alpha, beta) = if of(node, "MatMul").is_some() {
-            (false, 1.0, 1.0)
-        } else if of(node, "Dense").is_some() {
-            self.registry.bind(node).ok()?;
-            (self.registry.get(&node.op).ok()?.attributes(node).get("transposed"), 1.0, 1.0)
-        } else {
-            // Binding checks the attributes.
-            self.registry.bind(of(node, "Gemm")?).ok()?;
-            let attrs = self.registry.get(&node.op).ok()?.attributes(node);
-            // A `beta` of 0 leaves out the addend, whatever it holds.
-            (!attrs.get::<bool>("transA")
-                && (node.input(2).is_none() || attrs.get::<f32>("beta") != 0.0))
-                .then(|| (attrs.get("transB"), attrs.get("alpha"), attrs.get("beta")))?
+        PRODUCTS.contains(&&*node.op).then_some(())?;
+        // Binding checks the attributes.
+        self.registry.bind(node).ok()?;
+        let attrs = self.registry.get(&node.op).ok()?.attributes(node);
+        let (transposed, alpha, beta) = match &*node.op {
+            "Dense" => (attrs.get("transposed"), 1.0, 1.0),
+            "Gemm" if attrs.get("transA") => return None,
+            "Gemm" => (attrs.get("transB"), attrs.get("alpha"), attrs.get("beta")),
+            _ => (false, 1.0, 1.0),
         };
+        // A `beta` of 0 leaves out the addend, whatever it holds.
+        (node.input(2).is_none() || beta != 0.0).then_some(())?;
         let weights = node.input(1)?;
         let matrix = self.constant(source, weights, LONGEST_RECIPE)?.as_tensor()?.clone();
         let &[rows, columns] = matrix.shape() else { return None };

@@ -4,7 +4,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::refusal::{Cause, Result};
 
-/// So much of each request comes from a reserve, which large requests cannot use up.
+/// The first bytes of each request come from a reserve, which large requests cannot use up.
 pub(crate) const SMALL: usize = 64 << 10;
 const RESERVE: usize = 1024 * SMALL;
 
@@ -53,7 +53,7 @@ impl Buffers {
         Ok(())
     }
 
-    /// Whether a request that holds so much and does not move should make room.
+    /// Whether memory is so short that a stalled request that holds `held` bytes should be dropped.
     pub(crate) fn wants_back(&self, held: usize) -> bool {
         let used = self.used();
         used.reserve > RESERVE / 2 || (held > SMALL && used.shared > self.shared_limit / 2)

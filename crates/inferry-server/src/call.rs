@@ -17,10 +17,10 @@ use crate::refusal::{Cause, Result, bad_request};
 use crate::service::{Service, Visit};
 use crate::statistics::Statistics;
 
-/// Less is quicker to work through than to hand to another thread.
+/// A smaller body is quicker to parse on the async thread than to hand to another.
 const INLINE_BYTES: usize = 32 << 10;
 
-/// While memory is short, a client must move a 32nd of what it holds in each such time.
+/// While memory is short, a client must send or read a 32nd of its buffered bytes in this time.
 const PACE: Duration = Duration::from_secs(2);
 
 pub(crate) struct Call {
@@ -157,7 +157,7 @@ impl Call {
         (state.judged, state.moved) = (self.start.elapsed(), 0);
     }
 
-    /// Gives the time until the next judgement.
+    /// Fails if the client is too slow, and else gives the time until the next check.
     fn judge_pace(&self) -> Result<Duration> {
         let (mut state, now) = (self.state(), self.start.elapsed());
         if now >= state.judged + PACE {

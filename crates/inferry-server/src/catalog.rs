@@ -12,7 +12,7 @@ use crate::tensors::TensorModel;
 use crate::texts::TextModel;
 use crate::{Deployment, Error, Limits};
 
-/// A deployment has no other.
+/// The protocol's models have versions. Here each has only this one.
 pub(crate) const VERSION: &str = "1";
 
 pub(crate) struct Catalog(Vec<Served>);

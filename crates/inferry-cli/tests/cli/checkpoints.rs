@@ -11,7 +11,7 @@ use inferry::{Model, ModelBuilder, Tensor, Weights, onnx};
 use serde_json::{Value as Json, json};
 use tempfile::TempDir;
 
-use crate::{archives, inferry};
+use crate::{archives, fenced, inferry};
 
 fn case(name: &str) -> Result<PathBuf> {
     Ok(archives::family("checkpoints")?.join(name))
@@ -221,11 +221,7 @@ fn weights_can_be_rounded() -> Result<()> {
 
 fn manuals_table() -> Result<&'static str> {
     let manual = include_str!("../../../../docs/checkpoints.md");
-    manual
-        .split("```textproto\n")
-        .nth(1)
-        .and_then(|rest| rest.split("```").next())
-        .context("no table")
+    fenced(manual, "textproto").first().copied().context("no table")
 }
 
 #[test]

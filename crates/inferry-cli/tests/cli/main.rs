@@ -49,3 +49,9 @@ fn stderr(command: &mut Command, code: i32) -> String {
     assert_eq!(output.status.code(), Some(code), "{command:?}: {message}");
     message
 }
+
+/// The blocks of code in one language, on a page of the manual.
+fn fenced<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
+    let start = format!("```{language}\n");
+    page.split(&start).skip(1).filter_map(|rest| rest.split("```").next()).collect()
+}

@@ -8,7 +8,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use serde_json::json;
 
-use crate::{archives, case, stdout};
+use crate::{archives, case, fenced, stdout};
 
 /// Programs that build, install or call a server. Other checks cover their commands.
 const LEFT_OUT: [&str; 6] = ["cargo", "cd", "curl", "npm", "pip", "python"];
@@ -55,11 +55,6 @@ fn the_manuals_commands_succeed() -> Result<()> {
     }
     assert!(calls > 20, "only {calls} commands were found");
     Ok(())
-}
-
-fn fenced<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
-    let start = format!("```{language}\n");
-    page.split(&start).skip(1).filter_map(|rest| rest.split("```").next()).collect()
 }
 
 /// All that the commands name. A folder is taken before a Hub model of the same name.

@@ -1,4 +1,4 @@
-//! Finds each attention over a past, and puts a CachedAttention in its place.
+//! Replaces each attention that reads past keys and values with a CachedAttention.
 
 use inferry_ir::{Dim, Fact, Graph, Node, ValueId};
 use inferry_tensor::{DType, Tensor};
@@ -10,13 +10,13 @@ use crate::optimize::pattern::{of, operands};
 use crate::optimize::{ATTENTION_BAND, ATTENTION_PERMS};
 use crate::{Engine, Result};
 
-/// The inputs of a GroupQueryAttention. Those before its past are a CachedAttention's too.
+/// Input positions of GroupQueryAttention. CachedAttention has the same inputs up to `PAST`.
 const PAST: usize = 7;
 const LENGTHS: usize = 9;
 const BIAS: usize = 11;
 
 pub(super) struct Attention {
-    /// Of its node in the graph.
+    /// The index of its node in the graph.
     position: usize,
     /// What takes its place, as yet without caches and outputs.
     cached: Node,
@@ -102,7 +102,8 @@ impl<'a> Finder<'a> {
         Some(Attention { position, cached, sizes: None, mask })
     }
 
-    /// With one position in a row, its heads lie in the same order wherever that axis is.
+    /// An attention that was exported as plain ops. A step's sequence axis has length 1, so the
+    /// transposes that move only that axis can be dropped.
     fn spelled_out(&self, position: usize, node: &Node) -> Option<Attention> {
         let attrs = self.engine.registry.get(&node.op).ok()?.attributes(node);
         let [q, k, v, output] = ATTENTION_PERMS.map(|perm| attrs.get::<&[i64]>(perm));
@@ -133,7 +134,7 @@ impl<'a> Finder<'a> {
         (matches!(axis, 2 | -2) && self.is_input(past)).then_some(new)
     }
 
-    /// The value of which this one has each head several times in a row.
+    /// The input of `repeat_kv`, which copies each key or value head for its group of query heads.
     fn unrepeated(&self, id: ValueId) -> Option<ValueId> {
         let expanded = self.made_by(id, "Reshape")?.input(0)?;
         let single = self.made_by(expanded, "Expand")?.input(0)?;

@@ -35,7 +35,7 @@ impl Cache {
         &self.tokens
     }
 
-    /// How many those are.
+    /// The number of tokens that it has read.
     pub fn len(&self) -> usize {
         self.tokens.len()
     }

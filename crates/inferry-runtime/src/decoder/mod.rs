@@ -2,7 +2,8 @@
 //!
 //! An exported decoder takes a batch of rows with their past keys and values, and gives them back
 //! longer. A step runs the same nodes on a batch in which each new token is a row of length 1. Only
-//! attention looks beyond its token, and it becomes a CachedAttention, which knows whose each is.
+//! attention looks beyond its token, and it becomes a CachedAttention, which is told the sequence
+//! of each row.
 
 mod attention;
 mod cache;

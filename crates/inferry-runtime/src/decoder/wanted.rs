@@ -1,4 +1,4 @@
-//! Computes logits only for the tokens that want them, and likewise all that only they depend on.
+//! Computes logits only for the tokens that ask for them, usually the last of each sequence.
 
 use std::collections::HashMap;
 
@@ -40,14 +40,14 @@ pub(super) fn pick(graph: &mut Graph, registry: &Registry, rows: ValueId) {
     graph.outputs[0].value = rows_of(graph, graph.outputs[0].value, rows, &mut picked);
 }
 
-/// Which inputs a row of the node's outputs takes the same row of, if it reads all others whole.
+/// For a node that works row by row: whether it reads one row of each input, or all of it.
 fn row_reads(node: &Node, graph: &Graph, registry: &Registry) -> Option<Vec<bool>> {
     let reads = registry.get(&node.op).ok()?.slicing(node, graph, 0)?;
     let is_plain = reads.iter().all(|reads| matches!(reads, Reads::Slice(0) | Reads::Whole));
     let batch = &graph[graph.inputs[0]].fact.shape()?[0];
     let has_rows =
         |id: ValueId| graph[id].fact.shape().is_some_and(|dims| dims.first() == Some(batch));
-    // What is read whole could hold the number of rows, unless it is constant.
+    // An input that is read whole must be constant, or it could depend on the number of rows.
     let is_steady = |(id, reads): (&Option<ValueId>, &Reads)| {
         id.is_none_or(|id| {
             if *reads == Reads::Whole { graph[id].fact.value().is_some() } else { has_rows(id) }

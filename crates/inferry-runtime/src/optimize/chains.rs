@@ -7,7 +7,7 @@ use inferry_ops::{ChainLink, Levels, Registry};
 
 use super::pattern::of;
 
-/// Nodes whose results are read only by one another, but for the last one's.
+/// The nodes of one future Chain. Only the last one's result is read outside the group.
 struct Group {
     /// The last node's position, and its result.
     position: usize,

@@ -49,7 +49,7 @@ pub(super) struct Editor<'a> {
     pending: Vec<Node>,
     visited: Vec<Option<Node>>,
     links: Vec<Links>,
-    /// The outputs of the latest node to compute each thing.
+    /// For common-subexpression elimination: the outputs of the latest node with each key.
     seen: HashMap<Key, Vec<Option<ValueId>>>,
     /// The first value and axis to have each symbolic size.
     dim_sources: HashMap<Dim, (ValueId, usize)>,
@@ -346,7 +346,7 @@ impl<'a> Editor<'a> {
         self.visited.push(Some(node));
     }
 
-    /// Offers a value as the source of the sizes that no earlier one has.
+    /// Records the symbolic dimensions that first occur in this value's shape.
     pub(super) fn note_dims(&mut self, id: ValueId) {
         for (axis, dim) in self.graph[id].fact.shape().unwrap_or_default().iter().enumerate() {
             if dim.value().is_none() && self.dim_source(dim).is_none() {

@@ -1,4 +1,4 @@
-//! What a node computes, in a form that shows when it repeats an earlier one.
+//! The keys by which common subexpressions are found.
 
 use std::sync::Arc;
 

@@ -11,11 +11,11 @@ use inferry_ops::{OpDef, Reads, Registry};
 /// How a value depends on the batch.
 #[derive(Clone, Copy, PartialEq)]
 enum Dependence {
-    /// It is the same whatever rows the batch has, and however many.
+    /// It does not depend on the batch, as a weight does not.
     Shared,
     /// Its first dimension is the batch, and each row comes from the same row of the inputs.
     Rows,
-    /// It holds sizes, which may include the batch's.
+    /// It holds dimensions, as the result of Shape does. One may be the batch size.
     Sizes,
     Mixed,
 }

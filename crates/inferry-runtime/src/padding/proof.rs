@@ -1,4 +1,5 @@
-//! Works back from the outputs to the few values on which it depends whether padding is read.
+//! Finds the few values, such as positions and masks, that decide whether padding changes the
+//! outputs.
 
 use inferry_ir::{Dim, Graph, Node, ValueId};
 use inferry_ops::{OpDef, Reads, Registry};

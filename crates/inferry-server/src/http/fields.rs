@@ -95,7 +95,7 @@ impl<'a> Fields<'a> {
         self.take_texts(name, wrong)?.ok_or_else(|| missing(name)).and_then(some_texts)
     }
 
-    /// Takes a field that is obeyed only with a value that asks for nothing.
+    /// Accepts an unsupported field only with a value that has no effect, such as `"n": 1`.
     pub(super) fn allow_only(&mut self, name: &str, neutral: &[Value]) -> Result<()> {
         let Some(value) = self.take_value(name)? else { return Ok(()) };
         let is_same = |other: &Value| {

@@ -7,7 +7,7 @@ use super::conv::{self, BIAS, RESIDUAL};
 use crate::optimize::editor::{Editor, Rewrite};
 use crate::optimize::pattern::of;
 
-/// Each part gets its own columns of the weights, and adds its result to that of the part before.
+/// Rewrites `Conv(Concat(a, b), w)` as `Conv(a, w_a) + Conv(b, w_b)`, with no concatenation.
 /// That passes over the result once for each part, so it pays if the result is narrow beside them.
 pub(super) fn convolve_parts(graph: &mut Editor, node: &Node) -> Option<Rewrite> {
     let attrs = graph.attrs(of(node, "Conv")?);

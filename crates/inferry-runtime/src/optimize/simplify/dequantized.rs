@@ -112,7 +112,8 @@ pub(super) fn convolution(graph: &mut Editor, node: &Node) -> Option<Rewrite> {
     Some(Rewrite::Node(conv.with("packed_shape", shape)))
 }
 
-/// Levels that are dequantised, at most picked from or moved, and quantised as before, stay levels.
+/// Runs an op that only selects or moves elements on the bytes, if a DequantizeLinear before it and
+/// a QuantizeLinear after it have the same scale and zero point.
 pub(super) fn keep_levels(graph: &mut Editor, node: &Node) -> Option<Rewrite> {
     const PICKERS: [&str; 6] =
         ["MaxPool", "Flatten", "Reshape", "Squeeze", "Transpose", "Unsqueeze"];

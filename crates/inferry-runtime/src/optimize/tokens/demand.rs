@@ -23,9 +23,9 @@ pub(super) struct Demand {
 pub(super) struct NodeDemand {
     /// The tokens of the node's outputs.
     pub(super) level: Level,
-    /// The tokens that each input must come with.
+    /// The tokens that it needs of each input.
     pub(super) inputs: Vec<Level>,
-    /// The axis of each input's positions, where it comes with fewer than all.
+    /// The sequence axis of each input that is packed to fewer tokens.
     pub(super) axes: Vec<usize>,
 }
 

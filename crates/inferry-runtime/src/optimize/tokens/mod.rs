@@ -18,9 +18,9 @@ pub(crate) use self::roles::picked_positions;
 /// How many of a batch's tokens are needed. Each level includes those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Level {
-    /// Those that the outputs pick or give a weight to.
+    /// The tokens that an output reads, such as a classifier's first or a masked mean's real ones.
     Wanted,
-    /// Also those that attention reads as keys.
+    /// The wanted tokens, and the unmasked ones whose keys and values they attend to.
     Attended,
     All,
 }

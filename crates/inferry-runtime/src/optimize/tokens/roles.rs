@@ -18,7 +18,8 @@ pub(super) enum Role {
     },
     /// Reads only these positions of its first input.
     Picks(Vec<i64>),
-    /// Multiplies the input at this position by weights that are known beforehand.
+    /// Multiplies one input by weights that are known before any attention runs, as mean pooling
+    /// does with the mask.
     Weighs {
         input: usize,
         weights: ValueId,
@@ -30,7 +31,7 @@ pub(super) enum Role {
 #[derive(Clone, Copy)]
 pub(super) struct TokenInput {
     pub(super) index: usize,
-    /// The axis of its positions.
+    /// Its sequence axis.
     pub(super) axis: usize,
 }
 
@@ -80,7 +81,7 @@ impl<'a> Space<'a> {
         role.or_else(|| self.token_inputs(node).map(Role::TokenWise)).unwrap_or(Role::Opaque)
     }
 
-    /// The axis of the positions, if the value has a token for each batch and position.
+    /// The sequence axis, if the value has both a batch and a sequence axis.
     pub(super) fn token_axis(&self, id: ValueId) -> Option<usize> {
         let (batch, rest) = self.graph[id].fact.shape()?.split_first()?;
         Some(1 + rest.iter().position(|dim| dim == self.positions)?).filter(|_| batch == self.batch)
