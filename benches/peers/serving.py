@@ -19,7 +19,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -94,7 +94,10 @@ class Caller(asyncio.Protocol):
 
     def ask(self, text: int) -> None:
         self.text, self.start = text, time.perf_counter()
-        self.transport.write(self.requests[text])
+        if self.transport.is_closing():
+            self.connection_lost(None)
+        else:
+            self.transport.write(self.requests[text])
 
     def data_received(self, data: bytes) -> None:
         self.received += data
@@ -174,14 +177,15 @@ class Bench:
     async def open_loop(self, port: int, rate: float, seconds: int, each_second: Callable[[], None]) -> Tally:
         """Asks at a fixed rate, whatever comes back."""
         tally = Tally()
-        free: list[Caller] = []
+        # They take turns, because the server closes a connection that is never used.
+        free: deque[Caller] = deque()
         pool = await self.connect(port, CONNECTIONS, tally, free.append)
         free += pool
         texts, sent, start = itertools.cycle(range(len(self.texts))), 0, time.perf_counter()
         for second in range(1, seconds + 1):
             while (elapsed := time.perf_counter() - start) < second:
                 while free and sent < elapsed * rate:
-                    free.pop().ask(next(texts))
+                    free.popleft().ask(next(texts))
                     sent += 1
                 await asyncio.sleep(0.002)
             each_second()
