@@ -38,7 +38,9 @@ pub(crate) fn formats(criterion: &mut Criterion) {
         vec![("float16".into(), Format::Float16), ("bfloat16".into(), Format::BFloat16)];
     for (suffix, rounds_activations) in [("", false), ("-rounding", true)] {
         formats.extend([8, 4, 2].map(|bits| {
-            let blocks = Blocks { bits, size: 32, has_zero_points: false, rounds_activations };
+            // With rounding, this is the format that `--weights` gives.
+            let has_half_scales = rounds_activations;
+            let blocks = Blocks { has_half_scales, rounds_activations, ..Blocks::new(bits, 32) };
             (format!("int{bits}{suffix}"), Format::Blocks(blocks))
         }));
     }

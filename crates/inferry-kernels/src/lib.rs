@@ -52,7 +52,7 @@ pub use group_norm::GroupNorm;
 pub use norm::Norm;
 pub use pool::{Caller, ThreadPool};
 pub use pooling::{Pooling, pool_windows};
-pub use reduce::{Reduction, reduce};
+pub use reduce::{Reduction, largest_magnitude, reduce};
 pub use rows::sum_rows;
 pub use softmax::{Softmax, softmax, softmax_in_place};
 pub use unary::{Activation, Unary, map, map_in_place};

@@ -194,3 +194,10 @@ fn fold_rows(
         }
     }
 }
+
+/// The largest magnitude among `values`: NaN if one is NaN, and 0 if there are none.
+#[inline(always)]
+pub fn largest_magnitude(values: &[f32]) -> f32 {
+    // Without the sign, bits order as magnitudes do, and put NaN above infinity.
+    f32::from_bits(values.iter().fold(0, |max, value| value.abs().to_bits().max(max)))
+}

@@ -24,8 +24,8 @@ use std::marker::PhantomData;
 
 pub(crate) use block::{Region, Rhs, blocks};
 pub use compact::{
-    BlockWeights, Blocks, CompactRef, Format, SCALED_COLUMNS, choose_scales, pack_blocks,
-    pack_halves,
+    BlockWeights, Blocks, CompactRef, Format, SCALED_COLUMNS, are_bfloat16, choose_scales,
+    pack_blocks, pack_halves,
 };
 pub(crate) use grid::{Grid, part, task_count};
 pub(crate) use indirect::{Indirect, Piece};

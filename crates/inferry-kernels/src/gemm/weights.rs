@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::block::blocks;
 use super::compact::decode;
 use super::{CompactRef, PANEL, PackedRef, Rhs, packed_len};
+use crate::largest_magnitude;
 use crate::scratch::with_scratch;
 
 /// The right-hand side of [`gemm_packed`](super::gemm_packed).
@@ -43,14 +44,13 @@ impl Weights<'_> {
     /// The largest magnitude of a weight, or NaN if one is NaN.
     pub fn largest(self) -> f32 {
         let (k, n) = Rhs::from(self).shape();
-        let (mut values, mut bits) = (vec![0.0; k * PANEL.min(n)], 0);
+        let (mut values, mut largest) = (vec![0.0; k * PANEL.min(n)], 0.0);
         for cols in blocks(0..n, PANEL) {
             let values = &mut values[..k * cols.len()];
             self.copy_columns(cols, values);
-            // Without the sign, bits order as magnitudes do, and put NaN above infinity.
-            bits = values.iter().fold(bits, |max, value| value.abs().to_bits().max(max));
+            largest = largest_magnitude(&[largest, largest_magnitude(values)]);
         }
-        f32::from_bits(bits)
+        largest
     }
 }
 

@@ -31,14 +31,18 @@ impl Case {
 
     fn of_blocks(random: &mut Random, rounds_activations: bool, [k, n]: [usize; 2]) -> Case {
         let (bits, size) = (2 << random.below(3), 16 << random.below(4));
-        let blocks =
-            Blocks { bits, size, has_zero_points: random.below(2) == 0, rounds_activations };
+        let [has_zero_points, has_half_scales] =
+            [[false, false], [true, false], [false, true]][random.below(3)];
+        let blocks = Blocks { bits, size, has_zero_points, has_half_scales, rounds_activations };
         let (per_column, format) = (k.div_ceil(size), Format::Blocks(blocks));
         // The extreme codes are those that could saturate a sum.
         let fill = [None, None, Some(0), Some(u8::MAX)][random.below(4)];
         let byte = |_| fill.unwrap_or_else(|| random.below(256) as u8);
         let codes = Vec::from_iter((0..n * per_column * size * bits / 8).map(byte));
-        let scales = random.floats(n * per_column, 1.0);
+        let mut scales = random.floats(n * per_column, 1.0);
+        if has_half_scales {
+            scales.iter_mut().for_each(|scale| *scale = bf16::from_f32(*scale).to_f32());
+        }
         let count = if blocks.has_zero_points { scales.len() } else { 0 };
         let zero_points = Vec::from_iter((0..count).map(|_| random.below(2 << bits) as f32 / 2.0));
         let value = |at: usize| {

@@ -13,7 +13,7 @@ pub(super) fn register(ops: &mut Registry) {
         r#"GatherColumns(packed, indices) -> (output)
            {inner: int, columns: int, output_type: type, negative_indices: int = 1,
            format: string = "float32", bits: int = 0, block_size: int = 0, has_zero_points: int = 0,
-           rounds_activations: int = 0}"#,
+           has_half_scales: int = 0, rounds_activations: int = 0}"#,
         infer,
         gather_columns,
     )

@@ -2,7 +2,8 @@
 
 use inferry_ir::{Dim, Fact};
 use inferry_kernels::gemm::{
-    BlockWeights, Blocks, CompactRef, Epilogue, Format, MatRef, gemm_packed, pack_blocks,
+    BlockWeights, Blocks, CompactRef, Epilogue, Format, MatRef, are_bfloat16, gemm_packed,
+    pack_blocks,
 };
 use inferry_tensor::{DType, Shape, Tensor};
 
@@ -25,7 +26,8 @@ pub(super) fn register(ops: &mut Registry) {
     .token_wise(&["A"]);
     // The same weights, for a Linear.
     ops.add(
-        "PackBlocks(B, scales, zero_points?) -> (packed) {inner: int, columns: int, bits: int, block_size: int}",
+        "PackBlocks(B, scales, zero_points?) -> (packed)
+         {inner: int, columns: int, bits: int, block_size: int, has_half_scales: int = 0}",
         |_| Fact::partial(DType::U32, None),
         |call| Ok(pack(call, 0)?.0),
     );
@@ -82,7 +84,14 @@ fn floats(call: &Call, index: usize, len: usize) -> Result<Tensor> {
 
 /// Packs the codes at input `first`, and the scales and zero points that follow them.
 fn pack(call: &Call, first: usize) -> Result<(Tensor, Blocks)> {
-    let format = Blocks { has_zero_points: call.has(first + 2), ..packed::blocks(call.attrs())? };
+    // Only PackBlocks has the codes first. Other ops pack them anew in each run.
+    let is_kept = first == 0;
+    let has_half_scales = is_kept && call.attr("has_half_scales");
+    let format = Blocks {
+        has_zero_points: call.has(first + 2),
+        has_half_scales,
+        ..packed::blocks(call.attrs())?
+    };
     let ([k, n], codes) = (sizes(call)?, call.tensor(first)?.as_slice()?);
     let (per_column, bytes) = (k.div_ceil(format.size), format.size / 8 * format.bits);
     let count = per_column.saturating_mul(n);
@@ -101,9 +110,12 @@ fn pack(call: &Call, first: usize) -> Result<(Tensor, Blocks)> {
     };
     let weights =
         BlockWeights { codes, scales: scales.as_slice()?, zero_points: zero_points.as_slice()? };
+    ensure!(
+        !has_half_scales || format.is_valid() && are_bfloat16(weights.scales),
+        "half scales must be values of bfloat16, and come without zero points"
+    );
     let len = Format::Blocks(format).packed_len(k, n);
-    // Only PackBlocks has the codes first. Other ops pack them anew in each run.
-    let memory = if first == 0 { &call.memory().for_weights() } else { call.memory() };
+    let memory = if is_kept { &call.memory().for_weights() } else { call.memory() };
     let packed =
         memory.build([len], |out| pack_blocks(call.pool(), weights, format, (k, n), out))?;
     Ok((packed, format))

@@ -14,7 +14,7 @@ pub(super) fn register(ops: &mut Registry) {
         r#"Linear(input, packed, bias?, residual?) -> (output)
            {inner: int, columns: int, alpha: float = 1, activation: string = "", parameters: floats?,
            format: string = "float32", bits: int = 0, block_size: int = 0, has_zero_points: int = 0,
-           rounds_activations: int = 0}"#,
+           has_half_scales: int = 0, rounds_activations: int = 0}"#,
         infer_linear,
         linear,
     )
@@ -27,7 +27,7 @@ pub(super) fn register(ops: &mut Registry) {
         r#"LinearGroup(input, weights...) -> (outputs...) {inner: int, columns: ints,
            activated: int = 0, activation: string = "", parameters: floats?,
            format: string = "float32", bits: int = 0, block_size: int = 0, has_zero_points: int = 0,
-           rounds_activations: int = 0}"#,
+           has_half_scales: int = 0, rounds_activations: int = 0}"#,
         infer_group,
         group,
     )

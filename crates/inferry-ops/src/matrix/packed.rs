@@ -81,12 +81,7 @@ fn pack_in_place<T: Pod, W: Element + Pod>(
 /// The blocks that the attributes `bits` and `block_size` describe, without zero points.
 pub(super) fn blocks(attrs: Attributes) -> Result<Blocks> {
     let [bits, size] = ["bits", "block_size"].map(|name| attrs.get::<i64>(name));
-    let blocks = Blocks {
-        bits: bits.try_into().unwrap_or(0),
-        size: size.try_into().unwrap_or(0),
-        has_zero_points: false,
-        rounds_activations: false,
-    };
+    let blocks = Blocks::new(bits.try_into().unwrap_or(0), size.try_into().unwrap_or(0));
     ensure!(
         blocks.is_valid(),
         "bits must be 2, 4 or 8, and block_size a power of two from 16 on; found {bits} and {size}"
@@ -104,11 +99,16 @@ pub(crate) fn packed_weights<'a>(
         "float32" => None,
         "float16" => Some(Format::Float16),
         "bfloat16" => Some(Format::BFloat16),
-        "blocks" => Some(Format::Blocks(Blocks {
-            has_zero_points: attrs.get("has_zero_points"),
-            rounds_activations: attrs.get("rounds_activations"),
-            ..blocks(attrs)?
-        })),
+        "blocks" => {
+            let blocks = Blocks {
+                has_zero_points: attrs.get("has_zero_points"),
+                has_half_scales: attrs.get("has_half_scales"),
+                rounds_activations: attrs.get("rounds_activations"),
+                ..blocks(attrs)?
+            };
+            ensure!(blocks.is_valid(), "blocks with zero points cannot have half scales");
+            Some(Format::Blocks(blocks))
+        }
         other => return Err(invalid!("{other:?} is not a format of weights")),
     };
     let len = format.map_or(packed_len(inner, columns), |format| format.packed_len(inner, columns));

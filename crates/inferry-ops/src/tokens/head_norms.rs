@@ -19,7 +19,7 @@ pub(super) fn register(ops: &mut Registry) {
     ops.add(
         r#"LongestHead(packed, bias?, gain?, shift?) -> (length) {inner: int, columns: int, features: int,
            format: string = "float32", bits: int = 0, block_size: int = 0, has_zero_points: int = 0,
-           rounds_activations: int = 0}"#,
+           has_half_scales: int = 0, rounds_activations: int = 0}"#,
         |_| Fact::tensor(DType::F64, []),
         eval,
     );

@@ -137,10 +137,8 @@ impl Bounds<'_> {
         // A narrower float may overflow where the bounds are far from doing so.
         (fact.dtype()? == DType::F32).then_some(())?;
         if let Some(tensor) = fact.tensor_value() {
-            // Without the sign, bits order as magnitudes do, and put NaN above infinity.
-            let bits = tensor.as_slice::<f32>().ok()?.iter().map(|value| value.abs().to_bits());
-            return Some(f64::from(f32::from_bits(bits.max().unwrap_or(0))))
-                .filter(|bound| bound.is_finite());
+            let bound = inferry_kernels::largest_magnitude(tensor.as_slice().ok()?);
+            return bound.is_finite().then_some(bound.into());
         }
         let node = self.producers[id.index()].filter(|_| depth < DEEPEST_SEARCH)?;
         let of_input = |index| node.input(index).map_or(0.0, |id| self.of_elements(id, depth + 1));

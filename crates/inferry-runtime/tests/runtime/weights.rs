@@ -125,6 +125,14 @@ fn quantised_products_are_smaller_and_near_the_stored_ones() {
 }
 
 #[test]
+fn chosen_scales_are_held_in_16_bits() {
+    let mut graph = graph("x: n 128; w: const 128 32; y = MatMul x w");
+    Engine::default().quantize(&mut graph, Weights::Int4).unwrap();
+    let model = Engine::default().prepare(graph).unwrap();
+    assert_eq!(model.graph().weight_bytes(), 128 * 32 / 2 + 4 * 32 * 2);
+}
+
+#[test]
 fn weights_of_zero_stay_zero_and_infinite_ones_are_refused() {
     let filled = |value: f32| {
         let fill = |_: &Tensor| Tensor::from_vec([32, 2], vec![value; 64]).unwrap();

@@ -94,7 +94,7 @@ pub(super) fn tile<const BITS: usize, const R: usize, const SHIFTED: bool>(
         } else {
             narrow_sums::<BITS, R>(groups, weights.lines)
         };
-        let scales: [__m256; 2] = cast(*weights.scales);
+        let scales: [__m256; 2] = cast(weights.scales());
         let zero_points: [__m256; 2] = match weights.zero_points {
             Some(line) => cast(*line),
             None => [_mm256_set1_ps(format.middle()); 2],

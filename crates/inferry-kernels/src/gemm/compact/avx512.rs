@@ -10,8 +10,8 @@ use super::rounded::Group;
 use crate::gemm::PANEL;
 use crate::prefetch::prefetch;
 
-/// Lines by which prefetches lead. One stream with little arithmetic has none: they would only get in
-/// the way of the hardware's own.
+/// Lines by which prefetches lead. One stream of 8-bit codes for a row or two has none. With so little
+/// arithmetic between its loads, the hardware's own keep up.
 const LEAD: usize = 96;
 
 /// `R` rows times `P` panels, which are prefetched if they `are_cold`. Unless `HAS_ZERO_POINTS`,
@@ -41,7 +41,7 @@ pub(super) fn tile<
             // SAFETY: all rows are as long as the first.
             groups[r] = unsafe { a[r].get_unchecked(index) };
         }
-        for weights in weights.iter().filter(|_| are_cold && R * P > 2) {
+        for weights in weights.iter().filter(|_| are_cold && (R * P > 2 || BITS < 8)) {
             for line in 0..BITS + 1 {
                 prefetch(weights.lines.as_ptr().wrapping_add(LEAD + line).cast());
             }
@@ -80,7 +80,7 @@ pub(super) fn tile<
                     sum = _mm512_fnmadd_ps(cast(*zero_points), _mm512_set1_ps(groups[r].sum), sum);
                 }
                 let scale =
-                    _mm512_mul_ps(cast(*weights[p].scales), _mm512_set1_ps(groups[r].scale));
+                    _mm512_mul_ps(cast(weights[p].scales()), _mm512_set1_ps(groups[r].scale));
                 totals[r][p] = _mm512_fmadd_ps(sum, scale, totals[r][p]);
             }
         }

@@ -80,17 +80,21 @@ impl<S: Simd, const BITS: usize> Codec<S> for Codes<BITS> {
 
     #[inline(always)]
     fn chunk(self, simd: S, panel: &[u32], index: usize) -> Self::Chunk<'_> {
-        let (format, first) = (self.0, index * CHUNK);
-        let block = &panel[(first >> format.size.trailing_zeros()) * format.len()..];
-        let start = format.header_len() + (first & (format.size - 1)) / 2 * BITS;
-        let codes = &block[start..][..CHUNK / 2 * BITS];
+        let (format, first) = (Blocks { bits: BITS, ..self.0 }, index * CHUNK);
+        let (header, start) = format.locate(first);
+        let (header, codes) =
+            (panel[header..].as_chunks().0, &panel[start..][..format.codes_len(CHUNK)]);
         prefetch_after(codes);
         let zero_points = if format.has_zero_points {
-            u32x16::from_slice(simd, &block[PANEL..2 * PANEL]).bitcast()
+            u32x16::from_slice(simd, &header[1]).bitcast()
         } else {
             f32x16::splat(simd, (1u32 << (BITS - 1)) as f32)
         };
-        (codes, u32x16::from_slice(simd, &block[..PANEL]).bitcast(), zero_points)
+        (
+            codes,
+            f32x16::from_slice(simd, &format.scales(&header[0], format.scale_shift(first))),
+            zero_points,
+        )
     }
 
     #[inline(always)]

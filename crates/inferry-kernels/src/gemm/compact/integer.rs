@@ -12,37 +12,59 @@ const BAND_COLS: usize = 16 * PANEL;
 /// What a panel holds for one group of activations.
 #[derive(Clone, Copy)]
 pub(super) struct GroupWeights<'a> {
-    pub scales: &'a [f32; PANEL],
     pub zero_points: Option<&'a [f32; PANEL]>,
     pub lines: &'a [[u32; PANEL]],
+    format: Blocks,
+    packed_scales: &'a [u32; PANEL],
+    scale_shift: u32,
+}
+
+impl GroupWeights<'_> {
+    /// Tiles call this after their sums, which need the registers until then.
+    #[inline(always)]
+    pub(super) fn scales(&self) -> [f32; PANEL] {
+        self.format.scales(self.packed_scales, self.scale_shift)
+    }
 }
 
 /// Goes through a panel, a group at a time.
 pub(super) struct GroupWalk<'a> {
     format: Blocks,
-    header: &'a [[f32; PANEL]],
+    header: &'a [[u32; PANEL]],
     rest: &'a [[u32; PANEL]],
     left_in_block: usize,
+    scale_shift: u32,
 }
 
 impl<'a> GroupWalk<'a> {
     #[inline(always)]
     pub(super) fn new(format: Blocks, panel: &'a [u32]) -> Self {
-        Self { format, header: &[], rest: panel.as_chunks().0, left_in_block: 0 }
+        Self { format, header: &[], rest: panel.as_chunks().0, left_in_block: 0, scale_shift: 0 }
     }
 
     /// The next group's weights. Panics if there are none.
     #[inline(always)]
     pub(super) fn step(&mut self) -> GroupWeights<'a> {
+        let format = self.format;
         if self.left_in_block == 0 {
-            let (header, rest) = self.rest.split_at(self.format.header_len() / PANEL);
-            (self.header, self.rest) = (bytemuck::cast_slice(header), rest);
-            self.left_in_block = self.format.size / GROUP;
+            // Half scales take turns in a line, so only every other block has a header.
+            self.scale_shift ^= format.scale_shift(0);
+            if self.scale_shift == format.scale_shift(0) {
+                (self.header, self.rest) = self.rest.split_at(format.header_len() / PANEL);
+            }
+            self.left_in_block = format.size / GROUP;
         }
-        let (lines, rest) = self.rest.split_at(GROUP * self.format.bits / 32);
+        let (lines, rest) = self.rest.split_at(format.codes_len(GROUP) / PANEL);
         (self.rest, self.left_in_block) = (rest, self.left_in_block - 1);
-        let zero_points = self.header.get(1).filter(|_| self.format.has_zero_points);
-        GroupWeights { scales: &self.header[0], zero_points, lines }
+        let zero_points = self.header.get(1).filter(|_| format.has_zero_points);
+        let zero_points = zero_points.map(bytemuck::cast_ref);
+        GroupWeights {
+            zero_points,
+            lines,
+            format,
+            packed_scales: &self.header[0],
+            scale_shift: self.scale_shift,
+        }
     }
 }
 
@@ -222,10 +244,10 @@ fn portable_row(format: Blocks, a: &[Group], panel: &[u32]) -> [f32; PANEL] {
                 *sum += ((word >> shift) & mask) as i32 * i32::from(factor);
             }
         }
-        for (col, total) in totals.iter_mut().enumerate() {
+        for (col, (total, scale)) in totals.iter_mut().zip(weights.scales()).enumerate() {
             let zero_point = weights.zero_points.map_or(format.middle(), |line| line[col]);
             let centred = sums[col] as f32 - zero_point * group.sum;
-            *total += centred * (weights.scales[col] * group.scale);
+            *total += centred * (scale * group.scale);
         }
     }
     totals

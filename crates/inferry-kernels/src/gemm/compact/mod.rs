@@ -5,6 +5,9 @@
 //! of scales, a line of zero points if there are any, and lines of codes. A line has one word for
 //! each column. Byte `b` of that word holds the codes of rows `b`, `b + 4` and so on, from its low
 //! bits up, so that a mask and a shift give the four adjacent rows that a dot product wants.
+//!
+//! Where the scales are bfloat16, two blocks follow each line of them. The first block's scale is the
+//! low half of the word.
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
@@ -26,7 +29,7 @@ pub(super) use decode::{LEADING_ROWS, decode, decode_multiplying, multiply_row};
 #[cfg(target_arch = "x86_64")]
 pub(super) use halves::multiply_halves;
 pub(super) use integer::multiply_rounded;
-pub use pack::{BlockWeights, pack_blocks, pack_halves};
+pub use pack::{BlockWeights, are_bfloat16, pack_blocks, pack_halves};
 pub(super) use rounded::RoundedRows;
 pub use scales::{SCALED_COLUMNS, choose_scales};
 #[cfg(target_arch = "x86_64")]
@@ -57,14 +60,30 @@ pub struct Blocks {
     pub size: usize,
     /// Without them, each zero point is `2^(bits - 1)`.
     pub has_zero_points: bool,
+    /// Whether the scales are held as bfloat16. Only a format without zero points can do that.
+    pub has_half_scales: bool,
     /// Whether a product may round its other operand to 8 bits, which is faster and less exact.
     pub rounds_activations: bool,
 }
 
 impl Blocks {
-    /// Whether `bits` and `size` are among those that the kernels take.
+    /// Blocks with float32 scales and no zero points, which meet unrounded activations.
+    pub const fn new(bits: usize, size: usize) -> Self {
+        Self {
+            bits,
+            size,
+            has_zero_points: false,
+            has_half_scales: false,
+            rounds_activations: false,
+        }
+    }
+
+    /// Whether the kernels take this format.
     pub fn is_valid(self) -> bool {
-        matches!(self.bits, 2 | 4 | 8) && self.size >= CHUNK && self.size.is_power_of_two()
+        matches!(self.bits, 2 | 4 | 8)
+            && self.size >= CHUNK
+            && self.size.is_power_of_two()
+            && !(self.has_half_scales && self.has_zero_points)
     }
 
     /// The zero point where none is stored.
@@ -72,14 +91,40 @@ impl Blocks {
         (1u32 << (self.bits - 1)) as f32
     }
 
-    /// Words before the codes of a block.
+    /// Words in a header: the scales and zero points that come before the codes.
     fn header_len(self) -> usize {
         PANEL * (1 + usize::from(self.has_zero_points))
     }
 
-    /// Words in one block of a panel.
-    fn len(self) -> usize {
-        (self.size / 2).saturating_mul(self.bits).saturating_add(self.header_len())
+    /// Words that the codes of so many `rows` take in a panel.
+    fn codes_len(self, rows: usize) -> usize {
+        (rows / 2).saturating_mul(self.bits)
+    }
+
+    /// Where in a panel the header for `row` starts, and where its codes do. The row is the first of a chunk.
+    #[inline(always)]
+    fn locate(self, row: usize) -> (usize, usize) {
+        let halving = u32::from(self.has_half_scales);
+        let headers = row >> (self.size.trailing_zeros() + halving);
+        let codes_after_header = (self.size / 2 * self.bits) << halving;
+        let header = headers * (self.header_len() + codes_after_header);
+        (header, (headers + 1) * self.header_len() + row / 2 * self.bits)
+    }
+
+    /// How far the scale of `row`'s block is shifted down in its word.
+    #[inline(always)]
+    fn scale_shift(self, row: usize) -> u32 {
+        16 * u32::from(self.has_half_scales & (row & self.size == 0))
+    }
+
+    /// The scales that lie `shift` bits down in the first line of a header.
+    #[inline(always)]
+    fn scales(self, line: &[u32; PANEL], shift: u32) -> [f32; PANEL] {
+        let (mut scales, mask) = ([0.0; PANEL], u32::MAX << self.scale_shift(0));
+        for (scale, word) in scales.iter_mut().zip(line) {
+            *scale = f32::from_bits((word << shift) & mask);
+        }
+        scales
     }
 
     /// Where in its word the code of `row` lies.
@@ -99,7 +144,10 @@ impl Format {
             Self::Float16 | Self::BFloat16 => k.div_ceil(CHUNK).saturating_mul(CHUNK * PANEL / 2),
             Self::Blocks(blocks) => {
                 assert!(blocks.is_valid(), "there is no kernel for {blocks:?}");
-                k.div_ceil(blocks.size).saturating_mul(blocks.len())
+                let count = k.div_ceil(blocks.size);
+                let headers = count.div_ceil(1 + usize::from(blocks.has_half_scales));
+                let codes = count.saturating_mul(blocks.codes_len(blocks.size));
+                codes.saturating_add(headers.saturating_mul(blocks.header_len()))
             }
         }
     }

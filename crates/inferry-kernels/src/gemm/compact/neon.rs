@@ -89,11 +89,12 @@ unsafe fn multiply<const BITS: usize, const R: usize, const HAS_DOT: bool>(
             sums.map(|row| std::mem::transmute::<[int32x4_t; QUARTERS], [i32; PANEL]>(row))
         };
         let zero_points = weights.zero_points.copied().unwrap_or([format.middle(); PANEL]);
+        let scales = weights.scales();
         for ((totals, sums), row) in totals.iter_mut().zip(sums).zip(a) {
             let Group { sum, scale, .. } = row[index];
             for col in 0..PANEL {
                 let centred = sums[col] as f32 - (zero_points[col] - f32::from(offset)) * sum;
-                totals[col] += centred * (weights.scales[col] * scale);
+                totals[col] += centred * (scales[col] * scale);
             }
         }
     }

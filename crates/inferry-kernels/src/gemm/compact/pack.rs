@@ -12,7 +12,7 @@ const WORDS_PER_TASK: usize = 1 << 15;
 pub struct BlockWeights<'a> {
     /// The codes, from the low bits of each byte up.
     pub codes: &'a [u8],
-    /// One for each block.
+    /// One for each block. In a format with half scales, each is the value of a bfloat16.
     pub scales: &'a [f32],
     /// One for each block if the format has them, and otherwise none.
     pub zero_points: &'a [f32],
@@ -41,7 +41,7 @@ pub fn pack_halves(pool: &ThreadPool, b: MatRef<'_, u16>, out: &mut [u32]) {
 /// Packs a `k` x `n` matrix in blocks.
 ///
 /// # Panics
-/// Unless `b` has that size, and `out` holds [`Format::packed_len`] words.
+/// Unless `b` has that size and fits the format, and `out` holds [`Format::packed_len`] words.
 pub fn pack_blocks(
     pool: &ThreadPool,
     b: BlockWeights<'_>,
@@ -53,12 +53,15 @@ pub fn pack_blocks(
     let count = per_column * n;
     assert!(b.scales.len() == count && b.codes.len() == count * bytes, "expected {count} blocks");
     assert_eq!(b.zero_points.len(), if format.has_zero_points { count } else { 0 });
+    assert!(!format.has_half_scales || are_bfloat16(b.scales), "the scales need more than 16 bits");
     for_each_panel(pool, Format::Blocks(format), (k, n), out, |first, panel| {
-        for (block, words) in panel.chunks_exact_mut(format.len()).enumerate() {
-            let (header, lines) = words.split_at_mut(format.header_len());
+        for block in 0..per_column {
+            let row = block * format.size;
+            let (header_at, codes_at) = format.locate(row);
+            let (header, lines) = panel[header_at..].split_at_mut(codes_at - header_at);
             for col in 0..PANEL.min(n - first) {
                 let at = (first + col) * per_column + block;
-                header[col] = b.scales[at].to_bits();
+                header[col] |= b.scales[at].to_bits() >> format.scale_shift(row);
                 if format.has_zero_points {
                     header[PANEL + col] = b.zero_points[at].to_bits();
                 }
@@ -74,6 +77,11 @@ pub fn pack_blocks(
             }
         }
     });
+}
+
+/// Whether a format with half scales can hold these exactly.
+pub fn are_bfloat16(scales: &[f32]) -> bool {
+    scales.iter().all(|scale| scale.to_bits().trailing_zeros() >= 16)
 }
 
 fn interleave<const BITS: usize>(codes: u32) -> u32 {

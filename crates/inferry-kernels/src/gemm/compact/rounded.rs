@@ -6,6 +6,7 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::ThreadPool;
 use crate::gemm::MatRef;
+use crate::largest_magnitude;
 use crate::scratch::with_scratch;
 use crate::simd::prelude::*;
 use crate::simd::{Level, dispatch};
@@ -128,10 +129,4 @@ fn round_group(mut values: [f32; GROUP], limits_pairs: bool) -> Group {
         (*code, sum) = (rounded as i8, rounded.wrapping_add(sum));
     }
     Group::new(codes, largest / steps, sum)
-}
-
-#[inline(always)]
-fn largest_magnitude(values: &[f32]) -> f32 {
-    // Without the sign, bits order as magnitudes do, and put NaN above infinity.
-    f32::from_bits(values.iter().fold(0, |max, value| value.abs().to_bits().max(max)))
 }

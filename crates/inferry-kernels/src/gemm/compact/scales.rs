@@ -12,6 +12,7 @@ const TRIES: i8 = 10;
 const SPACING: f32 = 0.125;
 
 /// The scale for each column of a block of finite `rows`, in a format without zero points.
+/// Each is the value of a bfloat16.
 ///
 /// At 8 bits, the value of the largest magnitude gets code 0, the farthest from the middle. With
 /// fewer, scales near that one are tried too, each is fitted to the codes that it gives, and the
@@ -62,7 +63,13 @@ fn search<S: Simd>(
     }
     let mut scales = [0.0; SCALED_COLUMNS];
     (best * largest).store_slice(&mut scales);
-    scales
+    scales.map(|scale| to_bfloat16(scale, f32::MAX / middle))
+}
+
+/// The nearest bfloat16 whose magnitude is at most `limit`.
+fn to_bfloat16(value: f32, limit: f32) -> f32 {
+    let bits = (value.abs().to_bits() + (1 << 15)).min(limit.to_bits());
+    f32::from_bits(bits >> 16 << 16).copysign(value)
 }
 
 #[cfg(test)]
@@ -82,8 +89,7 @@ mod tests {
 
     #[test]
     fn a_searched_scale_is_no_worse_than_that_of_the_largest_weight() {
-        let format =
-            Blocks { bits: 4, size: 32, has_zero_points: false, rounds_activations: false };
+        let format = Blocks::new(4, 32);
         let weight = |row: usize, column: usize| {
             let usual = ((row * 37 + column * 101) as f32).sin();
             match column {
@@ -109,5 +115,17 @@ mod tests {
             gains += usize::from(searched < plain * 0.95);
         }
         assert!(gains > SCALED_COLUMNS / 2, "{gains}");
+    }
+
+    #[test]
+    fn scales_fit_16_bits_and_no_code_overflows() {
+        let row = std::array::from_fn(|column| {
+            f32::MAX * [1.0, -1.0, 0.0, 1e-39][column % 4] / (1 + column / 4) as f32
+        });
+        for format in [Blocks::new(4, 32), Blocks::new(8, 32)] {
+            let scales = choose_scales(crate::simd::level(), format, &[row; 32]);
+            assert!(crate::gemm::are_bfloat16(&scales));
+            assert!(scales.iter().all(|scale| (scale * format.middle()).is_finite()), "{scales:?}");
+        }
     }
 }

@@ -78,8 +78,7 @@ fn by_format<const R: usize, const P: usize>(
     panels: [&[u32]; P],
 ) -> [[[f32; PANEL]; P]; R] {
     let Format::Blocks(blocks) = format else {
-        let halves =
-            Blocks { bits: 16, size: CHUNK, has_zero_points: false, rounds_activations: false };
+        let halves = Blocks::new(16, CHUNK);
         return match format {
             Format::Float16 => tile::<FLOAT16, false, R, P>(halves, a, panels),
             _ => tile::<BFLOAT16, false, R, P>(halves, a, panels),
@@ -147,7 +146,8 @@ fn tile<const BITS: usize, const HAS_ZERO_POINTS: bool, const R: usize, const P:
 #[derive(Clone, Copy)]
 struct Chunk<'a, const BITS: usize, const HAS_ZERO_POINTS: bool> {
     lines: &'a [[u32; PANEL]],
-    /// The scales, and then any zero points.
+    scales: [f32; PANEL],
+    /// The packed scales, and then any zero points.
     header: &'a [[u32; PANEL]],
 }
 
@@ -159,13 +159,13 @@ impl<'a, const BITS: usize, const HAS_ZERO_POINTS: bool> Chunk<'a, BITS, HAS_ZER
     fn find(format: Blocks, panel: &'a [u32], index: usize, prefetches: bool) -> Self {
         let (panel, len) = (panel.as_chunks().0, BITS.min(FLOAT16) / 2);
         let chunk = if Self::ARE_FLOATS {
-            Chunk { lines: &panel[index * len..][..len], header: &[] }
+            Chunk { lines: &panel[index * len..][..len], scales: [0.0; PANEL], header: &[] }
         } else {
-            let (per_block, header_len) = (format.size / CHUNK, 1 + usize::from(HAS_ZERO_POINTS));
-            let block =
-                &panel[(index >> per_block.trailing_zeros()) * (header_len + per_block * len)..];
-            let first = header_len + (index & (per_block - 1)) * len;
-            Chunk { lines: &block[first..][..len], header: &block[..header_len] }
+            let format = Blocks { bits: BITS, has_zero_points: HAS_ZERO_POINTS, ..format };
+            let (header, start) = format.locate(index * CHUNK);
+            let header = &panel[header / PANEL..][..format.header_len() / PANEL];
+            let scales = format.scales(&header[0], format.scale_shift(index * CHUNK));
+            Chunk { lines: &panel[start / PANEL..][..len], scales, header }
         };
         for line in (0..len + usize::from(!Self::ARE_FLOATS)).filter(|_| prefetches) {
             prefetch(chunk.lines.as_ptr().wrapping_add(line).cast::<f32>().wrapping_add(LEAD));
@@ -200,6 +200,6 @@ impl<'a, const BITS: usize, const HAS_ZERO_POINTS: bool> Chunk<'a, BITS, HAS_ZER
         if HAS_ZERO_POINTS {
             levels = _mm512_sub_ps(levels, cast(self.header[1]));
         }
-        _mm512_mul_ps(levels, cast(self.header[0]))
+        _mm512_mul_ps(levels, cast(self.scales))
     }
 }

@@ -1,6 +1,7 @@
 //! Products with constant weights, and what is added to them.
 
 use inferry_ir::{Fact, Node, ValueId};
+use inferry_kernels::gemm::are_bfloat16;
 use inferry_ops::ROUNDING_LEVEL;
 use inferry_tensor::DType;
 
@@ -12,8 +13,8 @@ const BIAS: usize = 2;
 const RESIDUAL: usize = 3;
 
 /// The attributes that say how a Linear's weights are packed.
-pub(in crate::optimize) const FORMAT: [&str; 5] =
-    ["format", "bits", "block_size", "has_zero_points", "rounds_activations"];
+pub(in crate::optimize) const FORMAT: [&str; 6] =
+    ["format", "bits", "block_size", "has_zero_points", "has_half_scales", "rounds_activations"];
 
 /// `node`, which reads the weights of `linear`, with their format.
 pub(in crate::optimize) fn with_format_of(linear: &Node, node: Node) -> Node {
@@ -57,13 +58,21 @@ pub(super) fn from_blocks(graph: &mut Editor, node: &Node) -> Option<Rewrite> {
     let pack = pattern::node("PackBlocks", [1, 2, 3].map(|index| node.input(index)));
     let is_row = |id| graph.is_f32(id) && graph.shape(id) == Some(&[columns.into()]);
     (graph.has_constant_inputs(&pack) && bias.is_none_or(is_row)).then_some(())?;
-    let in_blocks = |node: Node| node.with("bits", bits).with("block_size", block_size);
+    let has_zero_points = node.input(3).is_some();
+    let scales = graph.fact(node.input(2)?).tensor_value()?;
+    let has_half_scales = !has_zero_points
+        && (scales.dtype() == DType::BF16 || scales.as_slice().is_ok_and(are_bfloat16));
+    let in_blocks = |node: Node| {
+        node.with("bits", bits)
+            .with("block_size", block_size)
+            .with("has_half_scales", has_half_scales)
+    };
     let packed = graph.emit(in_blocks(pack).with("inner", inner).with("columns", columns))?;
     let linear = in_blocks(pattern::node("Linear", [Some(input), Some(packed), bias, None]))
         .with("inner", inner)
         .with("columns", columns)
         .with("format", "blocks")
-        .with("has_zero_points", node.input(3).is_some())
+        .with("has_zero_points", has_zero_points)
         .with("rounds_activations", level == ROUNDING_LEVEL);
     Some(Rewrite::Node(linear))
 }
