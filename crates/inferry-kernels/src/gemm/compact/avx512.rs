@@ -10,8 +10,7 @@ use super::rounded::Group;
 use crate::gemm::PANEL;
 use crate::prefetch::prefetch;
 
-/// Lines by which prefetches lead. One stream of 8-bit codes for a row or two has none. With so little
-/// arithmetic between its loads, the hardware's own keep up.
+/// Lines by which prefetches lead.
 const LEAD: usize = 96;
 
 /// `R` rows times `P` panels, which are prefetched if they `are_cold`. Unless `HAS_ZERO_POINTS`,
@@ -41,7 +40,7 @@ pub(super) fn tile<
             // SAFETY: all rows are as long as the first.
             groups[r] = unsafe { a[r].get_unchecked(index) };
         }
-        for weights in weights.iter().filter(|_| are_cold && (R * P > 2 || BITS < 8)) {
+        for weights in weights.iter().filter(|_| are_cold) {
             for line in 0..BITS + 1 {
                 prefetch(weights.lines.as_ptr().wrapping_add(LEAD + line).cast());
             }

@@ -104,16 +104,14 @@ fn tile<const BITS: usize, const HAS_ZERO_POINTS: bool, const R: usize, const P:
 ) -> [[[f32; PANEL]; P]; R] {
     let count = a[0].len();
     assert!(a.iter().all(|row| row.len() == count));
-    // On one stream with little arithmetic they would only get in the way of the hardware's own.
-    let prefetches = P > 1 || R > 2;
     let mut totals = [[[0.0; PANEL]; P]; R];
     for depth in blocks(0..count, block_depth(count * CHUNK) / CHUNK) {
         let mut sums = [[_mm512_setzero_ps(); P]; R];
         for index in depth.clone() {
             let find = Chunk::<BITS, HAS_ZERO_POINTS>::find;
-            let mut chunks = [find(format, panels[0], index, prefetches); P];
+            let mut chunks = [find(format, panels[0], index); P];
             for p in 1..P {
-                chunks[p] = find(format, panels[p], index, prefetches);
+                chunks[p] = find(format, panels[p], index);
             }
             // A loop of quads keeps the code small, and spelled-out rows keep the sums in registers.
             for quad in 0..CHUNK / 4 {
@@ -154,9 +152,9 @@ struct Chunk<'a, const BITS: usize, const HAS_ZERO_POINTS: bool> {
 impl<'a, const BITS: usize, const HAS_ZERO_POINTS: bool> Chunk<'a, BITS, HAS_ZERO_POINTS> {
     const ARE_FLOATS: bool = BITS >= FLOAT16;
 
-    /// If it `prefetches`, that is a later one.
+    /// Also prefetches a later one.
     #[inline(always)]
-    fn find(format: Blocks, panel: &'a [u32], index: usize, prefetches: bool) -> Self {
+    fn find(format: Blocks, panel: &'a [u32], index: usize) -> Self {
         let (panel, len) = (panel.as_chunks().0, BITS.min(FLOAT16) / 2);
         let chunk = if Self::ARE_FLOATS {
             Chunk { lines: &panel[index * len..][..len], scales: [0.0; PANEL], header: &[] }
@@ -167,7 +165,7 @@ impl<'a, const BITS: usize, const HAS_ZERO_POINTS: bool> Chunk<'a, BITS, HAS_ZER
             let scales = format.scales(&header[0], format.scale_shift(index * CHUNK));
             Chunk { lines: &panel[start / PANEL..][..len], scales, header }
         };
-        for line in (0..len + usize::from(!Self::ARE_FLOATS)).filter(|_| prefetches) {
+        for line in 0..len + usize::from(!Self::ARE_FLOATS) {
             prefetch(chunk.lines.as_ptr().wrapping_add(line).cast::<f32>().wrapping_add(LEAD));
         }
         chunk
