@@ -110,7 +110,9 @@ mod tests {
             let column = Vec::from_iter(rows.iter().map(|row| row[index]));
             let largest =
                 column.iter().copied().max_by(|a, b| a.abs().total_cmp(&b.abs())).unwrap();
-            let (searched, plain) = (error(&column, scale), error(&column, largest / -8.0));
+            // Either scale is held in 16 bits.
+            let plain_scale = half::bf16::from_f32(largest / -8.0).to_f32();
+            let (searched, plain) = (error(&column, scale), error(&column, plain_scale));
             assert!(searched <= plain * 1.001, "column {index}: {searched} against {plain}");
             gains += usize::from(searched < plain * 0.95);
         }
