@@ -123,11 +123,17 @@ impl Queue {
         slot.unclaimed.store(tasks.count, Release);
         // Either this sees that a worker is asleep, or that worker's last look sees the tasks.
         fence(SeqCst);
-        let sleepers = (0..on_duty).filter(|&worker| self.is_asleep[worker].load(Relaxed));
+        let sleepers = (0..on_duty).filter(|&worker| self.claim_sleeper(worker));
         sleepers.take(tasks.count - 1).for_each(wake);
         slot.drain();
         spin_until(|| slot.unfinished.load(Acquire) == 0);
         slot.is_taken.store(false, Release);
+    }
+
+    /// Whether this worker is asleep and no one else is about to wake it. Waking takes a while, and
+    /// another caller must meanwhile choose another worker.
+    fn claim_sleeper(&self, worker: usize) -> bool {
+        self.is_asleep[worker].load(Relaxed) && self.is_asleep[worker].swap(false, Relaxed)
     }
 
     /// `None` if there are as many callers as threads, so that none has a core to spare.

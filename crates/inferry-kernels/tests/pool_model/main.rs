@@ -27,7 +27,7 @@ mod sync {
 use std::sync::Arc;
 
 use loom::cell::UnsafeCell;
-use loom::sync::Notify;
+use loom::sync::{Condvar, Mutex, Notify};
 use loom::thread::{self, Thread};
 
 use self::queue::{Queue, Tasks};
@@ -108,5 +108,44 @@ fn a_worker_never_sleeps_through_tasks() {
         let second_ran = Notify::new();
         let meet = |task: usize| if task == 0 { second_ran.wait() } else { second_ran.notify() };
         queue.complete(&Tasks::new(2, &meet), |_| worker.unpark());
+    });
+}
+
+/// Each of the four tasks waits for all others, so two callers that wake the same worker deadlock.
+#[test]
+fn two_callers_wake_different_workers() {
+    let mut model = loom::model::Builder::new();
+    // With four threads, one preemption would take minutes to explore.
+    model.preemption_bound = Some(0);
+    model.check(|| {
+        let queue = Arc::new(Queue::new(3));
+        let workers = [0, 1].map(|worker| {
+            let served = queue.clone();
+            thread::spawn(move || served.serve(worker))
+        });
+        let threads = workers.each_ref().map(|worker| worker.thread().clone());
+        let (shared, meeting) = (queue.clone(), Arc::new((Mutex::new(0), Condvar::new())));
+        let call = move || {
+            let meet = |_| {
+                let (count, arrival) = &*meeting;
+                let mut count = count.lock().unwrap();
+                *count += 1;
+                while *count < 4 {
+                    count = arrival.wait(count).unwrap();
+                }
+                arrival.notify_all();
+            };
+            shared.complete(&Tasks::new(2, &meet), |worker| threads[worker].unpark());
+        };
+        let other = thread::spawn(call.clone());
+        // Lets the workers fall asleep.
+        thread::yield_now();
+        call();
+        other.join().unwrap();
+        queue.close();
+        for worker in workers {
+            worker.thread().unpark();
+            worker.join().unwrap();
+        }
     });
 }
